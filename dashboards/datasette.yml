@@ -97,7 +97,7 @@ databases:
             FROM trend, json_each(versions) version)
           WHERE was != now ORDER BY started, run_id
       dearest_kernels:
-        title: The dearest kernels of a run
+        title: The slowest kernels of a run
         description: Leave run empty for the last one.
         sql: |-
           SELECT kernel, signature, compiler, count(DISTINCT compilation_id) AS compilations,
@@ -107,7 +107,7 @@ databases:
             AND compiler IS NOT NULL AND phase NOT IN ('startup', 'gc', 'cache')
           GROUP BY kernel_id ORDER BY seconds DESC LIMIT 100
       dearest_tests:
-        title: The dearest tests of a run
+        title: The slowest tests of a run
         description: The first test to need a kernel pays for it. Leave run empty for the last one.
         sql: |-
           SELECT test, round(build_seconds, 4) AS build_seconds, compilations, cache_hits, outcome
@@ -115,7 +115,7 @@ databases:
           WHERE run_id = coalesce(nullif(:run, ''), (SELECT max(run_id) FROM run_info))
           ORDER BY build_seconds DESC LIMIT 100
       dearest_passes:
-        title: The dearest passes of a run
+        title: The slowest passes of a run
         description: Leave run empty for the last one.
         sql: |-
           SELECT compiler, phase, pass, sum(calls) AS calls, round(sum(seconds), 4) AS seconds, sum(allocations) AS allocations

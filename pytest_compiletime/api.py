@@ -1,17 +1,20 @@
-"""The public interface for adapters: how another package teaches pytest-compiletime its compiler.
+"""The public interface for adapters, by which another package teaches pytest-compiletime its compiler.
 
-A package offers an `Adapter` through the entry point group `pytest_compiletime.adapters`.
+A package offers an `Adapter` through the entry point group `pytest_compiletime.adapters`. docs/adapters.md has an
+example.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Protocol
 
 __all__ = ["Adapter", "Hooks", "Kernel"]
 
 Elsewhere = Literal["threads", "processes"]
+Function = Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,13 @@ class Kernel:
 
 
 class Hooks(Protocol):
-    """A target is written `pkg.mod:Class.fn`. Each callback is given the arguments of the call."""
+    """What an adapter's `install` function is given, to hook its compiler with.
+
+    A target is written `pkg.mod:Class.fn`. Each callback gets the arguments of the call. If a target is missing or a
+    callback raises, the run is marked and the user's tests go on.
+    """
+
+    # Hooks that say what each call of a function is
 
     def compilation(
         self,
@@ -38,7 +47,10 @@ class Hooks(Protocol):
         size: Callable[..., int] | None = None,
         elsewhere: Elsewhere | None = None,
     ) -> None:
-        """Each call is one compilation, unless `describe` returns None. What no inner hook claims goes to `phase`."""
+        """Record each call as one compilation, unless `describe` returns None.
+
+        Time that no inner hook claims goes to `phase`.
+        """
 
     def step(
         self,
@@ -50,7 +62,10 @@ class Hooks(Protocol):
         elsewhere: Elsewhere | None = None,
         last: bool = False,
     ) -> None:
-        """For a compiler with no one call around a compilation. No two steps of a kernel may share a phase."""
+        """Record each call as one step of a compilation, for a compiler that has no one call around the whole.
+
+        No two steps of a kernel may share a phase.
+        """
 
     def phase(
         self,
@@ -60,28 +75,117 @@ class Hooks(Protocol):
         size: Callable[..., int] | None = None,
         *,
         elsewhere: Elsewhere | None = None,
+        after: Function | None = None,
     ) -> None:
-        """Each call is a pass of the open compilation. With `size`, that is its work in place of allocations."""
+        """Record each call as a pass of the open compilation.
+
+        With `size`, that is the pass's work in place of its allocations. `after(result, *args)` runs inside the pass.
+        """
 
     def cache(self, target: str, state: Callable[..., str | None]) -> None:
-        """`state(result, *args)` gives the open compilation's cache state: miss, memory, disk, or None for no news."""
+        """Set the compilation's cache state to `state(result, *args)`: miss, memory, disk or off. None keeps it."""
+
+    def first_use(self, target: str, name: str) -> None:
+        """Record each call as a pass that is not gated, because only the first of many kernels pays for it."""
+
+    def cache_fill(self, target: str) -> None:
+        """Leave each call's allocations out of the work. This is `first_use` for a function too hot for a pass."""
+
+    # Hooks that run the adapter's own code
+
+    def observe(
+        self,
+        target: str,
+        before: Function | None = None,
+        after: Function | None = None,
+        *,
+        elsewhere: Elsewhere | None = None,
+        lock: AbstractContextManager[Any] | None = None,
+    ) -> None:
+        """Call `before(*args)` and `after(result, *args)` around each call, while a run is being recorded.
+
+        A compilation or pass that `before` begins lasts until the call ends. `lock` is the compiler's own re-entrant
+        lock. It is taken before the clock starts, so that threads do not count their waits for each other.
+        """
+
+    def observed(
+        self,
+        function: Function,
+        before: Function | None = None,
+        after: Function | None = None,
+        *,
+        elsewhere: Elsewhere | None = None,
+    ) -> Function:
+        """Return a function wrapped as by `observe`, for one that has no name that a target could give."""
+
+    def replace(self, target: str, wrap: Callable[[Function], Function]) -> None:
+        """Put `wrap(original)` in place of a function, as a cold cache may need. Its errors do reach the user."""
+
+    def when_imported(self, module: str, callback: Callable[[], None]) -> None:
+        """Call `callback` once the user's code has imported a module, or now if it has already."""
+
+    def watch_logger(self, name: str) -> None:
+        """Mark compilations during which this logger is at DEBUG level, since logging adds to their work."""
+
+    # For use in callbacks
+
+    @property
+    def compiling(self) -> bool:
+        """Whether the innermost open compilation or build is one of this compiler's."""
+
+    def ran(self, *phases: str) -> bool:
+        """Say whether this compiler's open compilation has been through any of these phases."""
+
+    def begin_compilation(self, kernel: Kernel, *, step: str | None = None, last: bool = False) -> None:
+        """Begin a compilation, or with `step` the step of that phase, from a `before` callback."""
+
+    def begin_pass(self, phase: str | None, name: str, size: int | None = None) -> None:
+        """Begin a pass of the open compilation, from a `before` callback. With no phase, the current one goes on."""
+
+    def add_size(self, size: int) -> None:
+        """Add to the work of the open pass, where that is known only from the call's result."""
+
+    def unmeasured(self, function: Function) -> Function:
+        """Return a function whose cost counts as recording and is never gated. Use it for a slow callback."""
+
+    # Caches
+
+    def cold_folder(self, variable: str, chosen: str | None = None) -> str | None:
+        """Return the empty folder behind one of the adapter's `cache_variables`, or None if caches are being kept.
+
+        This works even after a test has cleared the environment. If the user's code has `chosen` a folder itself,
+        return one to use in its place, or None if that is a test's new temporary folder and so is cold already.
+        """
+
+    @property
+    def auditing(self) -> bool:
+        """Whether this is one of the runs of `compiletime audit-cache`."""
+
+    def explain_miss(self, reason: str) -> None:
+        """Tell `compiletime audit-cache` why the open compilation missed its cache."""
 
 
 @dataclass(frozen=True)
 class Adapter:
+    """Describes one compiler: what it is called, when to hook it, and how."""
+
     compiler: str
     module: str  # `install` is called once the user's code has imported this
     install: Callable[[Hooks], None]
     _: KW_ONLY
     cache_variables: Sequence[str] = ()  # environment variables, each set to an empty folder for a cold cache
-    distributions: Sequence[str] = ()  # those whose versions a report should name; * matches anything
+    distributions: Sequence[str] = ()  # the packages whose versions a report should name; * matches anything
 
     def __post_init__(self) -> None:
-        if not all(isinstance(each, str) and each for each in (self.compiler, self.module)):
+        if not _is_name(self.compiler) or not _is_name(self.module):
             raise TypeError("an Adapter's compiler and module are names, such as 'mylang'")
         if not callable(self.install):
             raise TypeError("an Adapter's install is a function that takes the hooks")
         for field in ("cache_variables", "distributions"):
             names = getattr(self, field)
-            if not isinstance(names, list | tuple) or not all(isinstance(each, str) and each for each in names):
+            if not isinstance(names, list | tuple) or not all(map(_is_name, names)):
                 raise TypeError(f"an Adapter's {field} is a list of names, not {names!r}")
+
+
+def _is_name(value: object) -> bool:
+    return isinstance(value, str) and value != ""

@@ -1,47 +1,81 @@
-"""Some compilers cache each step apart, so one test may pay for tracing a kernel and another for the rest."""
+"""Part of stage 1: joins the steps of one compilation.
+
+Some compilers cache each step separately, so one test may pay for tracing a kernel and another for the rest.
+"""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 
-from pytest_compiletime.model import STEPS, Member, Share, Sighting
-
-
-def joined(sightings: Sequence[Sighting], add: Callable[[Sequence[Member]], Mapping[str, Share]]) -> list[Sighting]:
-    """One for each build: in a process, the second tracing goes with the second lowering."""
-    builds: dict[Hashable, list[Sighting]] = defaultdict(list)
-    seen: Counter[Hashable] = Counter()
-    for each in sightings:
-        whose = each.process, each.member.code
-        taken = [(whose, step) for step in _steps(each.member) or ("none",)]
-        number = max(seen[key] for key in taken)
-        for key in taken:
-            seen[key] = number + 1
-        builds[whose, number, each.member.loaded].append(each)
-    return [parts[0] if len(parts) == 1 else _whole(parts, add) for parts in builds.values()]
+from pytest_compiletime.model.phases import STEPS
+from pytest_compiletime.model.snapshots import Member, Occurrence, PhaseCost
 
 
-def fullest(members: Sequence[Member]) -> list[Member]:
-    """Without those that stopped short of another with the same source, as on a worker that only traced it."""
-    shapes: dict[Hashable, set[frozenset[str]]] = defaultdict(set)
+def join_steps(occurrences: Sequence[Occurrence]) -> list[Occurrence]:
+    """Return one occurrence for each whole build. In one process, the second tracing goes with the second lowering."""
+    builds: dict[Hashable, list[Occurrence]] = defaultdict(list)
+    times_taken: Counter[Hashable] = Counter()
+    for occurrence in occurrences:
+        function = occurrence.process, occurrence.member.code
+        # A record with no step at all, such as a cache load, is counted under None.
+        keys = [(function, step) for step in _steps(occurrence.member) or [None]]
+        build_number = max(times_taken[key] for key in keys)
+        for key in keys:
+            times_taken[key] = build_number + 1
+        builds[function, build_number, occurrence.member.loaded].append(occurrence)
+    return [_join(parts) for parts in builds.values()]
+
+
+def without_unfinished(members: Sequence[Member]) -> list[Member]:
+    """Drop each member that took fewer steps than another with the same code, as on a worker that only traced it."""
+    steps_taken: dict[Hashable, set[frozenset[str]]] = defaultdict(set)
     for member in members:
-        shapes[member.code, member.loaded].add(_steps(member))
-    return [m for m in members if not any(_steps(m) < other for other in shapes[m.code, m.loaded])]
+        steps_taken[member.code, member.loaded].add(_steps(member))
+    kept = []
+    for member in members:
+        own = _steps(member)
+        if not any(own < other for other in steps_taken[member.code, member.loaded]):
+            kept.append(member)
+    return kept
+
+
+def add_phases(members: Sequence[Member]) -> dict[str, PhaseCost]:
+    """Add up the costs of several members, phase by phase."""
+    by_phase: dict[str, list[PhaseCost]] = defaultdict(list)
+    for member in members:
+        for phase, cost in member.phases.items():
+            by_phase[phase].append(cost)
+    return {phase: _add_costs(costs) for phase, costs in by_phase.items()}
+
+
+def _add_costs(costs: Sequence[PhaseCost]) -> PhaseCost:
+    counted = [cost.work for cost in costs if cost.work is not None]
+    return PhaseCost(
+        seconds=sum(cost.seconds for cost in costs),
+        busy_seconds=sum(cost.busy_seconds for cost in costs),
+        blocked_seconds=sum(cost.blocked_seconds for cost in costs),
+        work=sum(counted) if len(counted) == len(costs) else None,
+        native=costs[0].native,
+    )
 
 
 def _steps(member: Member) -> frozenset[str]:
     return frozenset(member.phases).intersection(STEPS)
 
 
-def _whole(parts: Sequence[Sighting], add: Callable[[Sequence[Member]], Mapping[str, Share]]) -> Sighting:
-    """It belongs to the test that took it furthest."""
-    members = [each.member for each in parts]
-    dearest = max(members, key=lambda member: member.steady_seconds)
-    whole = members[-1]._replace(
-        phases=add(members),
-        pace=dearest.pace,
-        paced=dearest.paced,
+def _join(parts: Sequence[Occurrence]) -> Occurrence:
+    """Add up the steps of one build. The result belongs to the test that took the last step."""
+    last = parts[-1]
+    if len(parts) == 1:
+        return last
+    members = [part.member for part in parts]
+    slowest = max(members, key=lambda member: member.steady_seconds)
+    whole = last.member._replace(
+        phases=add_phases(members),
+        pace=slowest.pace,
+        pace_reliable=slowest.pace_reliable,
         calls=sorted({name for member in members for name in member.calls}),
+        after_clear=any(member.after_clear for member in members),
     )
-    return parts[-1]._replace(member=whole)
+    return last._replace(member=whole)

@@ -3,8 +3,8 @@
 Importing this package imports no numba, NumPy or CuPy; each stage does so on first use.
 """
 
-from .compiler import KernelCompiler
-from .errors import CacheWarning, NoDeviceError, ToolchainError
-from .kernel import Kernel
+from pytest_compiletime.kernels.compiler import KernelCompiler
+from pytest_compiletime.kernels.errors import CacheWarning, NoDeviceError, ToolchainError
+from pytest_compiletime.kernels.kernel import Kernel
 
 __all__ = ["CacheWarning", "Kernel", "KernelCompiler", "NoDeviceError", "ToolchainError"]

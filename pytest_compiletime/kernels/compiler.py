@@ -10,13 +10,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple
 
-from . import artifact, fingerprint, linking, numba_state, spans, toolchain
-from .artifact import Artifact
-from .cache import Cache
-from .errors import CacheWarning, Opaque
-from .fingerprint import Fingerprint
-from .job import POSITION_MODES, Arch, FunctionJob, SourceJob
-from .kernel import Kernel
+from pytest_compiletime.kernels import spans
+from pytest_compiletime.kernels.cache import artifact
+from pytest_compiletime.kernels.cache.artifact import Artifact
+from pytest_compiletime.kernels.cache.levels import Cache
+from pytest_compiletime.kernels.errors import CacheWarning, Opaque
+from pytest_compiletime.kernels.fingerprint import keys, toolchain
+from pytest_compiletime.kernels.fingerprint.keys import Fingerprint
+from pytest_compiletime.kernels.frontend import linking, numba_state
+from pytest_compiletime.kernels.job import POSITION_MODES, FunctionJob, SourceJob
+from pytest_compiletime.kernels.kernel import Kernel
+from pytest_compiletime.model.arch import Arch
 
 Folder = str | os.PathLike[str]
 
@@ -63,7 +67,7 @@ class KernelCompiler:
         """
         unwrapped = numba_state.unwrap(fn)
         if unwrapped is None:
-            importlib.import_module(f"{__package__}.frontend")  # a simulator's kernel gets the better error
+            importlib.import_module(f"{__package__}.frontend.build")  # a simulator's kernel gets the better error
             raise TypeError(
                 f"cannot compile {fn!r}: pass a plain or @cuda.jit function, or use compile_source for CUDA C++"
             )
@@ -117,9 +121,9 @@ class KernelCompiler:
             if key and (found := cache.get(key, bytes)):
                 return found[0]
         with spans.link(job, built.signature, "miss" if key else "off"):
-            from . import frontend
+            from pytest_compiletime.kernels.frontend import build
 
-            cubin = frontend.link(job, built)
+            cubin = build.link(job, built)
             with spans.bookkeeping("save"):
                 if cache and key and key == link_key():
                     cache.put(key, cubin, cubin)
@@ -130,50 +134,59 @@ class KernelCompiler:
 
 
 def _kernel(job: FunctionJob | SourceJob, answer: _Answer, link: Callable[[], bytes]) -> Kernel:
-    built, cache, reason = answer
+    built = answer.artifact
     return Kernel(
-        job.name,
-        job.arch,
-        built.ptx,
-        built.symbol,
-        built.parameters,
-        link,
-        built.cooperative,
-        cache,
-        reason,
-        built.loaded,
+        name=job.name,
+        arch=job.arch,
+        ptx=built.ptx,
+        symbol=built.symbol,
+        parameters=built.parameters,
+        _link=link,
+        cooperative=built.cooperative,
+        cache=answer.cache,
+        miss_reason=answer.reason,
+        _loaded=built.loaded,
     )
 
 
 def _fingerprint(job: FunctionJob | SourceJob) -> Fingerprint:
     with spans.bookkeeping("fingerprint"):
-        return fingerprint.of_function(job) if isinstance(job, FunctionJob) else fingerprint.of_source(job)
+        return keys.of_function(job) if isinstance(job, FunctionJob) else keys.of_source(job)
 
 
 def _look_up(cache: Cache, job: FunctionJob | SourceJob) -> _Answer | None:
     wanted = _fingerprint(job)
+    if wanted.refusal:
+        return None
     with spans.bookkeeping("load"):
-        found = None if wanted.refusal else cache.get(wanted.key, Artifact.decode)
-        moved = found and found[0].moved_to(tuple(wanted.files))
-        return _Answer(moved, found[1]) if found and moved else None
+        found = cache.get(wanted.key, Artifact.decode)
+        if found is None:
+            return None
+        cached, level = found
+        moved = cached.moved_to(tuple(wanted.files))
+    return None if moved is None else _Answer(moved, level)
 
 
 def _builder(job: FunctionJob | SourceJob, share: bool) -> Callable[[], tuple[Artifact, str | None]]:
-    """Imports the job's compiler. The result builds, and also names anything opaque that the build used."""
-    if isinstance(job, FunctionJob):
-        from . import frontend
+    """Import the job's compiler, and return the function that builds the job.
 
-        return partial(frontend.build, job, share)
-    from . import cupy_backend
+    That function also names anything that the build used and that no key can hold.
+    """
+    if isinstance(job, FunctionJob):
+        from pytest_compiletime.kernels.frontend import build
+
+        return partial(build.build, job, share)
+    from pytest_compiletime.kernels import cupy_backend
 
     return lambda: (cupy_backend.build(job), None)
 
 
 def _build(cache: Cache, job: FunctionJob | SourceJob) -> _Answer:
-    build = _builder(job, share=True)
+    run_build = _builder(job, share=True)
     before = _fingerprint(job)  # again, since the compiler's settings may only now have been read
-    built, opaque = build()
-    if refusal := before.refusal or opaque:
+    built, opaque = run_build()
+    refusal = before.refusal or opaque
+    if refusal:
         return _Answer(built, "off", f"cannot fingerprint {refusal}")
     unchanged = _fingerprint(job) == before  # else there is no telling which values the build saw
     with spans.bookkeeping("save"):

@@ -1,15 +1,16 @@
-"""CUDA C++ through NVRTC, and loading cubins on a device. This is the only module that knows CuPy."""
+"""Compiles CUDA C++ through NVRTC, and loads cubins on a device. This is the only module here that knows CuPy."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
 
-from . import parameters
-from .artifact import Artifact
-from .errors import NoDeviceError, ToolchainError
-from .job import Arch, SourceJob
-from .toolchain import device_arch
+from pytest_compiletime.kernels.cache.artifact import Artifact
+from pytest_compiletime.kernels.errors import NoDeviceError, ToolchainError
+from pytest_compiletime.kernels.fingerprint.toolchain import device_arch
+from pytest_compiletime.kernels.job import SourceJob
+from pytest_compiletime.kernels.launch import parameters
+from pytest_compiletime.model.arch import Arch
 
 try:
     import cupy
@@ -22,6 +23,7 @@ _NO_BINARY_FOR_GPU = 209
 
 
 def build(job: SourceJob) -> Artifact:
+    """Compile one kernel of a C++ source to PTX and a cubin."""
     job.arch.check(_supported_capabilities())
     # The name expression finds the mangled symbol, instantiates a template, and fails on a wrong name.
     program = compiler._NVRTCProgram(job.source, f"{job.name}.cu", name_expressions=(job.name,), method="cubin")
@@ -37,7 +39,7 @@ def build(job: SourceJob) -> Artifact:
 
 
 def _with_headers(options: tuple[str, ...]) -> tuple[str, ...]:
-    """CuPy's own options, with its headers and CUDA's on the include path."""
+    """Add CuPy's own options, which put its headers and CUDA's on the include path."""
     options = core.assemble_cupy_compiler_options(options)
     if hasattr(core, "add_cupy_include_dirs"):  # a step of its own since CuPy 14.3
         options = core.add_runtime_include_dirs(core.add_cupy_include_dirs(options))
@@ -55,6 +57,7 @@ def _supported_capabilities() -> list[tuple[int, int]]:
 
 
 def current_device(kernel_name: str) -> int:
+    """Return the number of CuPy's current device, or say that the kernel cannot be launched."""
     try:
         return int(runtime.getDevice())
     except runtime.CUDARuntimeError as error:

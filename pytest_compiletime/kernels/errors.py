@@ -1,4 +1,4 @@
-"""What the machine lacks. Errors in a kernel's own code keep their compiler's type and text."""
+"""The bundled compiler's own errors. An error in a kernel's code keeps its compiler's type and text."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ class ToolchainError(RuntimeError):
 
     @classmethod
     def missing(cls, package: str, reason: object) -> ToolchainError:
+        """Return the error for a package that cannot be imported, which says how to install it."""
         return cls(
             f"KernelCompiler needs {package} ({reason}). Install it with "
             "pip install 'pytest-compiletime[cuda13]', or [cuda12] for a CUDA 12 driver."

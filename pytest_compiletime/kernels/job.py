@@ -1,42 +1,11 @@
-"""What to compile and for which GPU: immutable, and free of any compiler's types."""
+"""What to compile and for which GPU. A job is immutable, and holds none of any compiler's types."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from types import FunctionType
 
-
-@dataclass(frozen=True)
-class Arch:
-    """A target such as ``sm_90``. A suffix (``sm_90a``) unlocks instructions of that chip or family."""
-
-    major: int
-    minor: int
-    suffix: str = ""
-
-    @classmethod
-    def parse(cls, text: str) -> Arch:
-        match = re.fullmatch(r"sm_([1-9]\d?)(\d)([af]?)", text) if isinstance(text, str) else None
-        if match is None:
-            raise ValueError(
-                f"bad arch {text!r}: write it like 'sm_90' for compute capability 9.0, "
-                "or pass None for this machine's GPU"
-            )
-        return cls(int(match[1]), int(match[2]), match[3])
-
-    def check(self, supported: Sequence[tuple[int, int]]) -> None:
-        """Refuse a target that numba-cuda would silently round down to an older one."""
-        if (self.major, self.minor) not in supported:
-            choices = ", ".join(str(Arch(*capability)) for capability in supported)
-            raise ValueError(f"the installed CUDA compilers do not support {self}; use one of {choices}")
-        if self.suffix and self.major < {"a": 9, "f": 10}[self.suffix]:
-            raise ValueError(f"there is no {self}; use {Arch(self.major, self.minor)}")
-
-    def __str__(self) -> str:
-        return f"sm_{self.major}{self.minor}{self.suffix}"
-
+from pytest_compiletime.model.arch import Arch
 
 DEFAULT_ARCH = Arch(9, 0)
 POSITION_MODES = ("none", "light", "full")
@@ -67,6 +36,7 @@ class FunctionJob:
 
     @property
     def name(self) -> str:
+        """The function's module and qualified name."""
         module = self.function.__module__  # None for a function made by exec
         return f"{module}.{self.function.__qualname__}" if module else self.function.__qualname__
 

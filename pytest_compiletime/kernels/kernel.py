@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from .job import Arch
-from .parameters import Parameter
+from pytest_compiletime.kernels.launch.parameters import Parameter
+from pytest_compiletime.model.arch import Arch
 
 
 @dataclass(eq=False, repr=False)
@@ -38,11 +38,12 @@ class Kernel:
 
         ``args`` are CuPy arrays and scalars; ``shared_bytes`` sizes dynamic shared memory.
         """
-        from . import cupy_backend, launch
+        from pytest_compiletime.kernels import cupy_backend
+        from pytest_compiletime.kernels.launch import arguments
 
         device = cupy_backend.current_device(self.name)
-        shape = launch.dimensions("grid", grid), launch.dimensions("block", block)
-        values = launch.pack(self.name, self.parameters, [cupy_backend.adopt(arg) for arg in args])
+        shape = arguments.dimensions("grid", grid), arguments.dimensions("block", block)
+        values = arguments.pack(self.name, self.parameters, [cupy_backend.adopt(arg) for arg in args])
         key = device, self.cubin
         if key not in self._loaded:
             self._loaded[key] = cupy_backend.load(self.cubin, self.symbol, self.arch)

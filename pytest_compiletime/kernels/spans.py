@@ -1,29 +1,33 @@
-"""How the bundled compiler shows up in a recording: under the names that the adapters would give."""
+"""Records the bundled compiler's jobs, under the names that the adapters would give them."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
-from pytest_compiletime.adapters import cupy, numba_cuda, numba_pipeline
+from pytest_compiletime.compilers.cupy import adapter as cupy
+from pytest_compiletime.compilers.numba import names
+from pytest_compiletime.compilers.numba_cuda import adapter as numba_cuda
+from pytest_compiletime.kernels.frontend import numba_state
+from pytest_compiletime.kernels.job import FunctionJob, SourceJob
+from pytest_compiletime.model.spans import LINK_SUFFIX
 from pytest_compiletime.record import identity
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.record.stack import OpenSpan
 
-from .job import FunctionJob, SourceJob
-
-_UNHEARD = nullcontext()
+_NOT_RECORDING = nullcontext()
 
 
 def signature_text(signature: object) -> str:
-    # Without numba, this is a compile that failed for the lack of it.
-    return numba_pipeline.signature_text(signature) if "numba.cuda.core.sigutils" in sys.modules else str(signature)
+    """Spell a signature as the numba adapters do."""
+    if not numba_state.is_imported():  # this is a compile that failed for the lack of numba
+        return str(signature)
+    return names.signature_text(signature)
 
 
 def compilation(job: FunctionJob | SourceJob) -> AbstractContextManager[OpenSpan | None]:
+    """Record a block as the compilation of a job. It gives the open span, or None if nothing is being recorded."""
     if not recorder.listeners:
-        return _UNHEARD
+        return _NOT_RECORDING
     if isinstance(job, SourceJob):
         return recorder.span(cupy.span_for(job.source, [job.name]))
     span = OpenSpan(numba_cuda.COMPILER, lambda: _identity(job, signature_text(job.signature)), job.function)
@@ -31,30 +35,21 @@ def compilation(job: FunctionJob | SourceJob) -> AbstractContextManager[OpenSpan
 
 
 def name(span: OpenSpan, job: FunctionJob, signature: str) -> None:
-    """Use a signature that is already written out, so that a hit needs no numba."""
+    """Name a span by a signature that is already spelt out, so that a cache hit needs no numba."""
     span.identify = lambda: _identity(job, signature)
 
 
 def link(job: FunctionJob, signature: str, cache: str) -> AbstractContextManager[OpenSpan]:
-    span = OpenSpan(numba_cuda.COMPILER, lambda: _identity(job, f"{signature} link"))
+    """Record a block as the link step of a job."""
+    span = OpenSpan(numba_cuda.COMPILER, lambda: _identity(job, signature + LINK_SUFFIX))
     span.cache = cache
     return recorder.span(span)
 
 
 def bookkeeping(what: str, phase: str = "cache", timed: bool = True) -> AbstractContextManager[None]:
-    """A pass that is never work, since what it allocates depends on what was compiled before."""
-    return _uncounted(what, phase, timed) if recorder.listeners else _UNHEARD
-
-
-@contextmanager
-def _uncounted(what: str, phase: str, timed: bool) -> Iterator[None]:
-    depth = recorder.enter(phase, what, counted=False, timed=timed)
-    try:
-        yield
-    finally:
-        if depth is not None:
-            recorder.leave(depth)
+    """Record a block as a pass that is never work, since what it allocates depends on what was compiled before."""
+    return recorder.phase(phase, what, counted=False, timed=timed) if recorder.listeners else _NOT_RECORDING
 
 
 def _identity(job: FunctionJob, signature: str) -> identity.Identity:
-    return identity.of_function(job.function, signature, numba_pipeline.PACKAGES)
+    return identity.of_function(job.function, signature, names.PACKAGES)

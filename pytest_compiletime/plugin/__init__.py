@@ -1,4 +1,7 @@
-"""The entry point that pytest loads in every run, so it imports nothing more until it is needed.
+"""The pytest plugin: its options and its fixtures.
+
+pytest loads this in every run, so it imports nothing more until the plugin is switched on. `wiring.py` then starts a
+`Worker` in each process that runs tests, and a `Controller` in the main one.
 
 PYTEST_DONT_REWRITE
 """
@@ -15,7 +18,8 @@ if TYPE_CHECKING:
     from pytest_compiletime.plugin.benchmark import CompileBenchmark
     from pytest_compiletime.plugin.timer import CompileTimer
 
-# Name after --compile-timing-, placeholder, help. Defaults live in `settings`, so that they hide no ini value.
+# Each option's name after --compile-timing-, its placeholder and its help. The defaults are in `settings`, since one
+# here would hide the ini key's value.
 OPTIONS = (
     ("db", "PATH", "the database (default: .compiletime/timings.db in the rootdir)"),
     ("save", "REF", "keep this run as a baseline: a name, or a *.json file to commit"),
@@ -32,27 +36,28 @@ OPTIONS = (
 REPEATABLE = ("report", "wrap")
 
 
-def key(name: str) -> str:
+def ini_key(name: str) -> str:
+    """Return the ini key of an option, which is also its attribute among the parsed flags."""
     return f"compile_timing_{name.replace('-', '_')}"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add the flags and their ini keys."""
     group = parser.getgroup("compile-timing", "compile time")
     group.addoption("--compile-timing", action="store_true", help="record, store and summarise compile time")
     group.addoption("--no-compile-timing", action="store_true", help="switch it off, whatever else is set")
     parser.addini("compile_timing", "record, store and summarise compile time", type="bool", default=False)
     for name, placeholder, text in OPTIONS:
-        many = name in REPEATABLE
-        action = "append" if many else "store"
+        action = "append" if name in REPEATABLE else "store"
         group.addoption(f"--compile-timing-{name}", action=action, metavar=placeholder, help=text.replace("%", "%%"))
-        kind: Any = "linelist" if many else "string"
-        parser.addini(key(name), text, type=kind, default=None)
+        kind: Any = "linelist" if name in REPEATABLE else "string"
+        parser.addini(ini_key(name), text, type=kind, default=None)
 
 
 def _switched_on(config: pytest.Config, flags: Any) -> bool:
     if flags.no_compile_timing or flags.help or flags.version:
         return False
-    if flags.compile_timing or any(getattr(flags, key(name)) is not None for name, _, _ in OPTIONS):
+    if flags.compile_timing or any(getattr(flags, ini_key(name)) is not None for name, _, _ in OPTIONS):
         return True
     try:
         return bool(config.getini("compile_timing"))
@@ -62,15 +67,17 @@ def _switched_on(config: pytest.Config, flags: Any) -> bool:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None]:
-    # A conftest may import a compiler, which fixes its cache folders, and may compile as well.
+    """Start recording before the conftests load. One may compile, or import a compiler and so fix its cache."""
     if _switched_on(early_config, early_config.known_args_namespace):
         from pytest_compiletime.plugin import wiring
 
-        wiring.start(early_config, early_config.known_args_namespace)
+        wiring.start_recording(early_config, early_config.known_args_namespace)
     return (yield)
 
 
 class _NoBenchmark:
+    """Takes the place of `compile_benchmark` where pytest-benchmark is missing, to say what to install."""
+
     @pytest.fixture
     def compile_benchmark(self) -> None:
         """Cold compiles as benchmark rounds. Needs pytest-benchmark."""
@@ -78,6 +85,7 @@ class _NoBenchmark:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Register the marker, and the plugin's hooks if it is switched on."""
     config.addinivalue_line(
         "markers",
         "compile_timing(threshold=None, max_seconds=None, max_compilations=None, ignore=False): "
@@ -88,7 +96,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if _switched_on(config, config.option):
         from pytest_compiletime.plugin import wiring
 
-        wiring.configure(config)
+        wiring.register(config)
 
 
 @pytest.fixture

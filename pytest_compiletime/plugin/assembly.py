@@ -3,91 +3,127 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import os
 import uuid
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import pytest
 
-from pytest_compiletime import git
-from pytest_compiletime.gate.joining import assembled
-from pytest_compiletime.model import VARYING, Environment, Run, RunInfo, Span, TestResult
-from pytest_compiletime.plugin.paths import Paths
-from pytest_compiletime.plugin.worker import Parcel
+from pytest_compiletime.model.runs import Environment, Outcome, Run, RunInfo, RunStatus, Selection, TestResult
+from pytest_compiletime.model.spans import Span
 from pytest_compiletime.record import meters, wire
+from pytest_compiletime.record.assemble import assemble_run
 from pytest_compiletime.record.identity import printable
-from pytest_compiletime.store.journal import Journal
+from pytest_compiletime.record.paths import Paths
+from pytest_compiletime.record.wire import Parcel, ProcessFacts
+from pytest_compiletime.store import journal
+from pytest_compiletime.workflows import git
 
 _ENDED_EARLY = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
 
 
 class Assembly:
+    """The run in progress. Each parcel also goes into the journal, in case this process is killed."""
+
     def __init__(self, config: pytest.Config, began: float, db: Path, environment: Environment) -> None:
-        self._config, self._began = config, began
-        commit, branch, dirty = git.state(config.rootpath)  # before the tests, which may write into the tree
-        started = datetime.fromtimestamp(began, UTC).isoformat(timespec="seconds")
-        self._info = RunInfo(
-            str(uuid.uuid4()), started, environment, 0.0, commit, branch, dirty, self._paths(), status="partial"
-        )
-        self.journal = Journal(db, self._info)
-        self._spans: list[Span] = []
-        self._results: dict[tuple[int, str], TestResult] = {}
-        self.facts: list[dict[str, Any]] = []
+        self.facts: list[ProcessFacts] = []
         self.lost_worker = False
+        self._config = config
+        self._began = began
+        self._db = db
+        self._spans: list[Span] = []
+        self._results: dict[tuple[int, str], TestResult] = {}  # by position and worker
+        checkout = git.checkout(config.rootpath)  # before the tests, which may write into the tree
+        self._info = RunInfo(
+            uuid=str(uuid.uuid4()),
+            started=datetime.fromtimestamp(began, UTC).isoformat(timespec="seconds"),
+            environment=environment,
+            commit=checkout.commit,
+            branch=checkout.branch,
+            dirty=checkout.dirty,
+            selection=Selection(_paths(config), pyargs=bool(config.option.pyargs)),
+            status=RunStatus.PARTIAL,
+        )
+        self._journal = journal.Journal(db, self._info)
 
     def receive(self, parcel: Parcel, text: str | None = None) -> None:
-        spans, results, facts = parcel
-        self._spans += spans
-        self.journal.add(spans, results, text)
-        for position, result in results:
-            # A rerun keeps the first attempt's figures, and takes the last one's outcome.
-            first = self._results.get((position, result.worker))
-            self._results[position, result.worker] = first._replace(outcome=result.outcome) if first else result
-        if facts:
-            self.facts.append(facts)
+        """Add a parcel. `text` is its form on the wire, if it came that way."""
+        self._spans += parcel.spans
+        self._journal.add(parcel, text)
+        for position, result in parcel.results:
+            key = position, result.worker
+            if key in self._results:  # a rerun keeps the first attempt's figures, and takes the last one's outcome
+                result = self._results[key]._replace(outcome=result.outcome)
+            self._results[key] = result
+        if parcel.facts is not None:
+            self.facts.append(parcel.facts)
 
     def receive_text(self, text: str) -> None:
-        spans, results, facts = json.loads(text)
-        parcel = list(map(wire.span_from, spans)), [(at, wire.result_from(row)) for at, row in results], facts
-        self.receive(parcel, text)
+        """Add a parcel from one of xdist's workers."""
+        self.receive(wire.parcel_from_text(text), text)
 
-    def run(self, session: pytest.Session, exit_status: int) -> Run:
+    def abandon(self) -> None:
+        """Forget the run, so that the next one does not take it for killed."""
+        journal.discard(self._db, self._info.uuid)
+
+    def finish(self, session: pytest.Session, exit_status: int) -> Run:
+        """Return the whole run."""
         tests = [self._results[key] for key in sorted(self._results)]
-        if exit_status in _ENDED_EARLY or (len(tests) < session.testscollected and not self.lost_worker):
-            status = "interrupted"
-        else:
-            status = "partial" if self.lost_worker or any(r.outcome == "crashed" for r in tests) else "complete"
         info = dataclasses.replace(
             self._info,
-            environment=Environment(**self.facts[0]["environment"]) if self.facts else self._info.environment,
+            environment=self.facts[0].environment if self.facts else self._info.environment,
             seconds=round(meters.now() - self._began, 3),
             selection=self._selection(),
-            deselected=max((facts["deselected"] for facts in self.facts), default=0),
             workers=len({result.worker for result in tests} - {"main"}),
-            status=status,
+            status=self._status(tests, session, exit_status),
             tests_failed=session.testsfailed,
-            problems=list(dict.fromkeys(problem for facts in self.facts for problem in facts["problems"])),
+            problems=list(dict.fromkeys(problem for facts in self.facts for problem in facts.problems)),
         )
+        modules = sorted({name for facts in self.facts for name in facts.modules})
         spans, self._spans = self._spans, []
-        return assembled(info, tests, spans, sorted({name for facts in self.facts for name in facts["modules"]}))
+        return assemble_run(info, tests, spans, modules)
 
-    def _paths(self) -> list[str]:
-        config = self._config
-        if config.option.pyargs:
-            return ["--pyargs", *sorted(map(printable, config.args))]
-        paths = Paths(config.rootpath)
-        whole = (os.path.normpath(os.path.join(config.invocation_params.dir, arg)) for arg in config.args)
-        return sorted({"." if path == str(config.rootpath) else paths.file(path) for path in whole})
+    def _status(self, tests: list[TestResult], session: pytest.Session, exit_status: int) -> RunStatus:
+        if exit_status in _ENDED_EARLY:
+            return RunStatus.INTERRUPTED
+        if self.lost_worker:
+            return RunStatus.PARTIAL
+        if len(tests) < session.testscollected:
+            return RunStatus.INTERRUPTED
+        if any(result.outcome is Outcome.CRASHED for result in tests):
+            return RunStatus.PARTIAL
+        return RunStatus.COMPLETE
 
-    def _selection(self) -> str:
+    def _selection(self) -> Selection:
         option = self._config.option
-        words = [f"{flag} {value}" for flag, value in (("-k", option.keyword), ("-m", option.markexpr)) if value]
-        words += [f"--deselect {each}" for each in option.deselect or ()]
-        deselected = any(facts["deselected"] for facts in self.facts)
-        if getattr(option, "lf", False) or getattr(option, "stepwise", False) or (deselected and not words):
-            words.append(VARYING)
-        words += [f"--ignore {each}" for each in (*(option.ignore or ()), *(option.ignore_glob or ()))]
-        return printable(", ".join(words))
+        filters = []
+        if option.keyword:
+            filters.append(f"-k {option.keyword}")
+        if option.markexpr:
+            filters.append(f"-m {option.markexpr}")
+        filters += [f"--deselect {prefix}" for prefix in option.deselect or ()]
+
+        deselected = max((facts.deselected for facts in self.facts), default=0)
+        by_last_run = getattr(option, "lf", False) or getattr(option, "stepwise", False)
+        by_a_plugin = deselected > 0 and not filters
+        for path in (*(option.ignore or ()), *(option.ignore_glob or ())):
+            filters.append(f"--ignore {path}")
+        return dataclasses.replace(
+            self._info.selection,
+            filters=printable(", ".join(filters)),
+            varies=bool(by_last_run or by_a_plugin),
+            deselected=deselected,
+        )
+
+
+def _paths(config: pytest.Config) -> list[str]:
+    """Return the files and folders that pytest was given, as seen from the rootdir."""
+    if config.option.pyargs:
+        return sorted(map(printable, config.args))
+    paths = Paths(config.rootpath)
+    found = set()
+    for arg in config.args:
+        path = os.path.normpath(os.path.join(config.invocation_params.dir, arg))
+        found.add("." if path == str(config.rootpath) else paths.file(path))
+    return sorted(found)

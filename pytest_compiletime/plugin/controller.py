@@ -1,252 +1,219 @@
-"""Runs in the main pytest process: checks the options, then gates, stores and reports the run."""
+"""The hooks of the main pytest process. They receive the workers' records, finish the run, and print the outcome."""
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-import gc
 import json
 import os
-from collections.abc import Generator, Iterable, Sequence
-from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import pytest
 
-from pytest_compiletime import gate, report
-from pytest_compiletime.gate import saving
-from pytest_compiletime.gate.packing import packed
-from pytest_compiletime.gate.timing import History
-from pytest_compiletime.measure import confirm, rerun
-from pytest_compiletime.model import Comparison, Run, Snapshot, UserError
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.references import ReferenceKind
+from pytest_compiletime.model.runs import Run
+from pytest_compiletime.model.verdicts import Comparison, FailOn
 from pytest_compiletime.plugin.assembly import Assembly
-from pytest_compiletime.plugin.settings import Settings
-from pytest_compiletime.plugin.worker import ATTRIBUTE, Worker
-from pytest_compiletime.report import github, terminal
-from pytest_compiletime.store import baselines, database, files, keeping, runs
-from pytest_compiletime.units import plural
+from pytest_compiletime.plugin.worker import XDIST_KEY, Worker
+from pytest_compiletime.report import terminal
+from pytest_compiletime.report.summary import summary
+from pytest_compiletime.report.text import Line, plural, wrapped
+from pytest_compiletime.store import database
+from pytest_compiletime.workflows import confirm, finish, outputs
+from pytest_compiletime.workflows.baselines import Baselines
+from pytest_compiletime.workflows.rerun import PytestCommand
+from pytest_compiletime.workflows.stored import Judged
 
-GATE_TEST = "compile-timing::gate"  # its name in JUnit XML
-
-
-@contextmanager
-def _collector_paused() -> Generator[None]:
-    """Records hold no cycles, and the collector would walk a million of them again and again."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
+GATE_TEST = "compile-timing::gate"  # the name of a failed gate in JUnit XML
+_NOT_DONE = {
+    finish.Step.STORE: "the run was not stored",
+    finish.Step.SAVE: "the baseline was not saved",
+    finish.Step.REPORT: "a report was not written",
+}
 
 
 class Controller:
-    def __init__(self, config: pytest.Config, settings: Settings, worker: Worker, began: float) -> None:
-        self._config, self._settings = config, settings
-        self._worker: Worker | None = worker
-        self._db = settings.db or config.rootpath / database.DEFAULT
-        self._baselines = baselines.Baselines(self._db, config.rootpath)
-        self._base: Snapshot | None = None
-        self._no_base: str | None = None
-        self._replaced: Snapshot | None = None
-        with _collector_paused():
-            self._check()
-        self._again = rerun.Pytest(
-            list(map(os.fspath, config.invocation_params.args)),
-            config.invocation_params.dir,
-            worker.original_environment,
-        )
-        self._assembly = Assembly(config, began, self._db, worker.environment())
-        self._outcome: tuple[Run, Comparison] | None = None
-        self._messages: list[terminal.Line] = []
-        self._undone = False  # something that was asked for could not be done
-        worker.deliver = self._assembly.receive
+    """Ends the run. A failure of ours is said loudly, but never costs the user pytest's own summary."""
 
-    def _check(self) -> None:
-        settings, root = self._settings, self._config.rootpath
-        database.check_writable(self._db)
-        references = [each for each in (settings.baseline, settings.save) if each is not None]
-        taken = [(root / each).resolve() if baselines.is_file(each) else each for each in references]
-        if len(set(taken)) < len(taken):
-            raise UserError(
-                f"cannot save to {settings.save}, the baseline that this run is gated against; move it on purpose "
-                'with `compiletime accept --reason "..."`, or save without --compile-timing-baseline'
-            )
-        for path in settings.reports:
-            report.format_of(path)
-            baselines.check_output(path, [*taken, self._db.resolve()])
-        if settings.save is not None:
-            baselines.check_savable(settings.save)
-            if baselines.is_file(settings.save):
-                database.check_place(root / settings.save, "the baseline")
-            self._replaced = self._baselines.existing(settings.save)
-        if settings.baseline is not None:
-            try:
-                self._base = packed(self._baselines.load(settings.baseline))
-            except baselines.NoBaselineYet as reason:
-                self._no_base = str(reason)
+    def __init__(self, config: pytest.Config, worker: Worker, began: float) -> None:
+        settings = worker.settings
+        self._config = config
+        self._settings = settings
+        self._worker: Worker | None = worker  # None under xdist, whose workers run the tests
+        self._environment = worker.recording.original_environment
+        self._db = settings.db or config.rootpath / database.DEFAULT
+        request = finish.Request(
+            Baselines(self._db, config.rootpath), settings.policy, settings.baseline, settings.save, settings.reports
+        )
+        finish.check(request)
+        self._plan = finish.prepare(request)
+        self._assembly = Assembly(config, began, self._db, worker.environment())
+        self._judged: Judged | None = None
+        self._messages: list[Line] = []
+        worker.deliver = self._assembly.receive
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
+        """Under xdist, stop recording here. Its workers import for themselves all that this process has."""
         if self._worker is not None and self._config.pluginmanager.has_plugin("dsession"):
-            # xdist's workers run the tests, and import for themselves what this process has.
             self._config.pluginmanager.unregister(self._worker)
-            self._worker.close()
+            self._worker.recording.stop()
             self._worker = None
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if self._worker is None and ATTRIBUTE in vars(report):
-            self._assembly.receive_text(vars(report).pop(ATTRIBUTE))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput[ATTRIBUTE] = self._config.rootpath.name
+        """Tell one of xdist's workers what the project's folder is called."""
+        node.workerinput[XDIST_KEY] = self._config.rootpath.name
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Take a worker's parcel off its report."""
+        if self._worker is None and XDIST_KEY in vars(report):
+            self._assembly.receive_text(vars(report).pop(XDIST_KEY))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        text = getattr(node, "workeroutput", {}).get(ATTRIBUTE)
+        """Take a worker's last parcel, or note that it died without one."""
+        text = getattr(node, "workeroutput", {}).get(XDIST_KEY)
         if text is None:
             self._assembly.lost_worker = True
         elif text:
-            node.workeroutput[ATTRIBUTE] = ""  # xdist may announce one node twice
+            node.workeroutput[XDIST_KEY] = ""  # xdist may announce one node twice
             self._assembly.receive_text(text)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        for problem in {facts["bad_marker"] for facts in self._assembly.facts} - {None}:
+        """Judge and keep the run, and set pytest's exit status."""
+        for problem in {facts.bad_marker for facts in self._assembly.facts} - {None}:
             self._say(f"ERROR {problem}", "red")
             exitstatus = session.exitstatus = pytest.ExitCode.USAGE_ERROR
         if exitstatus == pytest.ExitCode.USAGE_ERROR:
-            self._assembly.journal.discard()
+            self._assembly.abandon()
             return
-        with self._step("the run could not be gated"):
-            if self._worker is not None:
-                self._assembly.receive(self._worker.finish())
-                self._worker.close()
-            run = self._assembly.run(session, exitstatus)
-            self._outcome = run, self._judge(run)
-            self._tell_of_idle_wraps(run)
-            self._base = None  # makes room for saving and for the reports
-        if self._outcome is not None:
-            self._keep(*self._outcome)
-            self._tell_junit(self._outcome[1])
-        failed = self._outcome[1].failed if self._outcome else "inconclusive" in self._settings.policy.fail_on
-        if (failed or self._undone) and session.exitstatus == pytest.ExitCode.OK:
+
+        try:
+            with finish.collector_paused():
+                self._judged = self._judge(session, exitstatus)
+        except Exception as error:
+            self._say_failure("the run could not be gated", error)
+            gate_failed = FailOn.INCONCLUSIVE in self._settings.policy.fail_on
+            all_done = self._settings.save is None
+        else:
+            gate_failed = self._judged.comparison.failed
+            all_done = self._keep(*self._judged)
+            self._publish(*self._judged)
+
+        if (gate_failed or not all_done) and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        reporter: Any = self._config.pluginmanager.get_plugin("terminalreporter")
-        if failed and reporter is not None:
+        reporter = self._terminal_reporter()
+        if gate_failed and reporter is not None:
             # Or pytest's last line would say only that every test passed.
             reporter._add_stats("compile-time failure", [_gate_failure("")])
 
-    def _tell_of_idle_wraps(self, run: Run) -> None:
-        lists = {span.pass_names for span in (*run.compilations, *run.builds)} if self._settings.wraps else set()
-        seen = {name for each in lists for _, name in json.loads(each)}
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        """Print the summary, the verdict and our messages."""
+        lines: list[Line] = []
+        if self._judged is not None:
+            run, comparison = self._judged
+            verbosity = self._config.get_verbosity()
+            lines += summary(run, verbosity)
+            if self._settings.baseline is not None or comparison.failed or comparison.findings:
+                lines += [Line(), *self._verdict(comparison, verbosity)]
+            elif self._settings.save is None:
+                self._say("No baseline, so nothing was gated. Save one with --compile-timing-save=NAME.")
+            if comparison.baseline_run is None:  # otherwise they are among the verdict's reasons
+                for problem in run.info.problems:
+                    self._say(f"WARNING {problem}", "yellow")
+        if not lines and not self._messages:
+            return
+        terminalreporter.write_sep("=", "compile time")
+        for line in (*lines, Line(), *self._messages):
+            markup = {line.colour: True} if line.colour else {}
+            terminalreporter.write_line(line.text, **markup, bold=line.bold)
+
+    def _judge(self, session: pytest.Session, exit_status: int) -> Judged:
+        if self._worker is not None:
+            self._assembly.receive(self._worker.last_parcel())
+            self._worker.recording.stop()
+        run = self._assembly.finish(session, exit_status)
+        self._warn_of_idle_wraps(run)
+
+        started = self._config.invocation_params
+        command = PytestCommand([os.fspath(arg) for arg in started.args], started.dir, self._environment)
+        remeasuring = confirm.Remeasuring(command, self._settings.confirm_seconds, self._show_progress)
+        compare = functools.partial(
+            confirm.gate_and_confirm, run=run, policy=self._settings.policy, db=self._db, remeasuring=remeasuring
+        )
+        return Judged(run, finish.judge(self._plan, run, compare))
+
+    def _keep(self, run: Run, comparison: Comparison) -> bool:
+        """Store, save and report the run, and say so. Return whether all that the user asked for was done."""
+        kept = finish.keep(self._plan, run, comparison)
+        save = self._settings.save
+        saved_kind = save.kind if save is not None and kept.saved else None
+        if kept.refusal is not None:
+            self._say(f"REFUSED to save the baseline {save}: {kept.refusal}", "red")
+        if kept.killed_runs:
+            self._say(f"Stored what {plural(kept.killed_runs, 'killed run')} had measured, marked partial.")
+        if saved_kind is ReferenceKind.NAME:
+            self._say(f"Stored as run {kept.number}, and saved as the baseline {save}.")
+        elif kept.number is not None:
+            self._say(f"Stored as run {kept.number}.")
+        if saved_kind is ReferenceKind.FILE:
+            self._say(f"Saved the baseline {save}.")
+        for path in kept.reports:
+            self._say(f"Wrote {self._as_typed(path)}.")
+        for failure in kept.failures:
+            self._say_failure(_NOT_DONE[failure.step], failure.error)
+        return kept.refusal is None and not any(failure.requested for failure in kept.failures)
+
+    def _publish(self, run: Run, comparison: Comparison) -> None:
+        """Tell GitHub Actions and JUnit XML."""
+        try:
+            annotations = outputs.publish_to_github(run, comparison, self._config.rootpath, self._environment)
+            self._messages += map(Line, annotations)
+        except Exception as error:
+            self._say_failure("the step summary was not written", error)
+        if comparison.failed:
+            text = "\n".join(line.text for line in self._verdict(comparison, verbosity=1))
+            # Only this plugin hears of it. The others would count it as a test, and --lf would look for it.
+            for plugin in self._config.pluginmanager.get_plugins():
+                if type(plugin).__name__ == "LogXML":
+                    plugin.pytest_runtest_logreport(_gate_failure(text))
+
+    def _warn_of_idle_wraps(self, run: Run) -> None:
+        if not self._settings.wraps:
+            return
+        called: set[str] = set()
+        for names in {span.pass_names for span in run.spans}:
+            called.update(name for _, name in json.loads(names))
         for wrap in self._settings.wraps:
-            if wrap.pass_name not in seen:
+            if wrap.pass_name not in called:
                 self._say(f"WARNING {wrap.target} was never called; check --compile-timing-wrap", "yellow")
 
-    def _judge(self, run: Run) -> Comparison:
-        settings = self._settings
-        if self._base is None or settings.baseline is None:
-            policy = settings.policy
-            if settings.save is not None:  # or the first baseline could never be made
-                policy = dataclasses.replace(policy, fail_on=[each for each in policy.fail_on if each != "no-baseline"])
-            return gate.without_baseline(run, policy, settings.baseline, self._no_base)
-        judge = functools.partial(
-            gate.compare, self._base, run, settings.policy, settings.baseline, history=self._history(run)
-        )
-        return confirm.confirmed(judge, self._base, run, self._again, settings.confirm, self._progress)
+    def _verdict(self, comparison: Comparison, verbosity: int) -> list[Line]:
+        db = None if self._settings.db is None else self._as_typed(self._db)
+        return list(terminal.verdict(comparison, verbosity, db))
 
-    def _history(self, run: Run) -> History:
-        def recent(kernel_ids: Sequence[str]) -> dict[str, list[float]]:
-            if not self._db.exists():
-                return {}
-            with database.reading(self._db) as db:
-                return runs.recent_times(db, kernel_ids, run.info.environment.cpu)
+    def _terminal_reporter(self) -> Any:
+        return self._config.pluginmanager.get_plugin("terminalreporter")
 
-        return recent
-
-    def _progress(self, text: str) -> None:
-        reporter: Any = self._config.pluginmanager.get_plugin("terminalreporter")
+    def _show_progress(self, text: str) -> None:
+        reporter = self._terminal_reporter()
         if reporter is not None:
             reporter.write(f"\ncompile time: {text}", flush=True)
 
-    def _keep(self, run: Run, comparison: Comparison) -> None:
-        save = self._settings.save
-        refused = saving.refusal(run, comparison, self._replaced) if save is not None else None
-        if refused is not None:
-            self._say(f"REFUSED to save the baseline {save}: {refused}", "red")
-            self._undone, save = True, None
-        name = save if save is not None and not baselines.is_file(save) else None
-        with self._step("the run was not stored", asked=name is not None):
-            number, recovered = keeping.store(self._db, run, comparison, name)
-            self._assembly.journal.discard()
-            if recovered:
-                self._say(f"Stored what {plural(recovered, 'killed run')} had measured, marked partial.")
-            self._say(f"Stored as run {number}" + (f", and saved as the baseline {name}." if name else "."))
-        if save is not None and name is None:
-            with self._step("the baseline was not saved", asked=True):
-                self._baselines.amend(save, saving.with_small_diff(self._replaced, gate.snapshot(run)))
-                self._say(f"Saved the baseline {save}.")
-        for path in self._settings.reports:
-            with self._step("a report was not written", asked=True):
-                files.write_whole(path, report.render(report.format_of(path), run, comparison))
-                self._say(f"Wrote {self._shown(path)}.")
-        with self._step("the step summary was not written"):
-            annotations = github.publish(run, comparison, self._config.rootpath, self._again.environment)
-            self._messages += map(terminal.Line, annotations)
-
-    @contextmanager
-    def _step(self, otherwise: str, asked: bool = False) -> Generator[None]:
-        """Our failure is said loudly, but costs neither pytest's own summary nor the later steps."""
-        try:
-            with _collector_paused():
-                yield
-        except Exception as error:
-            cause = error if isinstance(error, UserError) else f"pytest-compiletime failed with {error!r}"
-            self._say(f"ERROR {otherwise}: {cause}", "red")
-            self._undone = self._undone or asked or (self._outcome is None and self._settings.save is not None)
-
     def _say(self, text: str, colour: str | None = None) -> None:
-        self._messages += terminal.wrapped(text, colour=colour, bold=colour is not None)
+        self._messages += wrapped(text, colour=colour, bold=colour is not None)
 
-    def _shown(self, path: os.PathLike[str]) -> str:
+    def _say_failure(self, what: str, error: Exception) -> None:
+        cause = error if isinstance(error, UserError) else f"pytest-compiletime failed with {error!r}"
+        self._say(f"ERROR {what}: {cause}", "red")
+
+    def _as_typed(self, path: Path) -> str:
+        """Return a path as seen from where pytest was started."""
         return os.fspath(path).removeprefix(f"{self._config.invocation_params.dir}{os.sep}")
-
-    def _verdict(self, comparison: Comparison, verbosity: int) -> Iterable[terminal.Line]:
-        db = self._shown(self._db) if self._settings.db is not None else None
-        return terminal.verdict(comparison, verbosity, db)
-
-    def _tell_junit(self, comparison: Comparison) -> None:
-        if not comparison.failed:
-            return
-        text = "\n".join(line.text for line in self._verdict(comparison, 1))
-        # To this plugin alone: the others would count it as a test, and --lf would look for it.
-        for plugin in self._config.pluginmanager.get_plugins():
-            if type(plugin).__name__ == "LogXML":
-                plugin.pytest_runtest_logreport(_gate_failure(text))
-
-    @pytest.hookimpl(trylast=True)
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        lines: list[terminal.Line] = []
-        verbosity = self._config.get_verbosity()
-        if self._outcome is not None:
-            run, comparison = self._outcome
-            lines += terminal.summary(run, verbosity)
-            if self._settings.baseline is not None or comparison.failed or comparison.findings:
-                lines += [terminal.Line(), *self._verdict(comparison, verbosity)]
-            elif self._settings.save is None:
-                self._say("No baseline, so nothing was gated. Save one with --compile-timing-save=NAME.")
-            if comparison.baseline_run is None:
-                for problem in run.info.problems:
-                    self._say(f"WARNING {problem}", "yellow")
-        if lines or self._messages:
-            terminalreporter.write_sep("=", "compile time")
-            for text, colour, bold in (*lines, terminal.Line(), *self._messages):
-                terminalreporter.write_line(
-                    text, **({colour: True} if colour else {}), **({"bold": True} if bold else {})
-                )
 
 
 def _gate_failure(text: str) -> pytest.TestReport:

@@ -11,90 +11,121 @@ from typing import Any, TypeVar
 
 import pytest
 
-from pytest_compiletime import units
-from pytest_compiletime.adapters.wrapped import Wrap
-from pytest_compiletime.model import Limits, Policy, UserError
-from pytest_compiletime.plugin import key
+from pytest_compiletime.compilers.wrapped import Wrap
+from pytest_compiletime.model.arch import Arch
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.references import Reference, ReferenceKind
+from pytest_compiletime.model.verdicts import Policy
+from pytest_compiletime.plugin import ini_key
+from pytest_compiletime.workflows import units
 
 T = TypeVar("T")
+
+_DEFAULT_CONFIRM_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The options of one run. docs/options.md describes each."""
+
     db: Path | None
-    save: str | None  # a file is given from the rootdir
-    baseline: str | None
+    save: Reference | None  # the path of a file starts in the rootdir
+    baseline: Reference | None
     policy: Policy
-    confirm: float
+    confirm_seconds: float
     cache: str
     arch: str | None
     reports: list[Path]
     wraps: list[Wrap]
 
 
-class _Source:
-    def __init__(self, config: pytest.Config, flags: Any) -> None:
-        self.config, self.flags = config, flags
+class _Options:
+    """Looks each option up on the command line, and then in the ini file.
 
-    def flagged(self, name: str) -> bool:
-        return getattr(self.flags, key(name), None) is not None
+    A parser is given the value and the name of the flag or ini key, to put into an error.
+    """
+
+    def __init__(self, config: pytest.Config, flags: Any) -> None:
+        self._config = config
+        self._flags = flags
+
+    def is_flagged(self, name: str) -> bool:
+        return getattr(self._flags, ini_key(name), None) is not None
 
     def get(self, name: str, parse: Callable[[Any, str], T], default: T) -> T:
-        if self.flagged(name):
-            return parse(getattr(self.flags, key(name)), f"--compile-timing-{name}")
-        value = self._ini(key(name))
-        return default if value in (None, "", []) else parse(value, key(name))
-
-    def _ini(self, name: str) -> Any:
-        try:
-            return self.config.getini(name)
-        except (TypeError, pytest.UsageError):
-            # pytest refuses a TOML number or list where it expects text. We can read those, or say more.
-            assert self.config.inipath is not None
-            document = tomllib.loads(self.config.inipath.read_text(encoding="utf-8"))
-            return (document.get("pytest") or document["tool"]["pytest"])[name]
+        if self.is_flagged(name):
+            return parse(getattr(self._flags, ini_key(name)), f"--compile-timing-{name}")
+        value = self._ini_value(ini_key(name))
+        if value in (None, "", []):
+            return default
+        return parse(value, ini_key(name))
 
     def path(self, value: Any, what: str) -> Path:
-        """A flag's path starts where pytest was started, an ini key's in the rootdir."""
-        folder = self.config.invocation_params.dir if what.startswith("--") else self.config.rootpath
+        """Parse a path. A flag's starts where pytest was started, and an ini key's in the rootdir."""
+        folder = self._config.invocation_params.dir if what.startswith("--") else self._config.rootpath
         return Path(os.path.normpath(folder / os.path.expanduser(_text(value, what))))
 
     def paths(self, value: Any, what: str) -> list[Path]:
-        return [self.path(each, what) for each in (value if isinstance(value, list) else [value])]
+        return [self.path(each, what) for each in _as_list(value)]
 
-    def reference(self, value: Any, what: str) -> str:
-        text = _text(value, what)
-        if not text.lower().endswith(".json") or text.startswith("git:"):
-            return text
-        path, root = self.path(text, what), self.config.rootpath
-        return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+    def reference(self, value: Any, what: str) -> Reference:
+        reference = Reference.parse(_text(value, what))
+        if reference.kind is not ReferenceKind.FILE:
+            return reference
+        path = self.path(reference.text, what)
+        if path.is_relative_to(self._config.rootpath):
+            path = path.relative_to(self._config.rootpath)
+        return Reference(ReferenceKind.FILE, path.as_posix())
+
+    def _ini_value(self, key: str) -> Any:
+        try:
+            return self._config.getini(key)
+        except (TypeError, pytest.UsageError):
+            # pytest refuses a TOML number or list where it expects text. We can read those, or say more.
+            assert self._config.inipath is not None
+            document = tomllib.loads(self._config.inipath.read_text(encoding="utf-8"))
+            return (document.get("pytest") or document["tool"]["pytest"])[key]
 
 
 def read(config: pytest.Config, flags: Any) -> Settings:
-    source = _Source(config, flags)
-    save = source.get("save", source.reference, None)
-    baseline = source.get("baseline", source.reference, None)
-    if source.flagged("baseline") and not source.flagged("save") and save == baseline:
+    """Return the settings, given the parsed command line."""
+    options = _Options(config, flags)
+    save = options.get("save", options.reference, None)
+    baseline = options.get("baseline", options.reference, None)
+    # A flag for gating or saving sets aside an ini key that asks for the other.
+    if options.is_flagged("baseline") and not options.is_flagged("save") and save == baseline:
         save = None
-    if baseline == "none" or (save is not None and not source.flagged("baseline")):
+    if save is not None and not options.is_flagged("baseline"):
         baseline = None
+    if baseline is not None and baseline.text == "none":
+        baseline = None
+
     default = Policy()
     policy = Policy(
-        source.get("threshold", units.parse_percent, default.threshold),
-        source.get("min-delta", units.parse_duration, default.min_delta),
-        source.get("fail-on", units.parse_fail_on, default.fail_on),
+        threshold=options.get("threshold", units.parse_percent, default.threshold),
+        min_delta=options.get("min-delta", units.parse_duration, default.min_delta),
+        fail_on=options.get("fail-on", units.parse_fail_on, default.fail_on),
     )
     return Settings(
-        db=source.get("db", source.path, None),
+        db=options.get("db", options.path, None),
         save=save,
         baseline=baseline,
         policy=policy,
-        confirm=source.get("confirm", units.parse_duration, 60.0),
-        cache=source.get("cache", _cache, "cold"),
-        arch=source.get("arch", _arch, None),
-        reports=source.get("report", source.paths, []),
-        wraps=source.get("wrap", _wraps, []),
+        confirm_seconds=options.get("confirm", units.parse_duration, _DEFAULT_CONFIRM_SECONDS),
+        cache=options.get("cache", _cache, "cold"),
+        arch=options.get("arch", _arch, None),
+        reports=options.get("report", options.paths, []),
+        wraps=options.get("wrap", _wraps, []),
     )
+
+
+def read_arch(config: pytest.Config) -> str | None:
+    """Return only the target, which the fixtures need even with the plugin switched off."""
+    return _Options(config, config.option).get("arch", _arch, None)
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _text(value: Any, what: str) -> str:
@@ -104,7 +135,7 @@ def _text(value: Any, what: str) -> str:
 
 
 def _wraps(value: Any, what: str) -> list[Wrap]:
-    return [Wrap.parse(each, what) for each in (value if isinstance(value, list) else [value])]
+    return [Wrap.parse(each, what) for each in _as_list(value)]
 
 
 def _cache(value: Any, what: str) -> str:
@@ -114,43 +145,7 @@ def _cache(value: Any, what: str) -> str:
 
 
 def _arch(value: Any, what: str) -> str:
-    from pytest_compiletime.kernels.job import Arch
-
     try:
         return str(Arch.parse(_text(value, what)))
     except ValueError:
         raise UserError(f"{what}: cannot read {value!r}; write it like sm_90, for compute capability 9.0") from None
-
-
-def arch_of(config: pytest.Config) -> str | None:
-    return _Source(config, config.option).get("arch", _arch, None)
-
-
-def limits_of(item: pytest.Item) -> Limits | None:
-    """The item's markers, merged: the nearest one decides each argument."""
-    asked: dict[str, Any] = {}
-    marks = list(item.iter_markers("compile_timing"))
-    for mark in reversed(marks):
-        unknown = [*map(repr, mark.args), *(name for name in mark.kwargs if name not in Limits._fields)]
-        if unknown:
-            raise UserError(f"it does not take {unknown[0]}; give any of {', '.join(Limits._fields)} by name")
-        asked |= mark.kwargs
-    if not marks:
-        return None
-    threshold, seconds, number, ignore = map(asked.get, Limits._fields)
-    if number is not None and (type(number) is not int or number < 0):
-        raise UserError(f"max_compilations: expected a whole number from 0 up, found {number!r}")
-    if isinstance(seconds, int | float) and not isinstance(seconds, bool):
-        seconds = f"{seconds:f}s"
-    # A Python float below 1 is a fraction, as in pytest.approx(rel=0.1).
-    if isinstance(threshold, float) and 0 <= threshold < 1:
-        threshold = f"{threshold * 100:f}%"
-    patterns = ["*"] if ignore is True else [ignore] if isinstance(ignore, str) else ignore or []
-    if not isinstance(patterns, list | tuple) or not all(isinstance(each, str) for each in patterns):
-        raise UserError(f"ignore: expected True, or patterns of kernel names, found {ignore!r}")
-    return Limits(
-        None if threshold is None else units.parse_percent(threshold, "threshold"),
-        None if seconds is None else units.parse_duration(seconds, "max_seconds"),
-        number,
-        list(patterns),
-    )

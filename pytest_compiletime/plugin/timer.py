@@ -8,25 +8,30 @@ from contextlib import AbstractContextManager, contextmanager
 
 import pytest
 
-from pytest_compiletime import adapters
-from pytest_compiletime.model import CACHE_HITS, Span
+from pytest_compiletime.compilers import registry
+from pytest_compiletime.model.spans import Span
 from pytest_compiletime.record.identity import Identity, printable
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.record.stack import OpenSpan
 
+_MAX_KERNELS_NAMED = 10  # in the failure of `no_compiles`
+
 
 class CompileTimer:
+    """Marks builds and phases, and lists the compilations of one test."""
+
     def __init__(self, test: str) -> None:
         self._test = test
         self._compilations: list[Span] = []
 
     @property
     def compilations(self) -> list[Span]:
-        recorder.held.release_all()
+        """What this process has compiled so far in this test."""
+        recorder.held_steps.release_all()
         return self._compilations
 
     def __enter__(self) -> CompileTimer:
-        adapters.install()
+        registry.install()
         recorder.listen(self._heard)
         return self
 
@@ -52,10 +57,12 @@ class CompileTimer:
         __tracebackhide__ = True
         before = len(self.compilations)
         yield
-        built = [span for span in self.compilations[before:] if span.cache not in CACHE_HITS]
+        built = [span for span in self.compilations[before:] if not span.loaded]
         if built:
             shown = [span for span in built if not span.internal] or built
-            lines = "".join(f"\n  {span.kernel}{span.signature}   {span.file}:{span.line}" for span in shown[:10])
+            lines = "".join(
+                f"\n  {span.kernel}{span.signature}   {span.file}:{span.line}" for span in shown[:_MAX_KERNELS_NAMED]
+            )
             pytest.fail(f"expected no compilation, but this was compiled:{lines}")
 
 
@@ -66,9 +73,9 @@ def _checked(name: str) -> str:
 
 
 def _build(name: str) -> AbstractContextManager[object]:
-    caller = sys._getframe(2)
+    caller = sys._getframe(2)  # the test's line, above the method that called this
     identity = Identity(name, file=caller.f_code.co_filename, line=caller.f_lineno)
-    return recorder.span(OpenSpan(None, lambda: identity))
+    return recorder.span(OpenSpan.of(None, identity))
 
 
 @contextmanager

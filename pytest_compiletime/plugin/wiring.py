@@ -1,4 +1,4 @@
-"""Starts recording, and registers the worker and the controller."""
+"""Starts the recording, registers the worker and the controller, and gives the fixtures their settings."""
 
 from __future__ import annotations
 
@@ -9,14 +9,16 @@ from typing import Any
 
 import pytest
 
-from pytest_compiletime.model import UserError
+from pytest_compiletime.model.arch import Arch
+from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.plugin import settings
 from pytest_compiletime.plugin.worker import Worker
 from pytest_compiletime.record import meters
+from pytest_compiletime.workflows.recording import Recording
 
-WORKER = pytest.StashKey[Worker]()
+_WORKER = pytest.StashKey[Worker]()
 _BEGAN = pytest.StashKey[float]()
-_RUNS_NO_TEST = (
+_OPTIONS_THAT_RUN_NO_TEST = (
     "collectonly",
     "setuponly",
     "setupplan",
@@ -27,56 +29,63 @@ _RUNS_NO_TEST = (
 )
 
 
-@contextmanager
-def usage_errors() -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        raise pytest.UsageError(str(error)) from None
-
-
-def start(config: pytest.Config, flags: Any) -> None:
+def start_recording(config: pytest.Config, flags: Any) -> None:
+    """Read the settings and start to record, until pytest ends."""
     config.stash[_BEGAN] = meters.now()
-    with usage_errors():
-        worker = config.stash[WORKER] = Worker(config, settings.read(config, flags))
-    config.add_cleanup(worker.close)
-    if worker.settings.arch is not None:
-        from pytest_compiletime import standins
-        from pytest_compiletime.kernels.job import Arch
+    with _as_usage_errors():
+        chosen = settings.read(config, flags)
+    recording = Recording(cold=chosen.cache == "cold", arch=chosen.arch, wraps=chosen.wraps)
+    config.add_cleanup(recording.stop)
+    recording.start()
+    config.stash[_WORKER] = Worker(config, chosen, recording)
+    if chosen.arch is not None:
+        from pytest_compiletime.compilers import standins
 
-        standins.start(Arch.parse(worker.settings.arch))
+        standins.start(Arch.parse(chosen.arch))
         config.add_cleanup(standins.stop)
 
 
+def register(config: pytest.Config) -> None:
+    """Register the worker's hooks, and in the main process the controller's."""
+    if _WORKER not in config.stash:  # a conftest loaded the plugin, too late for the earlier hook
+        start_recording(config, config.option)
+    if any(getattr(config.option, name, None) for name in _OPTIONS_THAT_RUN_NO_TEST):
+        if config.option.compile_timing_save is not None:  # exit 0 would say that it has been saved
+            raise pytest.UsageError("--compile-timing-save: this command runs no test, so there is nothing to save")
+        return
+    worker = config.stash[_WORKER]
+    config.pluginmanager.register(worker, "compiletime-worker")
+    if not hasattr(config, "workerinput"):
+        from pytest_compiletime.plugin.controller import Controller
+
+        with _as_usage_errors():
+            controller = Controller(config, worker, config.stash[_BEGAN])
+        config.pluginmanager.register(controller, "compiletime-controller")
+
+
 def arch(config: pytest.Config) -> str | None:
+    """Return the target for a fixture's compiler. A bad one fails the test that asked."""
     try:
-        return settings.arch_of(config)
+        return settings.read_arch(config)
     except UserError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
 
 
 def kernel_cache(config: pytest.Config) -> Path | None:
-    """The bundled compiler's disk cache. With the plugin off there is none, so that nothing is written."""
-    worker = config.stash.get(WORKER, None)
+    """Return the bundled compiler's cache folder. With the plugin off there is none, so that nothing is written."""
+    worker = config.stash.get(_WORKER, None)
     if worker is None:
         return None
     if worker.settings.cache == "cold":
-        return Path(worker.cache_folder, "kernels")
-    return config.cache.mkdir("compiletime-kernels") if hasattr(config, "cache") else None
+        return Path(worker.recording.cache_folder, "kernels")
+    if hasattr(config, "cache"):
+        return config.cache.mkdir("compiletime-kernels")
+    return None
 
 
-def configure(config: pytest.Config) -> None:
-    if WORKER not in config.stash:  # a conftest loaded the plugin, too late for the earlier hook
-        start(config, config.option)
-    if any(getattr(config.option, name, None) for name in _RUNS_NO_TEST):
-        if config.option.compile_timing_save is not None:  # exit 0 would say that it has been saved
-            raise pytest.UsageError("--compile-timing-save: this command runs no test, so there is nothing to save")
-        return
-    worker = config.stash[WORKER]
-    config.pluginmanager.register(worker, "compiletime-worker")
-    if not hasattr(config, "workerinput"):
-        from pytest_compiletime.plugin.controller import Controller
-
-        with usage_errors():
-            controller = Controller(config, worker.settings, worker, config.stash[_BEGAN])
-        config.pluginmanager.register(controller, "compiletime-controller")
+@contextmanager
+def _as_usage_errors() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise pytest.UsageError(str(error)) from None

@@ -1,160 +1,105 @@
-"""Runs where the tests run: listens to the recorder, and says which test each record belongs to."""
+"""The hooks of a process that runs tests. They say which test each span belongs to, and pass the records on."""
 
 from __future__ import annotations
 
 import dataclasses
-import os
-import shutil
-import tempfile
 from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 import pytest
 
-from pytest_compiletime import adapters
-from pytest_compiletime.adapters import wrapped
-from pytest_compiletime.model import CACHE_HITS, Environment, Limits, Span, TestResult, UserError
-from pytest_compiletime.plugin import overlap
-from pytest_compiletime.plugin.paths import Paths
-from pytest_compiletime.plugin.settings import Settings, limits_of
-from pytest_compiletime.record import environment, meters, wire
-from pytest_compiletime.record.children import Spool
+from pytest_compiletime.compilers import registry
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.runs import Environment, Limits, Outcome, TestResult
+from pytest_compiletime.model.spans import Span
+from pytest_compiletime.plugin.markers import limits_of
+from pytest_compiletime.plugin.node_names import node_name
+from pytest_compiletime.plugin.settings import Settings
+from pytest_compiletime.record import environment, meters, overlap, wire
+from pytest_compiletime.record.children import Usage
+from pytest_compiletime.record.paths import Paths
 from pytest_compiletime.record.recorder import recorder
+from pytest_compiletime.record.wire import Parcel, ProcessFacts
+from pytest_compiletime.workflows.recording import Recording
 
-ATTRIBUTE = "compile_timing"  # of a report, and the key in xdist's `workerinput` and `workeroutput`
-_COARSE_FILE_TIMES = 0.02  # seconds by which a new file's time can lag the clock
-# Spans; results, each with its place in the collection; and at the end, facts about the process.
-Parcel = tuple[list[Span], list[tuple[int, TestResult]], dict[str, Any]]
+# Under xdist, parcels travel as this attribute of a test report, and under this key of `workeroutput`. The same key of
+# `workerinput` holds the name of the controller's rootdir.
+XDIST_KEY = "compile_timing"
 
 
 @dataclasses.dataclass
 class _Attempt:
+    """One attempt at one test. A plugin may rerun a test that has failed."""
+
     test: str
     position: int
     limits: Limits | None
     first: bool = True
-    outcome: str = "passed"
+    outcome: Outcome = Outcome.PASSED
+    usage: Usage = dataclasses.field(default_factory=Usage)
     began: float = dataclasses.field(default_factory=meters.now)
-    gc_before: int = dataclasses.field(default_factory=lambda: recorder.gc_time)
-    usage: Sequence[Any] = (None, None)
+    gc_nanoseconds_before: int = dataclasses.field(default_factory=lambda: recorder.gc_nanoseconds)
 
 
 class Worker:
-    def __init__(self, config: pytest.Config, settings: Settings) -> None:
+    """Records the tests of the main process, or of one of xdist's workers."""
+
+    def __init__(self, config: pytest.Config, settings: Settings, recording: Recording) -> None:
         self.settings = settings
-        self.deliver: Callable[[Parcel], None] | None = None  # set where no xdist stands in between
-        self.paths = Paths(config.rootpath)
-        self.folder = tempfile.mkdtemp(prefix="compiletime-")
-        self.cache_folder = os.environ.get(adapters.AUDIT, self.folder)
+        self.recording = recording
+        self.deliver: Callable[[Parcel], None] | None = None  # set where the controller is in the same process
         self._config = config
-        self._pid = os.getpid()
+        self._paths = Paths(config.rootpath)
         self._name = "main"
-        self._spool = Spool(os.path.join(self.folder, "children"))
-        self._spool.create()
-        self._heard: list[Span] = []
-        self._spans: list[Span] = []
-        self._results: list[tuple[int, TestResult]] = []
-        self._positions: dict[pytest.Item, int] = {}
+        self._parcel = Parcel([], [])
         self._attempt: _Attempt | None = None
+        self._positions: dict[pytest.Item, int] = {}
         self._limits: dict[pytest.Item, Limits] = {}
         self._bad_marker: str | None = None
         self._deselected = 0
-        self.original_environment = dict(os.environ)
-        self._environment = pytest.MonkeyPatch()
-        caches = adapters.cold_caches(self.cache_folder) if settings.cache == "cold" else {}
-        triggers = [*(adapter.module for adapter in adapters.known()), "pytest_compiletime.kernels"]
-        triggers += [wrap.module for wrap in settings.wraps]
-        self._variables = caches | self._spool.invitation(triggers, settings.arch, settings.wraps)
-        for name, value in self._variables.items():
-            self._environment.setenv(name, value)
-        self._environment.setattr(adapters, "cold", caches)
-        recorder.listen(self._hear)
-        adapters.install()
-        for wrap in settings.wraps:
-            wrapped.install(wrap)
 
-    def close(self) -> None:
-        recorder.forget(self._hear)
-        self._environment.undo()
-        if os.getpid() == self._pid:
-            shutil.rmtree(self.folder, ignore_errors=True)
+    def environment(self) -> Environment:
+        """Return what this process measures with."""
+        found = environment.describe(registry.distributions())
+        forked = bool(getattr(self._config.option, "forked", False))
+        return dataclasses.replace(found, forked=forked, cache=self.settings.cache, arch=self.settings.arch)
 
-    def _hear(self, span: Span) -> None:
-        if os.getpid() == self._pid:
-            self._heard.append(span)
-        else:
-            self._spool.send_span(span)
-
-    def _gather(self, attempt: _Attempt | None = None, collector: str | None = None) -> list[Span]:
-        """Stamp all that has finished since the last call."""
-        recorder.held.release_all()
-        # Not swapped for a new list, since another thread may be appending.
-        spans = self._heard[:]
-        del self._heard[: len(spans)]
-        for kind, value in self._spool.receive():
-            if kind == "span":
-                spans.append(value)
-            elif kind == "problem":
-                recorder.report(value)
-            elif attempt is not None:
-                attempt.usage = value
-        spans = [
-            span._replace(
-                file=span.file and self.paths.file(span.file),
-                counted=span.counted and (attempt is None or attempt.first),
-                test=attempt.test if attempt else None,
-                collector=collector,
-                worker=self._name,
-            )
-            for span in spans
-        ]
-        if len(spans) > 1:
-            spans = overlap.without_waiting(spans)
-        self._spans += spans
-        return spans
-
-    def _end_attempt(self, attempt: _Attempt) -> None:
-        spans = self._gather(attempt)
-        compilations = [span for span in spans if span.compiler is not None]
-        result = TestResult(
-            attempt.test,
-            attempt.outcome,
-            self._name,
-            meters.now() - attempt.began,
-            overlap.union((span.start, span.seconds) for span in spans),
-            len(compilations),
-            sum(span.cache in CACHE_HITS for span in compilations),
-            attempt.usage[0],
-            attempt.usage[1],
-            attempt.limits,
+    def last_parcel(self) -> Parcel:
+        """Return all that has not been passed on yet, with the facts about this process."""
+        if self._attempt is not None:  # it never got to its teardown, as after Ctrl-C
+            self._attempt.outcome = Outcome.CRASHED
+            self._end_attempt(self._attempt)
+        self._collect_spans()
+        self._attempt = None
+        facts = ProcessFacts(
+            self.environment(), self._paths.modules(), list(recorder.problems), self._deselected, self._bad_marker
         )
-        self._results.append((attempt.position, result))
-
-    def _pack(self, facts: dict[str, Any]) -> Parcel:
-        parcel = self._spans, self._results, facts
-        self._spans, self._results = [], []
-        return parcel
+        return self._take_parcel()._replace(facts=facts)
 
     def pytest_sessionstart(self) -> None:
-        told = getattr(self._config, "workerinput", {})
-        self._name = told.get("workerid", "main")
-        root = self._config.rootpath
+        """Learn which worker this is, and collect what the conftests have compiled."""
+        from_controller = getattr(self._config, "workerinput", {})
+        self._name = from_controller.get("workerid", "main")
         # A remote worker starts in the folder above its copy of the project.
-        if told.get(ATTRIBUTE, root.name) != root.name and (root / told[ATTRIBUTE]).is_dir():
-            self.paths = Paths(root / told[ATTRIBUTE])
-        self._gather()
+        root = self._config.rootpath
+        project_folder = from_controller.get(XDIST_KEY, root.name)
+        if project_folder != root.name and (root / project_folder).is_dir():
+            self._paths = Paths(root / project_folder)
+        self._collect_spans()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        """Note which test file was being imported when something compiled."""
         if not isinstance(collector, pytest.File):
             return (yield)
-        self._gather()
+        self._collect_spans()
         try:
             return (yield)
         finally:
-            self._gather(collector=self.paths.node(collector))
+            self._collect_spans(collector=node_name(collector, self._paths))
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        """Read the markers, so that a bad one is refused before any test runs."""
         for item in items:
             try:
                 limits = limits_of(item)
@@ -162,96 +107,123 @@ class Worker:
                 problem = f"bad compile_timing marker on {item.nodeid}: {error}"
                 if self.deliver is not None:
                     raise pytest.UsageError(problem) from None
-                self._bad_marker = problem  # xdist shows a worker's error as its own crash
+                self._bad_marker = problem  # xdist would show a worker's error as a crash of its own
                 items.clear()
                 return
             if limits is not None:
                 self._limits[item] = limits
 
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
+        """Count the tests that are left out."""
         self._deselected += len(items)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """Note the order of the tests."""
         self._positions = {item: position for position, item in enumerate(session.items)}
-        self._variables[adapters.TESTS_BEGAN] = began = str(meters.now() - _COARSE_FILE_TIMES)
-        self._environment.setenv(adapters.TESTS_BEGAN, began)
-        if problem := adapters.why_not_cold():
-            recorder.report(f"{problem}, or pass --compile-timing-cache=keep")
-        self._restore_variables()
-        self._gather()
-
-    def _restore_variables(self) -> None:
-        os.environ.update({name: value for name, value in self._variables.items() if name not in os.environ})
+        self.recording.tests_begin()
+        self._collect_spans()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, Any]:
-        if "COMPILETIME_FOLLOW" not in os.environ:  # an earlier test cleared the environment
-            self._restore_variables()
-        limits = self._limits.get(item)
-        self._attempt = _Attempt(self.paths.node(item), self._positions.get(item, len(self._positions)), limits)
+        """Begin a test's first attempt."""
+        self.recording.before_test()
+        position = self._positions.get(item, len(self._positions))
+        self._attempt = _Attempt(node_name(item, self._paths), position, self._limits.get(item))
         result = yield
-        self._attempt = None  # it stays through a Ctrl-C, for `pytest_sessionfinish`
+        self._attempt = None  # not in a `finally`, so that `last_parcel` finds the test that was interrupted
         return result
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:
-        recorder.held.holding = True  # in a forked test too, since its teardown will release them
+        """Join steps in a forked test too, which unlike other children has a teardown to release them."""
+        recorder.held_steps.holding = True
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self) -> Generator[None]:
+        """Read the test's usage, in the process that ran it."""
         try:
             return (yield)
         finally:
-            recorder.held.release_all()
+            recorder.held_steps.release_all()
             if self._attempt is not None:
-                usage = (recorder.gc_time - self._attempt.gc_before) / 1e9, meters.peak_memory()
-                if os.getpid() == self._pid:
-                    self._attempt.usage = usage
-                else:
-                    self._spool.send("usage", usage)
+                gc_seconds = (recorder.gc_nanoseconds - self._attempt.gc_nanoseconds_before) / 1e9
+                self._attempt.usage = Usage(gc_seconds, meters.peak_memory())
+                if self.recording.in_forked_child:
+                    self.recording.send_usage(self._attempt.usage)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Follow the test's outcome, and pass its records on with the attempt's last report."""
         attempt = self._attempt
-        if attempt is None or os.getpid() != self._pid:
+        if attempt is None or self.recording.in_forked_child:
             return
-        when, outcome = str(report.when), str(report.outcome)
-        if when not in ("setup", "call", "teardown"):
-            attempt.outcome = "crashed"
-        elif outcome in ("failed", "rerun"):
-            attempt.outcome = "failed"
-        elif outcome == "skipped" and not hasattr(report, "wasxfail") and not hasattr(report, "context"):
-            attempt.outcome = "skipped"  # the test itself, not one of its subtests
-        if when in ("setup", "call") and outcome != "rerun":
+        attempt.outcome = _outcome_of(report) or attempt.outcome
+        if report.when in ("setup", "call") and str(report.outcome) != "rerun":
             return
         self._end_attempt(attempt)
         self._attempt = _Attempt(attempt.test, attempt.position, attempt.limits, first=False)
         if self.deliver is not None:
-            self.deliver(self._pack({}))
+            self.deliver(self._take_parcel())
         else:
-            setattr(report, ATTRIBUTE, wire.dumps(self._pack({})))
+            vars(report)[XDIST_KEY] = wire.parcel_to_text(self._take_parcel())
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self) -> None:
+        """Under xdist, send the last parcel."""
         if hasattr(self._config, "workeroutput"):
-            self._config.workeroutput[ATTRIBUTE] = wire.dumps(self.finish())
+            self._config.workeroutput[XDIST_KEY] = wire.parcel_to_text(self.last_parcel())
 
-    def environment(self) -> Environment:
-        found = environment.describe(adapters.distributions())
-        forked = bool(getattr(self._config.option, "forked", False))
-        return dataclasses.replace(found, forked=forked, cache=self.settings.cache, arch=self.settings.arch)
+    def _collect_spans(self, attempt: _Attempt | None = None, collector: str | None = None) -> list[Span]:
+        """Put the spans that have ended since the last call into the parcel, as those of this attempt or file."""
+        received = self.recording.take()
+        if attempt is not None and received.usage is not None:
+            attempt.usage = received.usage
+        spans = []
+        for span in received.spans:
+            labelled = span._replace(
+                file=span.file and self._paths.file(span.file),
+                counted=span.counted and (attempt is None or attempt.first),
+                test=attempt.test if attempt else None,
+                collector=collector,
+                worker=self._name,
+            )
+            spans.append(labelled)
+        if len(spans) > 1:
+            spans = overlap.without_waiting(spans)
+        self._parcel.spans.extend(spans)
+        return spans
 
-    def finish(self) -> Parcel:
-        if self._attempt is not None:
-            self._attempt.outcome = "crashed"
-            self._end_attempt(self._attempt)
-        self._gather()
-        self._attempt = None
-        facts = {
-            "environment": dataclasses.asdict(self.environment()),
-            "modules": self.paths.modules(),
-            "problems": list(recorder.problems),
-            "deselected": self._deselected,
-            "bad_marker": self._bad_marker,
-        }
-        return self._pack(facts)
+    def _end_attempt(self, attempt: _Attempt) -> None:
+        spans = self._collect_spans(attempt)
+        compilations = [span for span in spans if span.compiler is not None]
+        result = TestResult(
+            test=attempt.test,
+            outcome=attempt.outcome,
+            worker=self._name,
+            seconds=meters.now() - attempt.began,
+            build_seconds=overlap.covered_seconds((span.start, span.seconds) for span in spans),
+            compilations=len(compilations),
+            cache_hits=sum(span.loaded for span in compilations),
+            gc_seconds=attempt.usage.gc_seconds,
+            peak_memory=attempt.usage.peak_memory,
+            limits=attempt.limits,
+        )
+        self._parcel.results.append((attempt.position, result))
+
+    def _take_parcel(self) -> Parcel:
+        parcel = self._parcel
+        self._parcel = Parcel([], [])
+        return parcel
+
+
+def _outcome_of(report: pytest.TestReport) -> Outcome | None:
+    """Return what one report says about its test's outcome, or None if all is well so far."""
+    when, outcome = str(report.when), str(report.outcome)  # plugins add values to both
+    if when not in ("setup", "call", "teardown"):
+        return Outcome.CRASHED
+    if outcome in ("failed", "rerun"):
+        return Outcome.FAILED
+    # An expected failure has run, and a skipped subtest (which has a `context`) does not skip its test.
+    if outcome == "skipped" and not hasattr(report, "wasxfail") and not hasattr(report, "context"):
+        return Outcome.SKIPPED
+    return None

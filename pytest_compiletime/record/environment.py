@@ -12,12 +12,12 @@ import subprocess
 import sys
 from collections.abc import Iterable
 
-from pytest_compiletime.model import Environment
+from pytest_compiletime.model.runs import Environment
 from pytest_compiletime.record import meters
 
 
 def describe(distributions: Iterable[str]) -> Environment:
-    """`distributions` are patterns of the packages whose versions matter."""
+    """Return this process's environment. `distributions` are patterns of the packages whose versions matter."""
     config = sys.modules.get("numba.core.config")
     simulator = os.environ.get("NUMBA_ENABLE_CUDASIM", "0") not in ("", "0") or getattr(config, "ENABLE_CUDASIM", False)
     return Environment(
@@ -27,11 +27,12 @@ def describe(distributions: Iterable[str]) -> Environment:
         cores=os.cpu_count() or 1,
         counter=meters.HAVE_COUNTER,
         simulator=bool(simulator),
-        versions=_versions("|".join(fnmatch.translate(normal(pattern)) for pattern in distributions)),
+        versions=_versions("|".join(fnmatch.translate(normalised(pattern)) for pattern in distributions)),
     )
 
 
-def normal(name: str) -> str:
+def normalised(name: str) -> str:
+    """Return a package's name in the one spelling that packaging tools compare."""
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
@@ -39,7 +40,7 @@ def normal(name: str) -> str:
 def _versions(pattern: str) -> dict[str, str]:
     versions: dict[str, str] = {}
     for distribution in importlib.metadata.distributions():
-        name = normal(distribution.name or "")
+        name = normalised(distribution.name or "")
         if re.fullmatch(pattern, name):
             versions.setdefault(name, distribution.version)
     return dict(sorted(versions.items()))

@@ -1,86 +1,81 @@
-"""Keeps Python's own one-time costs out of a kernel's work, while any span is open.
+"""Keeps Python's own one-time costs out of a kernel's work, for as long as any span is open.
 
-These are all our uses of the standard library's private names. None changes what the function does.
+These are all our uses of the standard library's private names. None of the guards changes what a function does.
 """
 
 from __future__ import annotations
 
-import abc
-import functools
-import linecache
-import re
+import contextlib
 import sys
 import threading
 from collections.abc import Callable
 from typing import Any
 
+from pytest_compiletime.model.phases import IMPORT_PASS_PREFIX, READ_MODULES_PASS
 from pytest_compiletime.record.meters import uncounted
+from pytest_compiletime.record.patching import targets
+from pytest_compiletime.record.patching.targets import Function
 
-# Starts a pass of the `startup` phase, and gives the function that ends it.
-Startup = Callable[[str, bool], Callable[[], None] | None]
+# Given a name and whether it is gated, begins a pass of the `startup` phase. Returns the function that ends it.
+BeginStartup = Callable[[str, bool], Callable[[], None] | None]
 
-_bootstrap: Any = sys.modules["_frozen_importlib"]
-_loaders: Any = sys.modules["_frozen_importlib_external"]
-_patterns: Any = getattr(re, "_compiler", None)
-
-# Whoever asks first fills these caches for everybody.
-CACHE_FILLS = (
-    (abc.ABCMeta, "__subclasscheck__"),
-    (linecache, "updatecache"),
-    (functools, "_find_impl"),
-    (_patterns, "compile"),
-)
-IMPORT = (_bootstrap, "_find_and_load")
+# Whoever calls one of these first fills a cache for everybody.
+CACHE_FILLS = ("abc:ABCMeta.__subclasscheck__", "linecache:updatecache", "functools:_find_impl", "re._compiler:compile")
+IMPORT = "_frozen_importlib:_find_and_load"
 # Their cost depends on sys.path and on whether there is a .pyc file, not on the module.
-IMPORT_FILES = ((_bootstrap, "_find_spec"), (_loaders.SourceLoader, "get_code"))
+IMPORT_FILES = ("_frozen_importlib:_find_spec", "_frozen_importlib_external:SourceLoader.get_code")
 
 
 class Guards:
-    def __init__(self, startup: Startup) -> None:
-        self._startup = startup
+    """Applies the guards when the first span of any thread opens, and removes them when the last one closes."""
+
+    def __init__(self, begin_startup: BeginStartup) -> None:
+        self._begin_startup = begin_startup
         self._lock = threading.Lock()
-        self._open = 0
-        self._swaps: list[tuple[object, str, Any, Any]] = []
-        for owner, name in CACHE_FILLS:
-            self._prepare(owner, name, uncounted)
-        for owner, name in IMPORT_FILES:
-            self._prepare(owner, name, self._reading)
-        self._prepare(*IMPORT, self._importing)
+        self._open_spans = 0
+        self._patches: list[targets.Patch] = []
+        for target in CACHE_FILLS:
+            self._prepare(target, uncounted)
+        for target in IMPORT_FILES:
+            self._prepare(target, self._guard_reading)
+        self._prepare(IMPORT, self._guard_import)
 
     def enter(self) -> None:
+        """Note that a thread has opened its outermost span."""
         with self._lock:
-            self._open += 1
-            if self._open == 1:
-                for owner, name, original, guarded in self._swaps:
-                    # What a test has patched, it must get back as it left it.
-                    if getattr(owner, name) is original:
-                        setattr(owner, name, guarded)
+            self._open_spans += 1
+            if self._open_spans == 1:
+                for patch in self._patches:
+                    patch.apply_if_untouched()
 
     def leave(self) -> None:
+        """Note that a thread has closed its outermost span."""
         with self._lock:
-            self._open -= 1
-            if self._open == 0:
-                self._restore()
+            self._open_spans -= 1
+            if self._open_spans == 0:
+                self._undo()
 
     def reset(self) -> None:
+        """Start afresh in a forked child, which has none of its parent's open spans."""
         self._lock = threading.Lock()
-        self._open = 0
-        self._restore()
+        self._open_spans = 0
+        self._undo()
 
-    def _restore(self) -> None:
-        for owner, name, original, guarded in self._swaps:
-            if getattr(owner, name) is guarded:
-                setattr(owner, name, original)
+    def _undo(self) -> None:
+        for patch in self._patches:
+            patch.undo()
 
-    def _prepare(self, owner: object, name: str, guard: Callable[[Any], Any]) -> None:
-        original = getattr(owner, name, None)
-        if original is not None:
-            self._swaps.append((owner, name, original, guard(original)))
+    def _prepare(self, target: str, guard: Callable[[Function], Function]) -> None:
+        # A Python that has moved one of these costs some precision, and a test of ours says so.
+        with contextlib.suppress(ImportError, AttributeError):
+            self._patches.append(targets.prepare(target, guard))
 
-    def _importing(self, original: Callable[..., Any]) -> Callable[..., Any]:
+    def _guard_import(self, original: Function) -> Function:
         def find_and_load(name: str, *args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            end = None if name in sys.modules else self._startup(f"import {name}", True)
+            end = None
+            if name not in sys.modules:
+                end = self._begin_startup(IMPORT_PASS_PREFIX + name, True)
             try:
                 return original(name, *args, **kwargs)
             finally:
@@ -89,10 +84,10 @@ class Guards:
 
         return find_and_load
 
-    def _reading(self, original: Callable[..., Any]) -> Callable[..., Any]:
+    def _guard_reading(self, original: Function) -> Function:
         def read(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            end = self._startup("read modules", False)
+            end = self._begin_startup(READ_MODULES_PASS, False)
             try:
                 return original(*args, **kwargs)
             finally:

@@ -1,176 +1,36 @@
-"""Wraps a compiler's functions so that a failure of ours never reaches the user's test."""
+"""The implementation of the public `api.Hooks`, which documents each of its methods."""
 
 from __future__ import annotations
 
-import functools
+import logging
+import operator
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from operator import index
 from typing import Any
 
-from pytest_compiletime.api import Elsewhere, Kernel
-from pytest_compiletime.model import CACHE_HITS, PHASES, STEPS
-from pytest_compiletime.record import helpers, imports, meters
-from pytest_compiletime.record.identity import Identity, of_kernel, printable
-from pytest_compiletime.record.patching import Function, Unfit, replace
+from pytest_compiletime.api import Elsewhere, Function, Kernel
+from pytest_compiletime.model.phases import MISS_PASS_PREFIX, PHASES, STEPS
+from pytest_compiletime.model.spans import CACHE_HITS
+from pytest_compiletime.record import cold_cache, helper_cpu, identity, meters, wrappers
+from pytest_compiletime.record.identity import Identity
+from pytest_compiletime.record.patching import imports, targets
+from pytest_compiletime.record.patching.targets import Aliases
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.record.stack import OpenSpan
 
-__all__ = ["Function", "Hooks", "helped", "observed", "ours"]
 
+class CompilerHooks:
+    """The hooks of one compiler. A target that this version of it lacks is reported, and the rest go on.
 
-def observed(
-    original: Function,
-    where: str,
-    before: Callable[..., int | None],
-    after: Callable[..., None] | None = None,
-    lock: AbstractContextManager[Any] | None = None,
-) -> Function:
-    """`before(*args)` may open a span or a pass, which lasts for the call. `after(result, *args)` sees its result."""
-
-    @functools.wraps(original)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
-        if not recorder.listeners:
-            return original(*args, **kwargs)
-        try:
-            depth = before(*args, **kwargs)
-        except Exception as error:
-            depth = None
-            recorder.report_failure(where, error)
-        failed = True
-        try:
-            result = original(*args, **kwargs)
-            failed = False
-            if after is not None:
-                try:
-                    after(result, *args, **kwargs)
-                except Exception as error:
-                    recorder.report_failure(where, error)
-            return result
-        finally:
-            if depth is not None:
-                recorder.leave(depth, failed)
-
-    if lock is None:
-        return wrapper
-
-    @functools.wraps(original)
-    def locked(*args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
-        with lock:
-            return wrapper(*args, **kwargs)
-
-    return locked
-
-
-def ours(fn: Function) -> Function:
-    """For a callback that is not cheap: its cost is `recording`, and so is never gated."""
-
-    @functools.wraps(fn)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        depth = recorder.enter("other", "recording", counted=False, timed=False)
-        try:
-            return fn(*args, **kwargs)
-        finally:
-            if depth is not None:
-                recorder.leave(depth)
-
-    return wrapper
-
-
-def helped(original: Function, elsewhere: Elsewhere) -> Function:
-    """Charges the open pass with its helpers' CPU time, in place of the time that it waited for them."""
-    start = ours(helpers.METERS[elsewhere])
-
-    @functools.wraps(original)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
-        if recorder.current is None:
-            return original(*args, **kwargs)
-        spent = start()
-        try:
-            return original(*args, **kwargs)
-        finally:
-            recorder.add_helpers(ours(spent)())
-
-    return wrapper
-
-
-class Hooks:
-    """The hooks of one compiler. One that this version lacks is reported, and the rest go on.
-
-    `api.Hooks` is the public part. If `patient`, a target's module is not imported but waited for.
+    With `wait_for_imports`, a target is hooked when the user's code imports its module, and not before.
     """
 
-    def __init__(self, compiler: str, patient: bool = False) -> None:
+    def __init__(self, compiler: str, wait_for_imports: bool = False) -> None:
         self.compiler = compiler
         self.installed: list[str] = []
         self.missing: list[str] = []
-        self._patient = patient
-
-    @property
-    def compiling(self) -> OpenSpan | None:
-        """The innermost span, if it is this compiler's."""
-        span = recorder.current
-        return span if span is not None and span.compiler == self.compiler else None
-
-    def ran(self, *phases: str) -> bool:
-        """Whether the open compilation has been through any of these."""
-        return self.compiling is not None and any(phase in phases for phase, _ in self.compiling.tallies)
-
-    def replace(self, target: str, wrap: Callable[[Function], Function], everywhere: bool = True) -> None:
-        def now() -> None:
-            try:
-                replace(target, wrap, everywhere)
-            except (ImportError, AttributeError, TypeError) as error:
-                self.installed.remove(target)
-                self.missing.append(target)
-                unfit = f"the {self.compiler} adapter cannot hook {target}: {error}"
-                absent = f"this version of {self.compiler} has no {target}, so part of it goes unrecorded"
-                recorder.report(unfit if isinstance(error, Unfit) else absent)
-
-        self.installed.append(target)
-        module = target.partition(":")[0]
-        if self._patient and module not in sys.modules and imports.exists(module):
-            imports.when_imported(module, now)
-        else:
-            now()
-
-    def observe(
-        self,
-        target: str,
-        before: Callable[..., int | None] = lambda *args, **kwargs: None,
-        after: Callable[..., None] | None = None,
-        lock: AbstractContextManager[Any] | None = None,
-        elsewhere: Elsewhere | None = None,
-    ) -> None:
-        if elsewhere is not None and elsewhere not in helpers.METERS:
-            raise ValueError(f'elsewhere is "threads" or "processes", not {elsewhere!r}')
-        self.replace(
-            target, lambda fn: observed(helped(fn, elsewhere) if elsewhere else fn, target, before, after, lock)
-        )
-
-    def span(
-        self, target: str, describe: Callable[..., OpenSpan | None], lock: AbstractContextManager[Any] | None = None
-    ) -> None:
-        """`lock` is the compiler's own, won before the clock starts so that threads do not count each other."""
-
-        def before(*args: Any, **kwargs: Any) -> int | None:
-            span = describe(*args, **kwargs)
-            return None if span is None else recorder.open(span)
-
-        self.observe(target, before, lock=lock)
-
-    def open(self, who: Identity, step: str | None = None, last: bool = False) -> int | None:
-        """Start a compilation, unless the call is part of the one that is open. `step` is the phase of a step."""
-        span = self.compiling
-        if span is not None and span.identify().kernel == who.kernel:
-            return None
-        span = OpenSpan(self.compiler, lambda: who)
-        span.step, span.unfinished = step, step is not None and not last
-        return recorder.open(span)
+        self._wait_for_imports = wait_for_imports
 
     def compilation(
         self,
@@ -181,7 +41,8 @@ class Hooks:
         size: Callable[..., int] | None = None,
         elsewhere: Elsewhere | None = None,
     ) -> None:
-        self.observe(target, self._opener(target, describe, phase, size), elsewhere=elsewhere)
+        """Record each call as one compilation."""
+        self.observe(target, self._compilation_callback(target, describe, phase, size), elsewhere=elsewhere)
 
     def step(
         self,
@@ -193,9 +54,10 @@ class Hooks:
         elsewhere: Elsewhere | None = None,
         last: bool = False,
     ) -> None:
-        if phase not in STEPS:
-            raise ValueError(f"a step's phase is one of {', '.join(STEPS)}, not {phase!r}")
-        self.observe(target, self._opener(target, describe, phase, size, phase, last), elsewhere=elsewhere)
+        """Record each call as one step of a compilation."""
+        _check_step(phase)
+        before = self._compilation_callback(target, describe, phase, size, step=phase, last=last)
+        self.observe(target, before, elsewhere=elsewhere)
 
     def phase(
         self,
@@ -203,38 +65,202 @@ class Hooks:
         phase: str,
         name: str | None = None,
         size: Callable[..., int] | None = None,
-        after: Callable[..., None] | None = None,
         *,
         elsewhere: Elsewhere | None = None,
+        after: Function | None = None,
     ) -> None:
-        phase, label = _pass(target, phase, name)
+        """Record each call as a pass of the open compilation."""
+        phase, pass_name = _phase_and_pass(target, phase, name)
 
-        def before(*args: Any, **kwargs: Any) -> int | None:
+        def before(*args: Any, **kwargs: Any) -> None:
             if size is None:
-                return recorder.enter(phase, label)
-            return None if recorder.current is None else recorder.enter(phase, label, index(size(*args, **kwargs)))
+                recorder.enter(phase, pass_name)
+            elif recorder.current is not None:
+                recorder.enter(phase, pass_name, operator.index(size(*args, **kwargs)))
 
         self.observe(target, before, after, elsewhere=elsewhere)
 
     def cache(self, target: str, state: Callable[..., str | None]) -> None:
+        """Set the open compilation's cache state after each call."""
+
         def after(*args: Any, **kwargs: Any) -> None:
-            span = self.compiling
-            if span is not None and (found := state(*args, **kwargs)) is not None:
-                if found not in ("miss", *CACHE_HITS):
-                    raise ValueError(f"a cache state is miss, memory, disk or None, not {found!r}")
-                span.cache = found
+            span = self.open_span
+            if span is None:
+                return
+            found = state(*args, **kwargs)
+            if found is None:
+                return
+            if found not in ("miss", "off", *CACHE_HITS):
+                raise ValueError(f"a cache state is miss, memory, disk, off or None, not {found!r}")
+            span.cache = found
 
         self.observe(target, after=after)
 
     def first_use(self, target: str, name: str) -> None:
-        """What only the first of many users pays: recorded, but neither its work nor its time is gated."""
-        self.observe(target, lambda *args, **kwargs: recorder.enter(None, name, counted=False, timed=False))
+        """Record each call as a pass whose work and time are not gated."""
+
+        def before(*args: Any, **kwargs: Any) -> None:
+            recorder.enter(None, name, counted=False, timed=False)
+
+        self.observe(target, before)
 
     def cache_fill(self, target: str) -> None:
-        """Like `first_use` for functions too small and too hot for a pass: only the count is held."""
+        """Leave each call's allocations out of the work."""
         self.replace(target, meters.uncounted)
 
-    def _opener(
+    def observe(
+        self,
+        target: str,
+        before: Function | None = None,
+        after: Function | None = None,
+        *,
+        elsewhere: Elsewhere | None = None,
+        lock: AbstractContextManager[Any] | None = None,
+    ) -> None:
+        """Run callbacks around each call."""
+        _check_elsewhere(elsewhere)
+
+        def wrap(original: Function) -> Function:
+            wrapper = _observed(original, target, before, after, elsewhere)
+            if lock is not None:
+                wrapper = wrappers.with_lock(wrapper, lock)
+            return wrapper
+
+        self.replace(target, wrap)
+
+    def observed(
+        self,
+        function: Function,
+        before: Function | None = None,
+        after: Function | None = None,
+        *,
+        elsewhere: Elsewhere | None = None,
+    ) -> Function:
+        """Return a function with callbacks around each call."""
+        _check_elsewhere(elsewhere)
+        return _observed(function, f"the {self.compiler} adapter", before, after, elsewhere)
+
+    def replace(
+        self, target: str, wrap: Callable[[Function], Function], aliases: Aliases = Aliases.OWN_PACKAGE
+    ) -> None:
+        """Put `wrap(original)` in place of a function."""
+
+        def patch() -> None:
+            try:
+                targets.wrap_function(target, wrap, aliases)
+            except targets.NotWrappable as error:
+                self._give_up(target, f"the {self.compiler} adapter cannot hook {target}: {error}")
+            except (ImportError, AttributeError, TypeError):
+                self._give_up(target, f"this version of {self.compiler} has no {target}, so part of it goes unrecorded")
+
+        self.installed.append(target)
+        module = targets.module_of(target)
+        if self._wait_for_imports and module not in sys.modules and imports.exists(module):
+            imports.when_imported(module, patch)
+        else:
+            patch()
+
+    def when_imported(self, module: str, callback: Callable[[], None]) -> None:
+        """Call `callback` once a module has been imported."""
+
+        def guarded() -> None:
+            try:
+                callback()
+            except Exception as error:
+                recorder.report_failure(f"the {self.compiler} adapter", error)
+
+        imports.when_imported(module, guarded)
+
+    def watch_logger(self, name: str) -> None:
+        """Mark compilations during which this logger is at DEBUG level."""
+        recorder.watched_loggers.append(logging.getLogger(name))
+
+    @property
+    def compiling(self) -> bool:
+        """Whether the innermost span is this compiler's."""
+        return self.open_span is not None
+
+    def ran(self, *phases: str) -> bool:
+        """Say whether the open compilation has been through any of these phases."""
+        span = self.open_span
+        return span is not None and any(phase in phases for phase, _ in span.tallies)
+
+    def begin_compilation(self, kernel: Kernel, *, step: str | None = None, last: bool = False) -> None:
+        """Begin a compilation, or one step of it."""
+        if step is not None:
+            _check_step(step)
+        package = self.compiler.replace("-", "_")
+        self.begin_identified(identity.of_kernel(kernel, package), step, last)
+
+    def begin_pass(self, phase: str | None, name: str, size: int | None = None) -> None:
+        """Begin a pass of the open compilation."""
+        if phase is not None and phase not in PHASES:
+            phase = "other"
+        if size is not None:
+            size = operator.index(size)
+        recorder.enter(phase, identity.printable(name), size)
+
+    def add_size(self, size: int) -> None:
+        """Add to the work of the open pass."""
+        recorder.add_size(operator.index(size))
+
+    def unmeasured(self, function: Function) -> Function:
+        """Return a function whose cost is never gated."""
+        return wrappers.unmeasured(function)
+
+    def cold_folder(self, variable: str, chosen: str | None = None) -> str | None:
+        """Return the folder for a cold cache, or None to leave the cache where it is."""
+        return cold_cache.folder_for(variable, chosen)
+
+    @property
+    def auditing(self) -> bool:
+        """Whether this run is part of a cache audit."""
+        return cold_cache.auditing()
+
+    def explain_miss(self, reason: str) -> None:
+        """Say why the open compilation missed its cache. The reason is stored as the name of an empty pass."""
+        if self.auditing and recorder.current is not None:
+            recorder.current.tally("cache", MISS_PASS_PREFIX + identity.printable(reason))
+
+    # The rest is private to the bundled adapters. Some of them work out a kernel's name only once it has compiled, and
+    # some make their own source digests, which released baselines hold.
+
+    @property
+    def open_span(self) -> OpenSpan | None:
+        """The innermost span, if it is this compiler's."""
+        span = recorder.current
+        if span is not None and span.compiler == self.compiler:
+            return span
+        return None
+
+    def begin_identified(self, who: Identity, step: str | None = None, last: bool = False) -> None:
+        """Begin a compilation or a step, unless the call is part of the compilation that is open."""
+        current = self.open_span
+        if current is not None and current.identify().kernel == who.kernel:
+            return
+        span = OpenSpan.of(self.compiler, who)
+        if step is not None:
+            span.mark_as_step(step, last)
+        recorder.open(span)
+
+    def span(
+        self, target: str, describe: Callable[..., OpenSpan | None], lock: AbstractContextManager[Any] | None = None
+    ) -> None:
+        """Record each call as the span that `describe` returns, if it returns one."""
+
+        def before(*args: Any, **kwargs: Any) -> None:
+            span = describe(*args, **kwargs)
+            if span is not None:
+                recorder.open(span)
+
+        self.observe(target, before, lock=lock)
+
+    def _give_up(self, target: str, problem: str) -> None:
+        self.installed.remove(target)
+        self.missing.append(target)
+        recorder.report(problem)
+
+    def _compilation_callback(
         self,
         target: str,
         describe: Callable[..., Kernel | None],
@@ -242,22 +268,43 @@ class Hooks:
         size: Callable[..., int] | None,
         step: str | None = None,
         last: bool = False,
-    ) -> Callable[..., int | None]:
-        def before(*args: Any, **kwargs: Any) -> int | None:
+    ) -> Function:
+        package = targets.module_of(target).partition(".")[0]
+
+        def before(*args: Any, **kwargs: Any) -> None:
             kernel = describe(*args, **kwargs)
             if kernel is None:
-                return None
-            # All that can fail comes first, or a span would stay open.
-            work = None if size is None else index(size(*args, **kwargs))
-            depth = self.open(of_kernel(kernel, target.partition(":")[0].partition(".")[0]), step, last)
-            inner = None if phase is None else recorder.enter(*_pass(target, phase, None), work)
-            return inner if depth is None else depth
+                return
+            work = None
+            if size is not None:
+                work = operator.index(size(*args, **kwargs))
+            self.begin_identified(identity.of_kernel(kernel, package), step, last)
+            if phase is not None:
+                recorder.enter(*_phase_and_pass(target, phase, None), work)
 
         return before
 
 
-def _pass(target: str, phase: str, name: str | None) -> tuple[str, str]:
-    """A name that is no phase is a pass under `other`."""
+def _observed(
+    function: Function, where: str, before: Function | None, after: Function | None, elsewhere: Elsewhere | None
+) -> Function:
+    if elsewhere is not None:
+        function = wrappers.with_helper_cpu(function, elsewhere)
+    return wrappers.with_callbacks(function, where, before, after)
+
+
+def _phase_and_pass(target: str, phase: str, name: str | None) -> tuple[str, str]:
+    """Return where a hook's cost goes. A `phase` that is none of ours becomes a pass under `other`."""
     if phase in PHASES:
-        return phase, printable(name or target.partition(":")[2])
-    return "other", printable(name or phase)
+        return phase, identity.printable(name or target.partition(":")[2])
+    return "other", identity.printable(name or phase)
+
+
+def _check_step(phase: str) -> None:
+    if phase not in STEPS:
+        raise ValueError(f"a step's phase is one of {', '.join(STEPS)}, not {phase!r}")
+
+
+def _check_elsewhere(elsewhere: str | None) -> None:
+    if elsewhere is not None and elsewhere not in helper_cpu.METERS:
+        raise ValueError(f'elsewhere is "threads" or "processes", not {elsewhere!r}')

@@ -18,66 +18,91 @@ _UNSTABLE = re.compile(
     r"| from '[^']*'(?=>)"  # a module's repr
 )
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), type(...))
+# Baselines hold digests that were made with these limits, so changing one makes kernels look edited.
+_CLOSURE_DEPTH = 3  # how far a digest follows functions that close over functions, which can form a cycle
+_MAX_TUPLE_ITEMS = 256  # a constant table can be huge
+_VARIANT_LENGTH = 8
 
 
 class Identity(NamedTuple):
+    """Who a kernel or build is. The fields mean the same as in `Span`."""
+
     kernel: str
     signature: str = ""
     file: str | None = None
     line: int | None = None
-    code: str = ""
+    source: str = ""
+    variant: str = ""
     internal: bool = False
+
+    @property
+    def what(self) -> tuple[str, str, str, str]:
+        """All that says which code is compiled for which types, without where that was asked for."""
+        return self.kernel, self.signature, self.source, self.variant
 
 
 def digest(*parts: object) -> str:
+    """Return a short hash of some plain values, which is the same in every process."""
     return hashlib.blake2b(repr(parts).encode(errors="backslashreplace"), digest_size=8).hexdigest()
 
 
 def printable(text: str) -> str:
-    """SQLite and UTF-8 files refuse lone surrogates, which file names and test ids can hold."""
+    """Spell out lone surrogates, which file names and test ids can hold, and SQLite and UTF-8 files refuse."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def stable(text: str) -> str:
+    """Return a name or signature without the addresses and paths that differ from process to process."""
     return printable(_UNSTABLE.sub("", text))
 
 
 def function_name(fn: Any) -> str:
+    """Return a function's module and qualified name."""
     module = getattr(fn, "__module__", None) or "<string>"
     if module == "__mp_main__":  # what multiprocessing calls the main module of a spawned child
         module = "__main__"
     return stable(f"{module}.{getattr(fn, '__qualname__', type(fn).__qualname__)}")
 
 
+def kernel_id(compiler: str | None, name: str, signature: str) -> str:
+    """Return the id by which a kernel is matched. Baselines hold it, so it must never change."""
+    return digest(compiler, name, signature)
+
+
 def of_function(fn: Any, signature: str, compiler_packages: tuple[str, ...] = ()) -> Identity:
+    """Return the identity of a Python function. One from `compiler_packages` is the compiler's own helper."""
     name = function_name(fn)
-    internal = name.partition(".")[0] in compiler_packages
+    who = Identity(name, stable(signature), internal=name.partition(".")[0] in compiler_packages)
     code = getattr(fn, "__code__", None)
     if code is None:
-        return Identity(name, stable(signature), internal=internal)
-    source = digest(_shape(fn, depth=3))
-    return Identity(name, stable(signature), code.co_filename, code.co_firstlineno, source, internal)
+        return who
+    return who._replace(file=code.co_filename, line=code.co_firstlineno, source=digest(_shape(fn, _CLOSURE_DEPTH)))
 
 
 def of_kernel(kernel: Kernel, package: str) -> Identity:
-    """With only a name to go by, its place is where `package`, the compiler, was called."""
+    """Return the identity of what an adapter has described.
+
+    With only a name to go by, its place is the line that called `package`, the compiler.
+    """
     signature = stable(str(kernel.signature))
     if isinstance(kernel.function, str):
         who = Identity(stable(kernel.function), signature, *call_site((package,)))
     else:
         who = of_function(inspect.unwrap(kernel.function), signature)
-    code = digest(who.code, stable(str(kernel.source))) if kernel.source else who.code
-    who = who._replace(code=code, internal=bool(kernel.internal))
-    return variant(who, stable(str(kernel.variant))) if kernel.variant else who
+    if kernel.source:
+        who = who._replace(source=digest(who.source, stable(str(kernel.source))))
+    if kernel.variant:
+        who = with_variant(who, stable(str(kernel.variant)))
+    return who._replace(internal=bool(kernel.internal))
 
 
-def variant(who: Identity, what: object) -> Identity:
-    """Another member of the same kernel, with the same source."""
-    return who._replace(code=f"{who.code}/{digest(what)[:8]}")
+def with_variant(who: Identity, what: object) -> Identity:
+    """Return another member of the same kernel, which has the same source and differs in `what`."""
+    return who._replace(variant=digest(what)[:_VARIANT_LENGTH])
 
 
 def call_site(packages: tuple[str, ...]) -> tuple[str | None, int | None]:
-    """The nearest line on the stack that is outside these packages, ours and the standard library."""
+    """Return the file and line of the nearest caller outside these packages, ours and the standard library."""
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
@@ -88,12 +113,12 @@ def call_site(packages: tuple[str, ...]) -> tuple[str | None, int | None]:
 
 
 def _shape(value: Any, depth: int) -> object:
-    """What a function is made of, without its name, its position or any address."""
+    """Return what a function is made of, without its name, its position or any address."""
     kind = type(value)
     if kind in _PLAIN:
         return hex(value) if kind is int else value  # a huge int has no decimal repr
     if kind is tuple:
-        return [_shape(item, depth) for item in value[:256]]
+        return [_shape(item, depth) for item in value[:_MAX_TUPLE_ITEMS]]
     if kind is frozenset:
         return sorted(repr(_shape(item, depth)) for item in value)
     if kind is CodeType:

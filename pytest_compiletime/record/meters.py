@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from pytest_compiletime.model.spans import Interference
+
 try:
     from pytest_compiletime.record import _counter
 except ImportError:
@@ -20,10 +22,13 @@ if sys.platform != "win32":
 
 
 BINARY = getattr(os, "O_BINARY", 0)
+# The tool ids of sys.monitoring. Coverage moves on to a spare one (3 or 4) if its own is taken.
+_TRACER_TOOL_IDS = (0, 1, 3, 4)
+_PROFILER_TOOL_ID = 2
 
 
 class Real:
-    """The real functions. freezegun and pyfakefs replace module attributes, but not class attributes."""
+    """The real clocks and file functions. freezegun and pyfakefs replace module attributes, not class attributes."""
 
     wall = time.perf_counter_ns
     cpu = time.thread_time_ns
@@ -36,29 +41,32 @@ class Real:
 
 
 def now() -> float:
-    """Seconds since the epoch, by a clock that neither jumps nor can be frozen."""
+    """Return the seconds since the epoch, by a clock that neither jumps nor can be frozen."""
     return (Real.epoch + Real.wall()) / 1e9
 
 
+# Returns this thread's Python allocations so far, or always 0 with no counter.
 count: Callable[[], int] = _counter.count if HAVE_COUNTER else int
 
 
 def start_counting() -> None:
+    """Start counting Python allocations, if the counter was built. Calling this again does nothing."""
     if HAVE_COUNTER:
         _counter.install()
 
 
 def counting() -> bool:
-    """False with no counter, and after tracemalloc has taken it out of the allocator chain."""
+    """Say whether allocations reach the counter. Stopping tracemalloc can take it out of the allocator chain."""
     return HAVE_COUNTER and _counter.alive()
 
 
 def uncounted(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a wrapper whose allocations are not counted."""
     return _counter.uncounted(fn) if HAVE_COUNTER else fn
 
 
 def waited() -> int | None:
-    """Time spent ready to run but without a CPU, or None where the system does not say."""
+    """Return the time that this thread has spent ready to run but without a CPU, or None if that is unknown."""
     try:
         # Not kept open: a test may count descriptors, or close them all.
         fd = Real.open("/proc/thread-self/schedstat", os.O_RDONLY)
@@ -71,7 +79,10 @@ def waited() -> int | None:
 
 
 def append(path: str, data: bytes, create: bool = False) -> bool:
-    """One write, so that processes do not interleave, and through no function that a test could have faked."""
+    """Append to a file and say whether that worked.
+
+    It is one write, so that processes do not interleave, and it uses no function that a test could have faked.
+    """
     try:
         fd = Real.open(path, os.O_WRONLY | os.O_APPEND | BINARY | (os.O_CREAT if create else 0), 0o666)
         try:
@@ -83,23 +94,23 @@ def append(path: str, data: bytes, create: bool = False) -> bool:
 
 
 def peak_memory() -> int | None:
-    """The most bytes that the process has had resident so far."""
+    """Return the most bytes that the process has had resident so far, or None where the system does not say."""
     if sys.platform == "win32":
         return None
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def tracers() -> list[str]:
-    """What watches Python code run, and so adds to its work or its time."""
-    found = []
-    monitoring = getattr(sys, "monitoring", None)  # coverage moves on to a spare id if its own is taken
-    if sys.gettrace() is not None or (monitoring and any(map(monitoring.get_tool, (0, 1, 3, 4)))):
-        found.append("a tracer (coverage or a debugger)")
-    if sys.getprofile() is not None or (monitoring and monitoring.get_tool(2)):
-        found.append("a profiler")
+def interference() -> Interference:
+    """Return the tools that are watching Python code run, and so add to its work or its time."""
+    found = Interference.NONE
+    monitoring = getattr(sys, "monitoring", None)
+    if sys.gettrace() is not None or (monitoring and any(map(monitoring.get_tool, _TRACER_TOOL_IDS))):
+        found |= Interference.TRACER
+    if sys.getprofile() is not None or (monitoring and monitoring.get_tool(_PROFILER_TOOL_ID)):
+        found |= Interference.PROFILER
     tracemalloc = sys.modules.get("_tracemalloc")
     if tracemalloc is not None and tracemalloc.is_tracing():
-        found.append("tracemalloc")
+        found |= Interference.TRACEMALLOC
     elif HAVE_COUNTER and not counting():
-        found.append("an allocator that displaced the counter (tracemalloc, started before the run and stopped in it)")
+        found |= Interference.COUNTER_DISPLACED
     return found

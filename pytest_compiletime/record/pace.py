@@ -1,7 +1,7 @@
-"""The reference loop: fixed work whose CPU time says how fast the machine is just now.
+"""The reference loop: fixed work whose CPU time, the pace, says how fast the machine is just now.
 
-A shared core changes speed within milliseconds, as its other thread comes and goes. Many short readings follow that
-far better than a few long ones at the same cost.
+A shared core changes speed within milliseconds, as its other thread comes and goes. Many short readings follow that far
+better than a few long ones at the same cost.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ _TOKEN = re.compile(r"[a-f]+|\d+|_")
 
 
 def measure() -> int:
+    """Run the reference loop, and return the CPU time that it took, in nanoseconds."""
     # Twice, and only the second counts: the first pays for whatever the compiler pushed out of the caches.
     for _ in range(2):
         before = Real.cpu()

@@ -1,9 +1,11 @@
-"""Opens and closes spans, and hands each finished one to whoever listens."""
+"""Opens and closes spans and passes, and hands each finished span to whoever listens."""
 
 from __future__ import annotations
 
+import functools
 import gc
 import itertools
+import logging
 import os
 import sys
 import threading
@@ -11,13 +13,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from pytest_compiletime.model import PHASES, Cost, Span
-from pytest_compiletime.record import meters, wire
+from pytest_compiletime.model.phases import INCIDENTAL_PHASES, PHASES, UNMARKED_PASS
+from pytest_compiletime.model.spans import Interference, Span
+from pytest_compiletime.record import meters
+from pytest_compiletime.record.finished import to_record
 from pytest_compiletime.record.guards import Guards
-from pytest_compiletime.record.identity import Identity, digest, printable
+from pytest_compiletime.record.identity import printable
 from pytest_compiletime.record.meters import Real, count
-from pytest_compiletime.record.stack import Level, OpenSpan, Stack, own
-from pytest_compiletime.record.steps import Held
+from pytest_compiletime.record.stack import GcTotals, Level, OpenSpan, Stack, recording_level
+from pytest_compiletime.record.steps import HeldSteps
 
 Listener = Callable[[Span], None]
 
@@ -25,136 +29,162 @@ Listener = Callable[[Span], None]
 class _PerThread(threading.local):
     def __init__(self) -> None:
         self.stack = Stack()
-        self.gc_began: tuple[int, int, int] | None = None
+        self.gc_began: tuple[int, int, int] | None = None  # the allocations, wall time and CPU time
         self.repeating = False
 
 
 class Recorder:
-    """Records only while somebody listens. `open` and `enter` return a depth to give to `leave`."""
+    """The process's one recorder. It records only while somebody listens.
+
+    `open` begins a span and `enter` a pass. Each returns a depth, and `leave(depth)` ends all that was begun since.
+    """
 
     def __init__(self) -> None:
         self.listeners: tuple[Listener, ...] = ()
         self.problems: list[str] = []
-        self.conditions: list[Callable[[], list[str]]] = [meters.tracers]
-        self.gc_time = 0  # ns, over all threads
-        self.held = Held(self._announce)
+        self.watched_loggers: list[logging.Logger] = []
+        self.gc_nanoseconds = 0  # over all threads
+        self.held_steps = HeldSteps(self._announce)
+        self._process = _process_token()
         self._thread = _PerThread()
         self._ids = itertools.count(1)
-        self.process = _token()
-        self._guards = Guards(self._startup)
+        self._failed_places: set[str] = set()
+        self._guards = Guards(self._begin_startup)
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forked)
+            os.register_at_fork(after_in_child=self._after_fork)
 
     def listen(self, listener: Listener) -> None:
-        self.held.release_all()
+        """Call `listener` with each span that ends from now on."""
+        self.held_steps.release_all()
         meters.start_counting()
         if not self.listeners:
             gc.callbacks.append(self._on_gc)
         self.listeners += (listener,)
 
     def forget(self, listener: Listener) -> None:
-        self.held.release_all()
+        """Stop calling a listener."""
+        self.held_steps.release_all()
         self.listeners = tuple(other for other in self.listeners if other != listener)
         if not self.listeners and self._on_gc in gc.callbacks:
             gc.callbacks.remove(self._on_gc)
 
     def report(self, problem: str) -> None:
-        """Mark the run. Not a warning, which `-W error` would turn into a failed test."""
+        """Mark the run with a problem, once. This is no warning, which `-W error` would turn into a failed test."""
         if problem not in self.problems:
             self.problems.append(problem)
 
     def report_failure(self, where: str, error: Exception) -> None:
-        if not any(problem.startswith(f"recording failed in {where}:") for problem in self.problems):
+        """Mark the run with an error in our own code, once for each place."""
+        if where not in self._failed_places:
+            self._failed_places.add(where)
             self.report(printable(f"recording failed in {where}: {type(error).__name__}: {error}"))
 
     @property
+    def levels(self) -> list[Level]:
+        """This thread's open passes, the innermost last."""
+        return self._thread.stack.levels
+
+    @property
     def current(self) -> OpenSpan | None:
+        """This thread's innermost open span."""
         levels = self._thread.stack.levels
         return levels[-1].span if levels else None
 
     def in_phase(self, phase: str) -> bool:
+        """Say whether this thread's innermost open pass belongs to this phase."""
         levels = self._thread.stack.levels
         return bool(levels) and levels[-1].phase == phase
 
     def open(self, span: OpenSpan) -> int:
+        """Begin a compilation or a build."""
         stack = self._thread.stack
         levels = stack.levels
         span.id = next(self._ids)
         if levels:
-            stack.settle(levels[-1])
+            stack.charge(levels[-1])
             span.parent = levels[-1].span
-        self._describe_surroundings(span)
-        if self.held.spans:
-            self.held.offer(span)
+        self._note_surroundings(span)
+        if self.held_steps.spans:
+            self.held_steps.offer(span)
         if levels:
-            span.start = stack.settle(own(levels[-1].span))
+            span.start = stack.charge(recording_level(levels[-1].span))
         else:
             self._guards.enter()
             span.start = stack.begin(span)
-        tally = span.tally("other", "unmarked")
+        tally = span.tally("other", UNMARKED_PASS)
         tally.calls = 1
-        levels.append(Level(span, "other", tally, opens=True))
+        levels.append(Level(span, "other", tally, opens_span=True))
         return len(levels) - 1
 
     def enter(
         self, phase: str | None, name: str, size: int | None = None, counted: bool = True, timed: bool = True
     ) -> int | None:
-        """Start a pass of the open span, if there is one. With no phase, it stays in the current one."""
+        """Begin a pass of the open span, or return None if there is nothing to begin it in.
+
+        With no phase, the pass stays in the current one. `counted` and `timed` say whether its allocations and its
+        time are gated.
+        """
         stack = self._thread.stack
         levels = stack.levels
         if not levels:
             return None
         top = levels[-1]
-        if top.phase == "startup" != phase:  # such as numba's runtime, built by the same passes as a kernel
+        # All that runs during startup is startup, such as numba's runtime, which the same passes build as a kernel.
+        if top.phase == "startup" and phase != "startup":
             return None
-        stack.settle(top)
+        stack.charge(top)
         if phase is None:
             phase = top.phase
         tally = top.span.tally(phase, name)
         tally.calls += 1
         if size is not None:
-            tally.size = (tally.size or 0) + size
+            tally.add_size(size)
         levels.append(Level(top.span, phase, tally, counted, timed))
         return len(levels) - 1
 
-    def add_size(self, size: int) -> None:
-        """For a pass whose work is known only from its result."""
-        levels = self._thread.stack.levels
-        if levels and levels[-1].phase != "startup":
-            levels[-1].tally.size = (levels[-1].tally.size or 0) + size
-
-    def add_helpers(self, cpu: int) -> None:
-        """The open pass has been waiting for threads or processes, which used this much CPU time."""
-        stack = self._thread.stack
-        if stack.levels:  # not after a fork
-            level = stack.levels[-1]
-            stack.settle(level)
-            level.span.helped += cpu
-            level.tally.cpu += cpu
-            level.tally.busy += cpu * level.timed
-            level.tally.blocked = 0
-
     def leave(self, depth: int, failed: bool = False) -> None:
+        """End every pass and span that was begun at this depth or deeper."""
         stack = self._thread.stack
         levels = stack.levels
         try:
             while len(levels) > depth:
                 level = levels.pop()
-                if level.opens:
+                if level.opens_span:
                     level.span.failed = failed
                     self._close(stack, level)
                 else:
-                    stack.settle(level)
+                    stack.charge(level)
         except Exception as error:
             del levels[depth:]
             self.report_failure("the span stack", error)
 
+    def add_size(self, size: int) -> None:
+        """Add to the work of the open pass, where that is known only from its result."""
+        levels = self._thread.stack.levels
+        if levels and levels[-1].phase != "startup":
+            levels[-1].tally.add_size(size)
+
+    def add_helper_cpu(self, nanoseconds: int) -> None:
+        """Charge the open pass with the CPU time of the threads or processes it waited for, in place of the wait."""
+        stack = self._thread.stack
+        if not stack.levels:  # after a fork
+            return
+        level = stack.levels[-1]
+        stack.charge(level)
+        level.span.helper_cpu += nanoseconds
+        level.tally.cpu += nanoseconds
+        if level.timed:
+            level.tally.busy += nanoseconds
+        level.tally.blocked = 0
+
     @contextmanager
     def span(self, span: OpenSpan) -> Iterator[OpenSpan]:
+        """Record a block as a compilation or a build."""
         if not self.listeners:
             yield span
             return
-        depth, failed = self.open(span), True
+        depth = self.open(span)
+        failed = True
         try:
             yield span
             failed = False
@@ -162,9 +192,11 @@ class Recorder:
             self.leave(depth, failed)
 
     @contextmanager
-    def phase(self, phase: str, name: str | None = None, size: int | None = None) -> Iterator[None]:
-        """A name that is no phase is a pass under `other`."""
-        depth = self.enter(phase if phase in PHASES else "other", name or phase, size)
+    def phase(
+        self, phase: str, name: str | None = None, size: int | None = None, counted: bool = True, timed: bool = True
+    ) -> Iterator[None]:
+        """Record a block as a pass. A `phase` that is none of ours becomes a pass under `other`."""
+        depth = self.enter(phase if phase in PHASES else "other", name or phase, size, counted, timed)
         try:
             yield
         finally:
@@ -173,165 +205,121 @@ class Recorder:
 
     @contextmanager
     def repeating(self) -> Iterator[None]:
-        """What compiles in here is recorded, but the gate leaves it out."""
-        before, self._thread.repeating = self._thread.repeating, True
+        """Record what a block compiles, but have the gate leave it out."""
+        before = self._thread.repeating
+        self._thread.repeating = True
         try:
             yield
         finally:
             self._thread.repeating = before
 
-    def _describe_surroundings(self, span: OpenSpan) -> None:
+    def _note_surroundings(self, span: OpenSpan) -> None:
         parent = span.parent
         span.counting = meters.counting()
         if self._thread.repeating or (parent is not None and not parent.counted):
             span.counted = False
         if parent is not None and parent.compiler is not None:
-            span.conditions, span.origin = parent.conditions, parent.origin
-        else:
-            span.conditions = ", ".join(sorted({found for look in self.conditions for found in look()}))
-            span.origin = _importing() if span.compiler else None
+            span.interference = parent.interference
+            span.origin = parent.origin
+            return
+        span.interference = meters.interference()
+        if any(logger.isEnabledFor(logging.DEBUG) for logger in self.watched_loggers):
+            span.interference |= Interference.DEBUG_LOGGING
+        if span.compiler is not None:
+            span.origin = _module_being_imported()
 
     def _close(self, stack: Stack, level: Level) -> None:
         span, levels = level.span, stack.levels
         try:
-            end = stack.settle(level)
+            end = stack.charge(level)
         finally:
             if not levels:
                 self._guards.leave()
-        if self.held.spans:
-            self.held.release()
+        if self.held_steps.spans:
+            self.held_steps.release()
+
         if not span.tentative:
             if span.parent is not None:
                 span.parent.tentative = False
+            make_record = functools.partial(to_record, span, end, stack.pace_of(span), self._process)
             if span.step is None:
-                self._announce(_finish(span, end, stack.pace_of(span), self.process))
+                self._announce(make_record())
             else:
-                self.held.finish(span, lambda: _finish(span, end, stack.pace_of(span), self.process))
+                self.held_steps.finish(span, make_record)
         elif span.earlier is not None:
-            self.held.keep(*span.earlier)
+            self.held_steps.hold(*span.earlier)
         elif levels:
-            # The compiler had it already. The first caller pays for no such look-up, so it is not work.
-            for (phase, name), tally in span.tallies.items():
-                apart = phase in ("gc", "startup")
-                into = levels[-1].span.tally(phase, name) if apart else levels[-1].tally
-                into.calls += tally.calls if apart else 0
-                into.wall += tally.wall
-                into.cpu += tally.cpu
+            _fold_into(levels[-1], span)
         if levels:
-            stack.settle(own(levels[-1].span))
+            stack.charge(recording_level(levels[-1].span))
 
     def _announce(self, record: Span) -> None:
         for listener in self.listeners:
             listener(record)
 
-    def _startup(self, name: str, gated: bool) -> Callable[[], None] | None:
+    def _begin_startup(self, name: str, gated: bool) -> Callable[[], None] | None:
         depth = self.enter("startup", name, counted=gated, timed=gated)
-        return None if depth is None else lambda: self.leave(depth)
+        if depth is None:
+            return None
+        return lambda: self.leave(depth)
 
     def _on_gc(self, event: str, info: dict[str, int]) -> None:
         thread = self._thread
+        stack = thread.stack
         if event == "start":
-            thread.gc_began = began = (count(), Real.wall(), Real.cpu())
-            if thread.stack.levels:  # the only chance to read the pace in the middle of a long pass or a build
-                thread.stack.read_pace(thread.stack.levels[-1].span, began[2])
+            allocations, wall, cpu = thread.gc_began = count(), Real.wall(), Real.cpu()
+            if stack.levels:  # this is the only chance to read the pace in the middle of a long pass or a build
+                stack.read_pace(stack.levels[-1].span, cpu)
         elif thread.gc_began is not None:
             allocations, wall, cpu = thread.gc_began
             thread.gc_began = None
-            wall = Real.wall() - wall
-            self.gc_time += wall
-            runs, all_wall, all_cpu, all_allocations = thread.stack.gc
-            thread.stack.gc = (
-                runs + 1,
-                all_wall + wall,
-                all_cpu + Real.cpu() - cpu,
-                all_allocations + count() - allocations,
+            elapsed = Real.wall() - wall
+            self.gc_nanoseconds += elapsed
+            so_far = stack.gc
+            stack.gc = GcTotals(
+                so_far.collections + 1,
+                so_far.wall + elapsed,
+                so_far.cpu + Real.cpu() - cpu,
+                so_far.allocations + count() - allocations,
             )
 
-    def _forked(self) -> None:
+    def _after_fork(self) -> None:
         # The spans that were open belong to the parent, which will close them.
         self._thread.stack = Stack()
         self._guards.reset()
-        self.held = Held(self._announce, holding=False)
-        self.process = _token()
+        self.held_steps = HeldSteps(self._announce, holding=False)
+        self._process = _process_token()
 
 
-def _token() -> int:
-    """Tells processes apart, as a pid cannot across machines. Leaves the `random` module's state alone."""
+def _fold_into(caller: Level, request: OpenSpan) -> None:
+    """Give the caller the time of a request that had nothing to compile.
+
+    It is neither work nor gated time, since the kernel's first caller pays for no such look-up.
+    """
+    for (phase, name), tally in request.tallies.items():
+        into = caller.tally
+        if phase in INCIDENTAL_PHASES:
+            into = caller.span.tally(phase, name)
+            into.calls += tally.calls
+        into.wall += tally.wall
+        into.cpu += tally.cpu
+
+
+def _process_token() -> int:
+    """Return a number that tells processes apart, as a pid cannot across machines. It leaves `random` alone."""
     return int.from_bytes(os.urandom(6))
 
 
-def _importing() -> str | None:
+def _module_being_imported() -> str | None:
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code.co_name != "<module>":
         frame = frame.f_back
-    name = frame.f_globals.get("__name__") if frame is not None else None
-    return name if isinstance(name, str) and name != "__main__" else None
-
-
-def _finish(span: OpenSpan, end: int, pace: float, process: int) -> Span:
-    sums: dict[str, list[int]] = {}
-    sizes: dict[str, int] = {}
-    figures = []
-    # What can come at any moment goes last, so that spans with the same passes share one list of names.
-    names = sorted(span.tallies, key=lambda key: (key[0] == "startup", key[0] == "gc", key[1] == "recording"))
-    for key in names:
-        phase, tally = key[0], span.tallies[key]
-        row = (tally.calls, tally.wall, tally.cpu, tally.busy, tally.blocked, tally.allocations)
-        total = sums.get(phase)
-        sums[phase] = list(row) if total is None else [a + b for a, b in zip(total, row, strict=True)]
-        if tally.size is not None:
-            sizes[phase] = sizes.get(phase, 0) + tally.size
-        allocations = tally.allocations if span.counting else None
-        figures.append((tally.calls, tally.wall // 1000, tally.cpu // 1000, allocations, tally.size))
-    costs = {
-        phase: Cost(
-            calls,
-            wall / 1e9,
-            cpu / 1e9,
-            busy / 1e9,
-            blocked / 1e9,
-            allocations if span.counting else None,
-            sizes.get(phase),
-        )
-        for phase, (calls, wall, cpu, busy, blocked, allocations) in sums.items()
-    }
-    # The pace of this thread says little about time that was spent on others.
-    gated_cpu = (
-        sum(tally.busy for (phase, _), tally in span.tallies.items() if phase != "startup") if span.helped else 0
-    )
-    parent = span.parent
-    while parent is not None and parent.compiler is None:
-        parent = parent.parent
-    who: Identity = span.identify()
-    return Span(
-        id=span.id,
-        parent_id=parent.id if parent is not None else None,
-        compiler=span.compiler,
-        kernel_id=digest(span.compiler, who.kernel, who.signature),
-        kernel=who.kernel,
-        signature=who.signature,
-        file=who.file,
-        line=who.line,
-        internal=who.internal,
-        code=who.code,
-        cache=span.cache,
-        failed=span.failed,
-        calls=sorted(span.calls),
-        inherited=span.inherited,
-        conditions=span.conditions,
-        origin=span.origin,
-        start=(Real.epoch + span.start) / 1e9,
-        seconds=(end - span.start) / 1e9,
-        pace=pace,
-        readings=span.readings if 3 * span.helped <= gated_cpu else 0,
-        costs=costs,
-        pass_names=sys.intern(wire.dumps(names)),
-        pass_figures=wire.dumps(figures),
-        thread=printable(threading.current_thread().name),
-        counted=span.counted,
-        process=process,
-        stepwise=span.step is not None,
-    )
+    if frame is None:
+        return None
+    name = frame.f_globals.get("__name__")
+    if isinstance(name, str) and name != "__main__":
+        return name
+    return None
 
 
 recorder = Recorder()

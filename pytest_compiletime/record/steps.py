@@ -5,14 +5,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 
-from pytest_compiletime.model import CACHE_HITS, Span
+from pytest_compiletime.model.spans import CACHE_HITS, Span
 from pytest_compiletime.record.stack import OpenSpan
 
 
-class Held:
-    """A finished step is held back until its thread shows whether the next one follows.
+class HeldSteps:
+    """Holds back each thread's finished step until the thread shows whether the next one follows.
 
-    A child process does not hold any, since it may be killed at any time. The gate joins its steps all the same.
+    A child process holds none, since it may be killed at any time. The gate joins its steps all the same.
     """
 
     def __init__(self, announce: Callable[[Span], None], holding: bool = True) -> None:
@@ -21,59 +21,67 @@ class Held:
         self._announce = announce
 
     def offer(self, span: OpenSpan) -> None:
-        """Let a span that is being opened continue the held one, if it is its next step."""
+        """Let a span that is being opened continue the held one if it is its next step. Otherwise release that one."""
         held = self.spans.pop(threading.get_ident(), None)
         if held is None:
             return
-        before, record = held
-        same = (before.compiler, before.parent, before.counted) == (span.compiler, span.parent, span.counted)
-        if same and span.step is not None and span.step not in record.costs and _what(before) == _what(span):
-            span.id, span.identify, span.earlier = before.id, before.identify, held
+        previous, record = held
+        is_new_step = span.step is not None and span.step not in record.costs
+        if is_new_step and _same_compilation(previous, span):
+            span.id = previous.id
+            span.identify = previous.identify
+            span.earlier = held
         else:
             self._announce(record)
 
     def finish(self, span: OpenSpan, make_record: Callable[[], Span]) -> None:
+        """Join a step that has ended with those before it. Then hold it, or announce it if no step can follow."""
         if span.earlier is None:
             record = make_record()
         else:
-            (before, first), span.earlier = span.earlier, None
-            _take_over(span, before)
+            previous, so_far = span.earlier
+            span.earlier = None
+            _absorb(span, previous)
             record = make_record()
-            record = record._replace(start=first.start, seconds=first.seconds + record.seconds)
+            record = record._replace(start=so_far.start, seconds=so_far.seconds + record.seconds)
         if span.unfinished and self.holding and not span.failed and span.cache not in CACHE_HITS:
-            self.keep(span, record)
+            self.hold(span, record)
         else:
             self._announce(record)
 
-    def keep(self, span: OpenSpan, record: Span) -> None:
+    def hold(self, span: OpenSpan, record: Span) -> None:
+        """Hold a step back for this thread."""
         self.spans[threading.get_ident()] = span, record
 
     def release(self, thread: int | None = None) -> None:
+        """Announce the step that a thread holds, by default this thread."""
         held = self.spans.pop(thread or threading.get_ident(), None)
         if held is not None:
-            self._announce(held[1])
+            _, record = held
+            self._announce(record)
 
     def release_all(self) -> None:
+        """Announce the steps of all threads."""
         for thread in list(self.spans):
             self.release(thread)
 
 
-def _what(span: OpenSpan) -> tuple[str, str, str]:
-    who = span.identify()
-    return who.kernel, who.signature, who.code
+def _same_compilation(one: OpenSpan, other: OpenSpan) -> bool:
+    if one.compiler != other.compiler or one.parent is not other.parent or one.counted != other.counted:
+        return False
+    # The place may differ, since each step can be asked for from another line.
+    return one.identify().what == other.identify().what
 
 
-def _take_over(span: OpenSpan, before: OpenSpan) -> None:
-    for key, tally in span.tallies.items():
-        into = before.tally(*key)
-        for figure in ("calls", "wall", "cpu", "busy", "blocked", "allocations"):
-            setattr(into, figure, getattr(into, figure) + getattr(tally, figure))
-        if tally.size is not None:
-            into.size = (into.size or 0) + tally.size
-    span.tallies = before.tallies
-    span.calls |= before.calls
-    span.readings += before.readings
-    span.helped += before.helped
-    span.log_pace += before.log_pace
+def _absorb(span: OpenSpan, previous: OpenSpan) -> None:
+    """Add the figures of the previous steps to a span."""
+    for (phase, name), tally in span.tallies.items():
+        previous.tally(phase, name).add(tally)
+    span.tallies = previous.tallies  # which has the passes in the order that they first ran
+    span.calls |= previous.calls
+    span.after_clear |= previous.after_clear
+    span.readings += previous.readings
+    span.helper_cpu += previous.helper_cpu
+    span.log_pace_sum += previous.log_pace_sum
     if span.cache == "off":
-        span.cache = before.cache
+        span.cache = previous.cache

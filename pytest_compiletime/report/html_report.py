@@ -1,110 +1,180 @@
-"""The comparison as one HTML file that works offline."""
+"""The HTML report: one file that works offline. templates/report.js draws its tables and its flame view."""
 
 from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from pytest_compiletime.model import PHASES, Comparison, Run, Span, Weighed
-from pytest_compiletime.report import pages, terminal, wording
+from pytest_compiletime.model.phases import OWN_PHASES, PHASES
+from pytest_compiletime.model.runs import Run
+from pytest_compiletime.model.spans import Span
+from pytest_compiletime.model.verdicts import Comparison, CostChange, Finding, Status
+from pytest_compiletime.report import pages, rankings, wording
+from pytest_compiletime.report.facts import sentences
+from pytest_compiletime.report.text import fitted
 
-# Beyond these the page would be too large to open. Those that changed are kept first, then the dearest.
-MOST_KERNELS = 15_000
-MOST_TESTS = 20_000
-_LONGEST = 200
-_GATED = [phase for phase in PHASES if phase not in ("startup", "gc")]
+# Beyond these the page would be too large to open. Those that changed are kept first, and then the slowest.
+_MAX_KERNELS = 15_000
+_MAX_TESTS = 20_000
+_NAME_WIDTH = 200
+
+
+class _KernelRow(NamedTuple):
+    """One kernel or build, as report.js reads it: a list, to keep the page small. Times are in milliseconds."""
+
+    name: int  # this and the next three are positions in the list of texts
+    signature: int
+    compiler: int
+    place: int
+    test: int  # a position in the list of tests, or -1
+    parent: int  # the row of the kernel that it was compiled inside, or -1
+    compilations: int
+    before: float | None
+    after: float
+    added: float | None
+    change: float | None
+    status: str
+    phases: list[float]
+    added_by_phase: list[float] | int  # 0 where it hardly moved
+
+
+class _Texts:
+    """The page's list of texts, in which each stands once."""
+
+    def __init__(self) -> None:
+        self.positions: dict[str, int] = {}
+
+    def add(self, text: str) -> int:
+        return self.positions.setdefault(fitted(text, _NAME_WIDTH), len(self.positions))
 
 
 def render(run: Run, comparison: Comparison) -> str:
-    data, left_out = _data(run, comparison)
-    groups = {
-        status: wording.by_root_cause(wording.with_status(comparison, status))
-        for status in ("regressed", "inconclusive", "improved")
-    }
+    """Return the page."""
+    groups = _group_spans(run, comparison)
     phases = comparison.phases or _own_phases(run)
     return pages.page(
         "report.html",
-        data,
+        _data(run, comparison, groups),
         info=run.info,
         comparison=comparison,
+        reasons=sentences(comparison.reasons),
+        notes=sentences(comparison.notes),
         wording=wording,
-        groups=groups,
+        groups={status: wording.by_root_cause(comparison.with_status(status)) for status in Status},
         phases=phases,
-        longest=max((max(each.was, each.now) for each in phases.values()), default=0) or 1,
-        left_out=left_out,
-        compilers=terminal.by_compiler(run.compilations),
+        longest=max((max(each.before, each.after) for each in phases.values()), default=0) or 1,
+        left_out=max(0, len(groups) - _MAX_KERNELS),
+        compilers=rankings.by_compiler(run.compilations),
     )
 
 
-def _own_phases(run: Run) -> dict[str, Weighed]:
-    totals = {phase: sum(span.phases.get(phase, 0.0) for span in run.compilations) for phase in PHASES}
-    return {phase: Weighed(0.0, seconds, 0.0, 0.0, {}) for phase, seconds in totals.items() if seconds}
+def _own_phases(run: Run) -> dict[str, CostChange]:
+    """Return the phases of a run that was compared with nothing."""
+    changes = {}
+    for phase in PHASES:
+        seconds = _seconds_in(run.compilations, phase)
+        if seconds:
+            changes[phase] = CostChange(before=0.0, after=seconds, added=0.0, steady_before=0.0, phases={})
+    return changes
 
 
-def _ms(seconds: float) -> float:
-    return round(seconds * 1000, 1)
-
-
-def _data(run: Run, comparison: Comparison) -> tuple[dict[str, Any], int]:
-    groups: dict[str, list[Span]] = defaultdict(list)
+def _group_spans(run: Run, comparison: Comparison) -> dict[str, list[Span]]:
+    """Return the spans by the id of their entry."""
+    groups = defaultdict(list)
     for span in run.compilations:
         groups[span.kernel_id].append(span)
     for span in run.builds:
-        groups[span.kernel_id if span.kernel_id in comparison.entries else span.build_id].append(span)
-    findings = {f.kernel_id or f"{f.test or ''} > {f.name}": f for f in comparison.findings}
-    kept = heapq.nlargest(
-        MOST_KERNELS,
-        groups,
-        key=lambda key: (
-            key in findings,
-            key not in comparison.entries or bool(comparison.entries[key].phases),
-            sum(span.self_seconds for span in groups[key]),
-        ),
-    )
-    needed = {groups[key][0].test for key in kept}
-    tests = heapq.nlargest(MOST_TESTS, run.tests, key=lambda each: (each.test in needed, each.build_seconds))
-    test_at = {each.test: i for i, each in enumerate(tests)}
-    row_of = {span.id: i for i, key in enumerate(kept) for span in groups[key]}
-    texts: dict[str, int] = {}
+        # In a run that was made from a baseline, a build has its entry's id as its kernel id.
+        key = span.kernel_id if span.kernel_id in comparison.entries else span.build_id
+        groups[key].append(span)
+    return groups
 
-    def text(value: str) -> int:
-        return texts.setdefault(terminal.fitted(value, _LONGEST), len(texts))
 
+def _data(run: Run, comparison: Comparison, groups: Mapping[str, list[Span]]) -> dict[str, Any]:
+    findings = {each.kernel_id or f"{each.test or ''} > {each.name}": each for each in comparison.findings}
+
+    def importance(key: str) -> tuple[bool, bool, float]:
+        new_or_moved = key not in comparison.entries or bool(comparison.entries[key].phases)
+        return key in findings, new_or_moved, sum(span.self_seconds for span in groups[key])
+
+    kept = heapq.nlargest(_MAX_KERNELS, groups, key=importance)
+    needed_tests = {groups[key][0].test for key in kept}
+    tests = heapq.nlargest(_MAX_TESTS, run.tests, key=lambda each: (each.test in needed_tests, each.build_seconds))
+    test_positions = {result.test: position for position, result in enumerate(tests)}
+    row_of_span = {span.id: row for row, key in enumerate(kept) for span in groups[key]}
+
+    texts = _Texts()
     kernels = []
     for key in kept:
-        spans, first, finding = groups[key], groups[key][0], findings.get(key)
-        each = comparison.entries.get(key)
-        added = dict(finding.phases if finding else each.phases if each else {})
-        change = finding.change if finding else each.added / each.steady if each and each.steady else None
-        own = [sum(span.costs[phase].seconds for span in spans if phase in span.costs) for phase in _GATED]
-        kernels.append(
-            [
-                text(first.kernel),
-                text(first.signature),
-                text(first.compiler or "build"),
-                text(f"{first.file}:{first.line}" if first.file else ""),
-                test_at.get(first.test or "", -1),
-                row_of.get(first.parent_id or 0, -1),
-                len(spans),
-                _ms(each.was) if each else None,
-                _ms(each.now if each else sum(own)),
-                _ms(finding.added_seconds) if finding else _ms(each.added) if each else None,
-                None if change is None else round(change, 3),
-                finding.status if finding else "" if each or not comparison.baseline_run else "new",
-                list(map(_ms, own)),
-                [_ms(added.get(phase, 0.0)) for phase in _GATED] if added else 0,
-            ]
+        first = groups[key][0]
+        row = _KernelRow(
+            name=texts.add(first.kernel),
+            signature=texts.add(first.signature),
+            compiler=texts.add(first.compiler or "build"),
+            place=texts.add(f"{first.file}:{first.line}" if first.file else ""),
+            test=test_positions.get(first.test or "", -1),
+            parent=row_of_span.get(first.parent_id or 0, -1),
+            compilations=len(groups[key]),
+            before=None,
+            after=_milliseconds(sum(cost.seconds for span in groups[key] for cost in span.own_costs)),
+            added=None,
+            change=None,
+            status="new" if comparison.baseline_run else "",
+            phases=[_milliseconds(_seconds_in(groups[key], phase)) for phase in OWN_PHASES],
+            added_by_phase=0,
         )
-    rows = [
-        [terminal.fitted(t.test, _LONGEST), _ms(t.build_seconds), t.compilations, t.cache_hits, t.outcome]
-        for t in tests
-    ]
-    data = {
-        "phases": _GATED,
-        "texts": list(texts),
+        if key in comparison.entries:
+            row = _with_change(row, comparison.entries[key])
+        if key in findings:
+            row = _with_finding(row, findings[key])
+        kernels.append(row)
+
+    test_rows = []
+    for result in tests:
+        name = fitted(result.test, _NAME_WIDTH)
+        test_rows.append(
+            [name, _milliseconds(result.build_seconds), result.compilations, result.cache_hits, result.outcome]
+        )
+    return {
+        "phases": OWN_PHASES,
+        "texts": list(texts.positions),
         "kernels": kernels,
-        "tests": rows,
+        "tests": test_rows,
         "limit": comparison.policy.threshold,
     }
-    return data, len(groups) - len(kept)
+
+
+def _with_change(row: _KernelRow, change: CostChange) -> _KernelRow:
+    return row._replace(
+        before=_milliseconds(change.before),
+        after=_milliseconds(change.after),
+        added=_milliseconds(change.added),
+        change=round(change.added / change.steady_before, 3) if change.steady_before else None,
+        status="",
+        added_by_phase=_by_phase(change.phases),
+    )
+
+
+def _with_finding(row: _KernelRow, finding: Finding) -> _KernelRow:
+    return row._replace(
+        added=_milliseconds(finding.added_seconds),
+        change=None if finding.change is None else round(finding.change, 3),
+        status=finding.status,
+        added_by_phase=_by_phase(finding.phases),
+    )
+
+
+def _by_phase(added: Mapping[str, float]) -> list[float] | int:
+    if not added:
+        return 0
+    return [_milliseconds(added.get(phase, 0.0)) for phase in OWN_PHASES]
+
+
+def _seconds_in(spans: Sequence[Span], phase: str) -> float:
+    return sum(span.costs[phase].seconds for span in spans if phase in span.costs)
+
+
+def _milliseconds(seconds: float) -> float:
+    return round(seconds * 1000, 1)

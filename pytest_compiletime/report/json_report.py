@@ -1,38 +1,107 @@
-"""The JSON report. Its fields are a contract, so each is spelt out here."""
+"""The JSON report. Its fields are a contract, so each is spelt out here, apart from the model."""
 
 from __future__ import annotations
 
 import json
-from typing import Any
 
-from pytest_compiletime.model import Comparison, Run
+from pytest_compiletime.model.runs import Run, TestResult
+from pytest_compiletime.model.spans import Span
+from pytest_compiletime.model.verdicts import Comparison, Finding
+from pytest_compiletime.report.facts import sentences
 
-_COMPILATION = (
-    "id parent_id test compiler kernel_id kernel signature file line cache seconds self_seconds cpu_seconds "
-    "allocations input_size phases failed internal worker"
-)
-_BUILD = "seconds self_seconds allocations phases"
-_TEST = "test outcome build_seconds compilations cache_hits gc_seconds peak_memory worker"
-_FINDING = (
-    "scope name kernel_id status basis cause phase baseline_seconds seconds estimated_seconds "
-    "signature file line test details"
-)
-
-
-def _pick(record: object, fields: str) -> dict[str, Any]:
-    return {field: getattr(record, field) for field in fields.split()}
+_FORMAT = 1
 
 
 def render(run: Run, comparison: Comparison) -> str:
+    """Return the report."""
+    info = run.info
     document = {
-        "format": 1,
-        "run": run.info.uuid,
-        **_pick(comparison, "verdict failed baseline compared kernels reasons notes new_tests"),
-        **_pick(run.info, "commit branch dirty status"),
-        "versions": {"python": run.info.environment.python, **run.info.environment.versions},
-        "findings": [_pick(finding, _FINDING) for finding in comparison.findings],
-        "tests": [_pick(result, _TEST) for result in run.tests],
-        "builds": [{"test": span.test, "name": span.kernel, **_pick(span, _BUILD)} for span in run.builds],
-        "compilations": [_pick(span, _COMPILATION) for span in run.compilations],
+        "format": _FORMAT,
+        "run": info.uuid,
+        "verdict": comparison.verdict,
+        "failed": comparison.failed,
+        "baseline": None if comparison.baseline is None else comparison.baseline.text,
+        "compared": comparison.compared,
+        "kernels": comparison.kernels,
+        "reasons": sentences(comparison.reasons),
+        "notes": sentences(comparison.notes),
+        "new_tests": comparison.new_tests,
+        "commit": info.commit,
+        "branch": info.branch,
+        "dirty": info.dirty,
+        "status": info.status,
+        "versions": {"python": info.environment.python, **info.environment.versions},
+        "findings": [_finding(finding) for finding in comparison.findings],
+        "tests": [_test(result) for result in run.tests],
+        "builds": [_build(span) for span in run.builds],
+        "compilations": [_compilation(span) for span in run.compilations],
     }
     return json.dumps(document, allow_nan=False) + "\n"
+
+
+def _finding(finding: Finding) -> dict[str, object]:
+    return {
+        "scope": finding.scope,
+        "name": finding.name,
+        "kernel_id": finding.kernel_id,
+        "status": finding.status,
+        "basis": finding.basis,
+        "cause": finding.cause,
+        "phase": finding.phase,
+        "baseline_seconds": finding.baseline_seconds,
+        "seconds": finding.seconds,
+        "estimated_seconds": finding.estimated_seconds,
+        "signature": finding.signature,
+        "file": finding.file,
+        "line": finding.line,
+        "test": finding.test,
+        "details": sentences(finding.details),
+    }
+
+
+def _test(result: TestResult) -> dict[str, object]:
+    return {
+        "test": result.test,
+        "outcome": result.outcome,
+        "build_seconds": result.build_seconds,
+        "compilations": result.compilations,
+        "cache_hits": result.cache_hits,
+        "gc_seconds": result.gc_seconds,
+        "peak_memory": result.peak_memory,
+        "worker": result.worker,
+    }
+
+
+def _build(span: Span) -> dict[str, object]:
+    return {
+        "test": span.test,
+        "name": span.kernel,
+        "seconds": span.seconds,
+        "self_seconds": span.self_seconds,
+        "allocations": span.allocations,
+        "phases": span.phases,
+    }
+
+
+def _compilation(span: Span) -> dict[str, object]:
+    return {
+        "id": span.id,
+        "parent_id": span.parent_id,
+        "test": span.test,
+        "compiler": span.compiler,
+        "kernel_id": span.kernel_id,
+        "kernel": span.kernel,
+        "signature": span.signature,
+        "file": span.file,
+        "line": span.line,
+        "cache": span.cache,
+        "seconds": span.seconds,
+        "self_seconds": span.self_seconds,
+        "cpu_seconds": span.cpu_seconds,
+        "allocations": span.allocations,
+        "input_size": span.input_size,
+        "phases": span.phases,
+        "failed": span.failed,
+        "internal": span.internal,
+        "worker": span.worker,
+    }

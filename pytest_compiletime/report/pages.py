@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from pytest_compiletime.report import require, wording
-from pytest_compiletime.units import duration, plural
+from pytest_compiletime.report.formats import require
+from pytest_compiletime.report.text import duration, plural, visible
 
 
 def page(template: str, data: object, **context: object) -> str:
-    """`data` reaches the page's script as the JSON in the element #data."""
+    """Return a filled template. `data` reaches the page's script as the JSON in the element #data."""
     require("jinja2")
     import jinja2
     from markupsafe import Markup
@@ -20,7 +20,7 @@ def page(template: str, data: object, **context: object) -> str:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
-        finalize=lambda value: wording.visible(value) if type(value) is str else value,
+        finalize=lambda value: visible(value) if type(value) is str else value,
     )
     environment.filters |= {"duration": duration, "plural": plural}
     # With no "<" in it, no name can end the script element or open a comment.

@@ -1,151 +1,236 @@
-"""The sentences that every format shares, so that they cannot disagree."""
+"""The sentences about a verdict and its findings that every format shares."""
 
 from __future__ import annotations
 
-import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
-from pytest_compiletime.model import OWN_OPERATIONS, Comparison, Finding
-from pytest_compiletime.units import duration, plural
+from pytest_compiletime.model import facts
+from pytest_compiletime.model.snapshots import Scope
+from pytest_compiletime.model.verdicts import Basis, Cause, Comparison, Finding, Status, Verdict
+from pytest_compiletime.report.facts import sentence, sentences
+from pytest_compiletime.report.text import duration, first_few, plural, visible
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-
-
-def visible(text: str) -> str:
-    """Control characters, spelt out: a name must not move the cursor, start a line or command a CI runner."""
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("##[", "## ["))
-
-
-def with_status(comparison: Comparison, status: str) -> list[Finding]:
-    return [finding for finding in comparison.findings if finding.status == status]
-
-
-def by_root_cause(findings: list[Finding]) -> list[list[Finding]]:
-    """Kernels that moved without an edit, for the same reason, have one cause between them: say it once."""
-    groups: dict[object, list[Finding]] = {}
-    for i, finding in enumerate(findings):
-        shared = finding.cause == "slower" or (finding.cause == "more-work" and "source unchanged" in finding.details)
-        upgraded = any(detail.startswith("versions changed") for detail in finding.details)
-        key: object = "upgrade" if upgraded else (finding.cause, finding.phase) if shared else i
-        if finding.scope == "build" and not shared:  # one build, in many tests
-            key = finding.name, finding.cause, finding.file, finding.line
-        key = next((detail for detail in finding.details if detail.startswith(OWN_OPERATIONS)), key)
-        groups.setdefault(key, []).append(finding)
-    return list(groups.values())
-
-
-def likewise(group: list[Finding]) -> str:
-    names = list(dict.fromkeys(finding.name for finding in group[1:]))
-    added = duration(sum(finding.added_seconds for finding in group[1:]), signed=True)
-    same = "in other tests" if group[0].scope == "build" else "its other signatures"
-    which = same if names == [group[0].name] else _some(names)
-    return f"likewise {len(group) - 1:,} more (about {added} in all): {which}"
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+# The first word of the headline, where the verdict does not fail the run.
+_VERDICT_WORDS = {
+    Verdict.PASS: "PASSED",
+    Verdict.REGRESSED: "WARNING",
+    Verdict.INCONCLUSIVE: "INCONCLUSIVE",
+    Verdict.NO_BASELINE: "NO BASELINE",
+}
+_CAUSE_WORDS = {
+    Cause.MORE_WORK: "More work",
+    Cause.NEW_SIGNATURE: "New signature",
+    Cause.NEW_KERNEL: "New callee",
+    Cause.RECOMPILED: "Recompiled",
+    Cause.CACHE_MISS: "Lost cache hit",
+    Cause.SLOWER: "Slower",
+    Cause.BUDGET: "Over budget",
+}
+_BASIS_WORDS = {Basis.WORK: "work", Basis.COUNT: "compilations", Basis.TIME: "time for the same work"}
+# A finding names at most this many phases, and only those with this share of its change.
+_MAX_PHASES = 2
+_NOTABLE_SHARE = 0.1
+# Where the baseline's wall time is this many times its steady time, the figures would not seem to add up unexplained.
+_MOSTLY_WAITING = 1.5
+# With more names than this, the `accept` command that is offered takes every finding instead.
+_MAX_NAMES_TO_ACCEPT = 3
+_ROUNDS_TO_ZERO = 0.0005  # seconds
 
 
 def headline(comparison: Comparison, quoted: Callable[[str], str] = str) -> str:
-    calm = {"pass": "PASSED", "regressed": "WARNING", "inconclusive": "INCONCLUSIVE", "no-baseline": "NO BASELINE"}
-    word = "FAILED" if comparison.failed else calm[comparison.verdict]
-    regressions = len(with_status(comparison, "regressed"))
+    """Return the verdict in one line. `quoted` is applied to the parts that are the user's text."""
+    word = "FAILED" if comparison.failed else _VERDICT_WORDS[comparison.verdict]
+    regressions = len(comparison.with_status(Status.REGRESSED))
     if comparison.baseline_run is None:
         what = f"{plural(regressions, 'budget')} exceeded" if regressions else "nothing to compare with"
         return f"{word} compile time: {what}, 0 of {plural(comparison.kernels, 'kernel')} compared"
+
     if regressions:
         what = plural(regressions, "regression")
-    elif comparison.verdict == "inconclusive":
+    elif comparison.verdict is Verdict.INCONCLUSIVE:
         what = "no verdict"
+    elif comparison.failed:
+        what = plural(len(comparison.new_tests), "new test")
     else:
-        what = plural(len(comparison.new_tests), "new test") if comparison.failed else "no regression"
-    commit = f" ({quoted(comparison.baseline_commit[:7])})" if comparison.baseline_commit else ""
+        what = "no regression"
+    baseline = quoted(str(comparison.baseline or ""))
+    if comparison.baseline_commit:
+        baseline += f" ({quoted(short_commit(comparison.baseline_commit))})"
     counts = f"{comparison.compared:,} of {plural(comparison.kernels, 'kernel')} compared"
     if comparison.builds_compared and not comparison.kernels:
         counts = f"no kernel, {plural(comparison.builds_compared, 'build')} compared"
-    return f"{word} compile time: {what} against {quoted(comparison.baseline or '')}{commit}, {counts}"
+    return f"{word} compile time: {what} against {baseline}, {counts}"
+
+
+def short_commit(commit: str) -> str:
+    """Abbreviate a commit's hash as git does."""
+    return commit[:7]
+
+
+def by_root_cause(findings: Sequence[Finding]) -> list[list[Finding]]:
+    """Group the findings that have one cause between them, so that it is said once."""
+    groups: dict[Hashable, list[Finding]] = {}
+    for position, finding in enumerate(findings):
+        groups.setdefault(_root_cause(finding) or position, []).append(finding)
+    return list(groups.values())
+
+
+def likewise(group: Sequence[Finding]) -> str:
+    """Sum up all findings of a group but the first."""
+    first, *others = group
+    names = list(dict.fromkeys(finding.name for finding in others))
+    if names != [first.name]:
+        which = first_few(names)
+    elif first.scope is Scope.BUILD:
+        which = "in other tests"
+    else:
+        which = "its other signatures"
+    added = duration(sum(finding.added_seconds for finding in others), signed=True)
+    return f"likewise {len(others):,} more (about {added} in all): {which}"
 
 
 def cause(finding: Finding) -> str:
-    if finding.status == "improved":
+    """Return a finding's cause in two or three words."""
+    if finding.status is Status.IMPROVED:
         return "Less work"
-    new = "New callee" if finding.baseline_seconds else f"New {finding.scope}"
-    words = {"new-kernel": new, "cache-miss": "Lost cache hit", "budget": "Over budget"}
-    text = words.get(finding.cause) or finding.cause.replace("-", " ").capitalize()
-    return text if finding.status == "regressed" else f"{text}, unconfirmed"
+    words = _CAUSE_WORDS[finding.cause]
+    if finding.cause is Cause.NEW_KERNEL and not finding.baseline_seconds:
+        words = f"New {finding.scope}"
+    if finding.status is Status.INCONCLUSIVE:
+        words += ", unconfirmed"
+    return words
 
 
 def estimate(seconds: float) -> str:
-    return "≈ 0" if abs(seconds) < 0.0005 else f"≈ {duration(seconds, signed=True)}"
+    """Spell a change that was estimated from work."""
+    if abs(seconds) < _ROUNDS_TO_ZERO:
+        return "≈ 0"
+    return f"≈ {duration(seconds, signed=True)}"
 
 
 def title(finding: Finding) -> str:
-    prefix = {"build": "build ", "phase": "phase "}.get(finding.scope, "")
-    return f"{prefix}{finding.name}{finding.signature or ''}"
+    """Return what a finding is about, such as `lib.f(float64)` or `phase lowering`."""
+    name = finding.name + (finding.signature or "")
+    if finding.scope in (Scope.BUILD, Scope.PHASE):
+        return f"{finding.scope} {name}"
+    return name
 
 
 def place(finding: Finding) -> str:
+    """Return a finding's `file:line`, or nothing if it has none."""
     return f"{finding.file}:{finding.line}" if finding.file else ""
 
 
 def explanation(finding: Finding) -> list[str]:
-    if finding.cause == "budget":
-        return list(finding.details)
-    measure = {"work": "work", "count": "compilations", "time": "time for the same work"}[finding.basis]
-    change = "" if finding.change is None else f" {finding.change:+.0%}"
-    about = f"(about {duration(finding.added_seconds, signed=True)})"
-    figures = f"{duration(finding.baseline_seconds)} -> {duration(finding.seconds)} measured; "
-    figures += f"{measure}{change} {about}" if change else f"new {about}"
-    lines = [figures + ("" if finding.limit is None else f", limit {finding.limit * 100:.3g}%")]
-    sign = 1 if finding.added_seconds > 0 else -1
-    phases = sorted(finding.phases.items(), key=lambda item: -sign * item[1])[:2]
-    shares = [f"{p} ({duration(s, signed=True)})" for p, s in phases if sign * s > 0.1 * abs(finding.added_seconds)]
+    """Return the sentences under a finding's title: its figures, its phases, its details and its test."""
+    if finding.cause is Cause.BUDGET:
+        return sentences(finding.details)
+    lines = [_figures(finding)]
     details = list(finding.details)
-    if shares and finding.scope != "phase" and list(finding.phases) != ["other"]:
-        source = f"; {details.pop(0)}" if details and details[0].startswith("source ") else ""
-        lines.append(f"most of it in {' and '.join(shares)}{source}")
-    steady = finding.added_seconds / finding.change if finding.change else 0.0
-    if steady and (finding.baseline_seconds or 0.0) > 1.5 * steady:  # or the figures would not seem to add up
-        details.append(f"without waiting for a CPU the baseline took {duration(steady)}")
-    lines += details
-    if finding.test is not None and finding.scope in ("kernel", "build"):
-        lines.append(f"{'first compiled' if finding.scope == 'kernel' else 'built'} by {finding.test}")
+    phases = _main_phases(finding)
+    if phases:
+        line = f"most of it in {' and '.join(phases)}"
+        if details and isinstance(details[0], facts.SourceCompared):
+            line += f"; {sentence(details.pop(0))}"
+        lines.append(line)
+    lines += sentences(details)
+
+    if finding.change:
+        steady = finding.added_seconds / finding.change
+        if steady and (finding.baseline_seconds or 0.0) > _MOSTLY_WAITING * steady:
+            lines.append(f"without waiting for a CPU the baseline took {duration(steady)}")
+    if finding.test is not None and finding.scope is Scope.KERNEL:
+        lines.append(f"first compiled by {finding.test}")
+    elif finding.test is not None and finding.scope is Scope.BUILD:
+        lines.append(f"built by {finding.test}")
     return lines
 
 
 def commands(comparison: Comparison, db: str | None = None) -> list[tuple[str, str]]:
-    """What to type next, each with a label."""
-    suffix = f" --db {shlex.quote(db)}" if db else ""
-    steps = []
-    regressed = [finding for finding in with_status(comparison, "regressed") if finding.cause != "budget"]
-    chosen = regressed or with_status(comparison, "improved")
-    culprit = next((finding.name for finding in regressed if finding.scope in ("kernel", "build")), None)
-    culprit = culprit or next((finding.dearest for finding in regressed if finding.dearest), None)
-    if culprit is not None and culprit == visible(culprit) and not culprit.startswith("-"):
-        steps.append(("why", f"compiletime explain {shlex.quote(culprit)}{suffix}"))
-    movable = comparison.baseline_run and comparison.movable
-    if movable and (chosen or (comparison.failed and comparison.new_tests)):
-        names = list(dict.fromkeys(finding.name for finding in chosen))
-        plain = len(names) <= 3 and all(name == visible(name) and not name.startswith("-") for name in names)
-        named = "".join(f" {shlex.quote(name)}" for name in names) if plain else ""
-        label = "lock in" if chosen and not regressed else "accept"
-        steps.append((label, f'compiletime accept{named}{suffix} --reason "..."'))
-    return steps
+    """Return what to type next, each with a label. `db` is the database, where it is not the default one."""
+    db_option = f" --db {shlex.quote(db)}" if db else ""
+    regressed = [finding for finding in comparison.with_status(Status.REGRESSED) if finding.cause is not Cause.BUDGET]
+    offered = []
+    culprit = _to_explain(regressed)
+    if culprit is not None and _can_be_typed(culprit):
+        offered.append(("why", f"compiletime explain {shlex.quote(culprit)}{db_option}"))
+
+    to_accept = regressed or comparison.with_status(Status.IMPROVED)
+    if comparison.can_accept and (to_accept or (comparison.failed and comparison.new_tests)):
+        names = list(dict.fromkeys(finding.name for finding in to_accept))
+        if len(names) > _MAX_NAMES_TO_ACCEPT or not all(map(_can_be_typed, names)):
+            names = []
+        label = "lock in" if to_accept and not regressed else "accept"
+        offered.append((label, f'{shlex.join(["compiletime", "accept", *names])}{db_option} --reason "..."'))
+    return offered
 
 
 def remarks(comparison: Comparison) -> list[str]:
-    """What does not change the verdict, but should be known."""
-    notes = list(comparison.notes)
+    """Return what does not change the verdict, but should be known."""
+    notes = sentences(comparison.notes)
     if comparison.new_tests:
-        notes.append(f"{plural(len(comparison.new_tests), 'new test')}: {_some(comparison.new_tests)}")
+        notes.append(f"{plural(len(comparison.new_tests), 'new test')}: {first_few(comparison.new_tests)}")
     if comparison.appeared:
-        notes.append(f"reached by new tests only, so not gated: {_some(comparison.appeared)}")
+        notes.append(f"reached by new tests only, so not gated: {first_few(comparison.appeared)}")
     if comparison.vanished:
-        notes.append(f"no longer compiled: {_some(comparison.vanished)}")
+        notes.append(f"no longer compiled: {first_few(comparison.vanished)}")
     if comparison.baseline_run is not None and comparison.compared < comparison.baseline_kernels:
         missed = comparison.baseline_kernels - comparison.compared
         notes.append(f"{missed:,} of the baseline's {plural(comparison.baseline_kernels, 'kernel')} had no counterpart")
     if comparison.builds_compared and comparison.kernels:
         notes.append(f"{plural(comparison.builds_compared, 'build')} compared as well")
     return notes
+
+
+def _root_cause(finding: Finding) -> Hashable | None:
+    """Return a key that findings with the same cause share, or None for a finding that stands alone."""
+    for detail in finding.details:
+        if isinstance(detail, facts.PooledOperation):
+            return detail
+    unedited = finding.cause is Cause.MORE_WORK and facts.SourceCompared(changed=False) in finding.details
+    moved_from_outside = unedited or finding.cause is Cause.SLOWER
+    if finding.scope is Scope.BUILD and not moved_from_outside:
+        return finding.name, finding.cause, finding.file, finding.line  # one build, in many tests
+    if any(isinstance(detail, facts.VersionsCompared) and detail.upgrades for detail in finding.details):
+        return facts.VersionsCompared
+    if moved_from_outside:
+        return finding.cause, finding.phase
+    return None
+
+
+def _figures(finding: Finding) -> str:
+    what = "new"
+    if finding.change is not None:
+        what = f"{_BASIS_WORDS[finding.basis]} {finding.change:+.0%}"
+    measured = f"{duration(finding.baseline_seconds)} -> {duration(finding.seconds)} measured"
+    text = f"{measured}; {what} (about {duration(finding.added_seconds, signed=True)})"
+    if finding.limit is not None:
+        text += f", limit {finding.limit * 100:.3g}%"
+    return text
+
+
+def _main_phases(finding: Finding) -> list[str]:
+    if finding.scope is Scope.PHASE or list(finding.phases) == ["other"]:
+        return []
+    direction = 1 if finding.added_seconds > 0 else -1
+    largest = sorted(finding.phases.items(), key=lambda item: -direction * item[1])[:_MAX_PHASES]
+    phases = []
+    for phase, seconds in largest:
+        if direction * seconds > _NOTABLE_SHARE * abs(finding.added_seconds):
+            phases.append(f"{phase} ({duration(seconds, signed=True)})")
+    return phases
+
+
+def _to_explain(regressed: Sequence[Finding]) -> str | None:
+    for finding in regressed:
+        if finding.scope in (Scope.KERNEL, Scope.BUILD):
+            return finding.name
+    for finding in regressed:
+        if finding.grew_most:
+            return finding.grew_most
+    return None
+
+
+def _can_be_typed(name: str) -> bool:
+    return name == visible(name) and not name.startswith("-")

@@ -1,32 +1,36 @@
-"""Opens the database, refuses what is not ours, and migrates what is older."""
+"""Opens the database. It refuses one that is not ours or is too new, and migrates one that is older."""
 
 from __future__ import annotations
 
-import functools
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from pytest_compiletime.model import UserError
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.store import decoding, files
+
+if TYPE_CHECKING:
+    import sqlite_utils
 
 DEFAULT = Path(".compiletime", "timings.db")
-FORMAT = 1
-_APPLICATION_ID = 0x4354494D  # "CTIM"
-_PATIENCE = 120  # seconds to wait for another writer
+FORMAT = 1  # the number of the last migration
+APPLICATION_ID = 0x4354494D  # "CTIM"
+# How long to wait for another writer. Storing a very large run takes a good part of a minute on a busy machine.
+_LOCK_TIMEOUT_SECONDS = 120
+_SMALLEST_PAGE = 512  # bytes
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """One consistent view. A database that does not exist reads as empty, and is not created."""
-    with _errors(path, "read"), closing(_connect(path if path.exists() else None)) as db:
+    """Give one consistent view of a database. One that does not exist reads as empty, and is not created."""
+    with _as_user_errors(path, "read"), closing(_connect(path if path.exists() else None)) as db:
         db.execute("BEGIN")
-        if _format(db, path) == FORMAT:
+        if _format_of(db, path) == FORMAT:
             yield db
             return
-        # Migrated in memory, so that reading never changes a file.
+        # An older one is migrated in memory, so that reading never changes a file.
         with closing(_connect(None)) as copy:
             db.backup(copy)
             _migrate(copy)
@@ -35,52 +39,61 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[sqlite3.Connection]:
-    """One transaction: all of it lands, or none."""
-    with _errors(path, "write"):
+    """Give one transaction on a database, which is created or migrated first. All of it lands, or none."""
+    with _as_user_errors(path, "write"):
         make_folder(path)
         with closing(_connect(path)) as db:
-            # The lock comes before the look, so that two first writers do not both migrate.
+            # The lock comes before the look at the format, so that two first writers do not both migrate.
             db.execute("BEGIN IMMEDIATE")
-            if _format(db, path) < FORMAT:
+            if _format_of(db, path) < FORMAT:
                 _migrate(db)
             yield db
             db.execute("COMMIT")
 
 
+def with_utils(db: sqlite3.Connection) -> sqlite_utils.Database:
+    """Return a connection wrapped by sqlite-utils, for all that is not on the way of an ordinary run."""
+    # Imported only here, since it brings in NumPy and pandas where they are installed.
+    import sqlite_utils
+
+    return sqlite_utils.Database(db, execute_plugins=False, recursive_triggers=False)
+
+
 def shrink(path: Path) -> None:
-    with _errors(path, "write"), closing(_connect(path)) as db:
-        db.execute("VACUUM")
+    """Give the room of deleted rows back to the file system."""
+    with _as_user_errors(path, "write"), closing(_connect(path)) as db:
+        with_utils(db).vacuum()
 
 
 def check_writable(path: Path) -> None:
-    """Fail now, not after the tests. Leaves the file as it is."""
-    check_place(path, "the database")
+    """Refuse a database that a run could not be stored in. The file is left as it is."""
+    files.check_writable(path, "the database")
     if path.exists():
-        with _errors(path, "read"), closing(_connect(path)) as db:
+        with _as_user_errors(path, "read"), closing(_connect(path)) as db:
             db.execute("BEGIN")
-            _format(db, path)
+            _format_of(db, path)
 
 
-def check_place(path: Path, what: str) -> None:
-    try:
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
-        if path.is_dir():
-            problem = "it is a folder"
-        elif not folder.is_dir():
-            problem = f"{folder} is not a folder"
-        elif not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
-            problem = "it or its folder is read-only"
-        else:
-            return
-    except (OSError, ValueError) as error:
-        problem = getattr(error, "strerror", None) or str(error)
-    raise UserError(f"cannot write {what} {path}: {problem}; choose another path")
+def check_exists(path: Path) -> None:
+    """Refuse a path that has no database, for a command that would have nothing to work on."""
+    if not path.exists():
+        raise UserError(f"there is no database {path}; record a run with pytest --compile-timing, or give --db")
+
+
+def make_folder(path: Path) -> None:
+    """Make a database's folder. The default one gets a file that has git ignore it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    ignore = path.parent / ".gitignore"
+    if path.parent.name == DEFAULT.parent.name and not ignore.exists():
+        ignore.write_text("# Made by pytest-compiletime. Baseline files are for committing.\n*\n!*.json\n")
 
 
 @contextmanager
-def _errors(path: Path, verb: str) -> Iterator[None]:
+def _as_user_errors(path: Path, verb: str) -> Iterator[None]:
     try:
         yield
+    except decoding.Invalid as error:
+        raise UserError(f"the database {path} holds a damaged run ({error}); restore it, or choose another") from None
     except (sqlite3.Error, OSError) as error:
         if getattr(error, "sqlite_errorname", "") == "SQLITE_NOTADB":
             raise _not_ours(path) from None
@@ -91,50 +104,34 @@ def _errors(path: Path, verb: str) -> Iterator[None]:
 
 
 def _connect(path: Path | None) -> sqlite3.Connection:
-    return sqlite3.connect(":memory:" if path is None else path.absolute(), timeout=_PATIENCE, isolation_level=None)
-
-
-def make_folder(path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    ignore = path.parent / ".gitignore"
-    if path.parent.name == DEFAULT.parent.name and not ignore.exists():
-        ignore.write_text("# Made by pytest-compiletime. Baseline files are for committing.\n*\n!*.json\n")
+    target = ":memory:" if path is None else path.absolute()
+    return sqlite3.connect(target, timeout=_LOCK_TIMEOUT_SECONDS, isolation_level=None)
 
 
 def _not_ours(path: Path) -> UserError:
     return UserError(f"{path} is not a pytest-compiletime database, and is left as it is; choose another path")
 
 
-def _format(db: sqlite3.Connection, path: Path) -> int:
-    owner = db.execute("PRAGMA application_id").fetchone()[0]
-    version: int = db.execute("PRAGMA user_version").fetchone()[0]
-    if owner != _APPLICATION_ID:
-        # SQLite reads a file of one byte as an empty database.
-        stub = path.is_file() and 0 < path.stat().st_size < 512
-        if owner or version or stub or db.execute("SELECT 1 FROM sqlite_master").fetchone():
+def _format_of(db: sqlite3.Connection, path: Path) -> int:
+    """Return the database's format, which is 0 for an empty one. The header has it, so this needs no sqlite-utils."""
+    (application,) = db.execute("PRAGMA application_id").fetchone()
+    (version,) = db.execute("PRAGMA user_version").fetchone()
+    if application != APPLICATION_ID:
+        has_tables = db.execute("SELECT 1 FROM sqlite_master").fetchone() is not None
+        is_tiny_file = path.is_file() and 0 < path.stat().st_size < _SMALLEST_PAGE  # SQLite can take that for empty
+        if application or version or has_tables or is_tiny_file:
             raise _not_ours(path)
     elif version > FORMAT:
         raise UserError(
             f"{path} is from a newer pytest-compiletime (format {version}; this one reads up to {FORMAT}), "
             "and is left as it is; upgrade pytest-compiletime, or choose another path"
         )
-    return version
+    return int(version)
 
 
 def _migrate(db: sqlite3.Connection) -> None:
-    # Imported only here: it brings in numpy and pandas where they are installed, which takes a second.
-    import sqlite_utils
+    from pytest_compiletime.store.migrations import migrations
 
-    migrations = sqlite_utils.Migrations("pytest-compiletime")
-    for version in range(1, FORMAT + 1):
-        migrations(name=f"format_{version}")(functools.partial(_apply, version))  # type: ignore[type-var]
-    migrations.apply(sqlite_utils.Database(db, execute_plugins=False, recursive_triggers=False))
-
-
-def _apply(version: int, db: Any) -> None:
-    script = Path(__file__).with_name(f"schema_{version}.sql").read_text(encoding="utf-8")
-    # Statement by statement, since `executescript` would commit first.
-    for statement in script.split(";\n"):
-        db.execute(statement)
-    db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-    db.execute(f"PRAGMA user_version = {version}")
+    migrations.apply(with_utils(db))
+    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    db.execute(f"PRAGMA user_version = {FORMAT}")

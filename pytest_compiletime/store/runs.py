@@ -1,187 +1,213 @@
-"""Writes and reads whole runs."""
+"""Writes, finds and reads whole runs. Every run of pytest comes through here, so it uses plain SQL for speed."""
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import sqlite3
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
-from pytest_compiletime.model import Comparison, Cost, Limits, Run, RunInfo, Span, TestResult, UserError
+import msgspec
+
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.phases import UNCOMPARED_PHASES
+from pytest_compiletime.model.runs import Run, RunInfo
+from pytest_compiletime.model.spans import Cost
+from pytest_compiletime.model.verdicts import Comparison, Verdict
 from pytest_compiletime.record import wire
-from pytest_compiletime.store import codec
+from pytest_compiletime.record.assemble import run_of_spans
+from pytest_compiletime.store.decoding import from_json, to_json
+from pytest_compiletime.store.format1 import comparison as comparison_format
+from pytest_compiletime.store.format1 import rows, run_info
 
-# The columns of `spans` follow the fields of Span, less `costs`.
-_CALLS, _COSTS = Span._fields.index("calls"), Span._fields.index("costs")
-# Most passes have no size, and saying so took an eighth of a row. The space shows where to put it back.
-_NO_SIZE = ",null]", " ]"
+Row = TypeVar("Row", bound=msgspec.Struct)
+
+# The tables that hold the parts of a run, each before the one that it refers to.
+PART_TABLES = ("costs", "spans", "tests")
+# A shorter start of a UUID could be mistaken for a run's number, or match several runs.
+_MIN_UUID_PREFIX = 8
+# A kernel's noise is learnt from this many runs. Older ones say little about today's runner, and slow the query.
+_RECENT_RUNS = 20
 
 
-def add(db: sqlite3.Connection, run: Run, comparison: Comparison | None, number: int | None = None) -> int:
-    info = dataclasses.replace(run.info, number=None)
+class Totals(NamedTuple):
+    """What `compiletime runs` lists about a run."""
+
+    verdict: Verdict | None
+    tests: int
+    compile_seconds: float
+
+
+def add(db: sqlite3.Connection, run: Run) -> int:
+    """Store a run, and return its number. A run that is there already is replaced, and keeps its number."""
+    number = number_of(db, run.info.uuid)
+    if number is not None:  # shards that are merged again, or a run that was taken for killed
+        for table in PART_TABLES:
+            db.execute(f"DELETE FROM {table} WHERE run_id = ?", [number])
+        db.execute("DELETE FROM runs WHERE id = ?", [number])
+    info = run.info
     number = db.execute(
-        "INSERT INTO runs VALUES (?,?,?,?,?,?,?,?)",
-        (
-            number,
-            info.uuid,
-            info.started,
-            info.commit,
-            comparison.verdict if comparison else None,
-            _json(info),
-            _json(run.modules),
-            _json(comparison) if comparison else None,
-        ),
+        "INSERT INTO runs (id, uuid, started, commit_hash, info, modules) VALUES (?, ?, ?, ?, ?, ?)",
+        [number, info.uuid, info.started, info.commit, to_json(run_info.to_stored(info)), to_json(list(run.modules))],
     ).lastrowid
     assert number is not None
-    tests = ((number, i, *r[:-1], _json(r.limits) if r.limits else None) for i, r in enumerate(run.tests))
-    _insert(db, "tests", 2 + len(TestResult._fields), tests)
-    spans = sorted((*run.compilations, *run.builds), key=lambda span: span.id)
-    lists = {names: _pass_list(db, names) for names in {span.pass_names for span in spans}}
-    rows = (
-        (
-            number,
-            *span[:_CALLS],
-            json.dumps(span.calls) if span.calls else None,
-            *span[_CALLS + 1 : _COSTS],
-            lists[span.pass_names],
-            span.pass_figures.replace(*_NO_SIZE),
-            *span[_COSTS + 3 :],
-        )
-        for span in spans
-    )
-    _insert(db, "spans", len(Span._fields), rows)
-    costs = ((number, span.id, phase, *cost) for span in spans for phase, cost in sorted(span.costs.items()))
-    _insert(db, "costs", 3 + len(Cost._fields), costs)
+
+    tests = (rows.result_to_row(number, position, result) for position, result in enumerate(run.tests))
+    _insert(db, "tests", rows.TestRow, tests)
+    spans = sorted(run.spans, key=lambda span: span.id)
+    pass_lists = {names: pass_list_id(db, names) for names in {span.pass_names for span in spans}}
+    _insert(db, "spans", rows.SpanRow, (rows.span_to_row(number, span, pass_lists[span.pass_names]) for span in spans))
+    costs = (rows.cost_to_row(number, span.id, *cost) for span in spans for cost in sorted(span.costs.items()))
+    _insert(db, "costs", rows.CostRow, costs)
     return number
 
 
-def remove(db: sqlite3.Connection, numbers: Sequence[int]) -> None:
-    rows = [(number,) for number in numbers]
-    for table in ("costs", "spans", "tests"):
-        db.executemany(f"DELETE FROM {table} WHERE run_id = ?", rows)
-    db.executemany("DELETE FROM runs WHERE id = ?", rows)
+def set_comparison(
+    db: sqlite3.Connection, number: int, comparison: Comparison, in_words: comparison_format.InWords
+) -> None:
+    """Store a run's verdict. `in_words` turns a fact into the sentence that is kept of it."""
+    text = to_json(comparison_format.to_stored(comparison, in_words))
+    db.execute("UPDATE runs SET verdict = ?, comparison = ? WHERE id = ?", [comparison.verdict.value, text, number])
 
 
-def holds(db: sqlite3.Connection, uuid: str) -> bool:
-    return db.execute("SELECT 1 FROM runs WHERE uuid = ?", [uuid]).fetchone() is not None
+def load(db: sqlite3.Connection, number: int) -> Run:
+    """Return a whole run."""
+    info, modules = db.execute("SELECT info, modules FROM runs WHERE id = ?", [number]).fetchone()
+    tests = [rows.result_from_row(row) for row in _select(db, "tests", rows.TestRow, number, "position")]
+    costs: dict[int, dict[str, Cost]] = defaultdict(dict)
+    for cost in _select(db, "costs", rows.CostRow, number, "span_id, phase"):
+        costs[cost.span_id][sys.intern(cost.phase)] = rows.cost_from_row(cost)
+    pass_lists = pass_lists_of(db, number)
+    spans = []
+    for row in _select(db, "spans", rows.SpanRow, number, "id", share_strings=True):
+        spans.append(rows.span_from_row(row, costs[row.id], pass_lists[row.pass_list]))
+    return run_of_spans(_info(number, info), tests, spans, json.loads(modules))
 
 
-def find(db: sqlite3.Connection, reference: str | None) -> int:
-    """The number of `7`, `run:7` or the start of a UUID. With no reference, the last run."""
-    if reference is None:
-        rows = db.execute("SELECT id FROM runs ORDER BY id DESC LIMIT 1").fetchall()
-    else:
-        key = reference.removeprefix("run:")
-        rows = db.execute("SELECT id FROM runs WHERE id = ?", [key]).fetchall() if key.isdecimal() else []
-        if not rows and len(key) >= 8 and key.isascii():
-            rows = db.execute("SELECT id FROM runs WHERE substr(uuid, 1, ?) = ?", [len(key), key]).fetchall()
-    if len(rows) == 1:
-        return int(rows[0][0])
+def load_comparison(db: sqlite3.Connection, number: int) -> Comparison | None:
+    """Return a run's stored verdict. A run that was killed has none."""
+    (text,) = db.execute("SELECT comparison FROM runs WHERE id = ?", [number]).fetchone()
+    if text is None:
+        return None
+    return comparison_format.from_stored(from_json(text, comparison_format.StoredComparison))
+
+
+def number_of(db: sqlite3.Connection, uuid: str) -> int | None:
+    """Return the number of the run with this UUID, or None if the database lacks it."""
+    row = db.execute("SELECT id FROM runs WHERE uuid = ?", [uuid]).fetchone()
+    return None if row is None else int(row[0])
+
+
+def find(db: sqlite3.Connection, text: str | None) -> int:
+    """Return the number of the run that a user means by `7`, `run:7` or the start of a UUID. None means the last."""
     first, last = db.execute("SELECT min(id), max(id) FROM runs").fetchone()
     if last is None:
         raise UserError("the database holds no run yet; record one with pytest --compile-timing")
-    raise UserError(f"there is no run {reference!r}; `compiletime runs` lists them (run:{first} to run:{last})")
+    if text is None:
+        return int(last)
+    key = text.removeprefix("run:")
+    found = []
+    if key.isdecimal():
+        found = db.execute("SELECT id FROM runs WHERE id = ?", [key]).fetchall()
+    if not found and len(key) >= _MIN_UUID_PREFIX and key.isascii():
+        found = db.execute("SELECT id FROM runs WHERE substr(uuid, 1, ?) = ?", [len(key), key]).fetchall()
+    if len(found) != 1:
+        raise UserError(f"there is no run {text!r}; `compiletime runs` lists them (run:{first} to run:{last})")
+    return int(found[0][0])
 
 
 def infos(db: sqlite3.Connection, limit: int = -1) -> list[RunInfo]:
-    """Newest first."""
-    return [_info(*row) for row in db.execute("SELECT id, info FROM runs ORDER BY id DESC LIMIT ?", [limit])]
+    """Return the descriptions of the stored runs, the newest first."""
+    found = db.execute("SELECT id, info FROM runs ORDER BY id DESC LIMIT ?", [limit])
+    return [_info(number, text) for number, text in found]
 
 
-def at_commit(db: sqlite3.Connection, commit: str) -> list[RunInfo]:
-    """The fullest first, so that a quick look at a few tests does not displace the whole suite; then the newest."""
+def can_stand_for_commit(info: RunInfo) -> bool:
+    """Say whether a run measured exactly its commit, and all its tests passed."""
+    return info.dirty is False and info.succeeded
+
+
+def best_at_commit(db: sqlite3.Connection, commit: str) -> int | None:
+    """Return the number of the run that `git:BRANCH` takes for a commit, if there is one."""
+    # The fullest comes first, so that a quick look at a few tests does not displace the whole suite.
     query = """
         SELECT id, info FROM runs WHERE commit_hash = ?
         ORDER BY (SELECT max(position) FROM tests WHERE run_id = id) DESC, id DESC"""
-    return [_info(*row) for row in db.execute(query, [commit])]
+    for number, text in db.execute(query, [commit]):
+        if can_stand_for_commit(_info(number, text)):
+            return int(number)
+    return None
 
 
-def figures(db: sqlite3.Connection, number: int) -> tuple[str | None, int, float]:
-    """A run's verdict, its number of tests, and its seconds of compiling."""
+def totals(db: sqlite3.Connection, number: int | None) -> Totals:
+    """Return a run's verdict and size, without loading it."""
     query = """
         SELECT verdict, (SELECT count(*) FROM tests WHERE run_id = :run),
             (SELECT total(seconds) FROM phase_times WHERE run_id = :run AND compiler IS NOT NULL)
         FROM runs WHERE id = :run"""
     verdict, tests, seconds = db.execute(query, {"run": number}).fetchone()
-    return verdict, tests, seconds
+    return Totals(verdict and Verdict(verdict), tests, seconds)
 
 
 def recent_times(db: sqlite3.Connection, kernel_ids: Sequence[str], cpu: str) -> dict[str, list[float]]:
-    """Times of these kernels in the last runs on this hardware, in reference loops, for their newest source."""
+    """Return how long these kernels took to build in the last runs on this CPU, in turns of the reference loop.
+
+    Only the builds of each kernel's newest source count, and no run that regressed.
+    """
     query = """
         SELECT s.kernel_id, s.code, s.conditions, total(c.busy_seconds + c.blocked_seconds) / s.pace
         FROM spans s JOIN costs c ON c.run_id = s.run_id AND c.span_id = s.id
         WHERE s.run_id IN (
-                SELECT id FROM (SELECT id, info, verdict FROM runs ORDER BY id DESC LIMIT 20)
-                WHERE verdict IS NOT 'regressed' AND json_extract(info, '$.environment.cpu') = ?)
-            AND s.kernel_id IN (SELECT value FROM json_each(?))
-            AND s.cache IN ('miss', 'off') AND c.phase NOT IN ('startup', 'gc', 'cache')
+                SELECT id FROM (SELECT id, info, verdict FROM runs ORDER BY id DESC LIMIT :runs)
+                WHERE verdict IS NOT 'regressed' AND json_extract(info, '$.environment.cpu') = :cpu)
+            AND s.kernel_id IN (SELECT value FROM json_each(:kernels))
+            AND s.cache IN ('miss', 'off') AND c.phase NOT IN (SELECT value FROM json_each(:uncompared))
         GROUP BY s.run_id, s.id ORDER BY s.run_id DESC"""
+    values = {
+        "runs": _RECENT_RUNS,
+        "cpu": cpu,
+        "kernels": json.dumps(list(kernel_ids)),
+        "uncompared": json.dumps(UNCOMPARED_PHASES),
+    }
     newest: dict[str, tuple[str, str]] = {}
     times: dict[str, list[float]] = defaultdict(list)
-    for kernel_id, code, conditions, loops in db.execute(query, [cpu, json.dumps(list(kernel_ids))]):
+    for kernel_id, code, conditions, loops in db.execute(query, values):
         if newest.setdefault(kernel_id, (code, conditions)) == (code, conditions):
             times[kernel_id].append(loops)
     return times
 
 
-def comparison(db: sqlite3.Connection, number: int) -> Comparison | None:
-    (text,) = db.execute("SELECT comparison FROM runs WHERE id = ?", [number]).fetchone()
-    return None if text is None else codec.decode(Comparison, json.loads(text))
+def pass_list_id(db: sqlite3.Connection, names: str) -> int:
+    """Return the id of a list of pass names, which is stored if it is new."""
+    row = db.execute("SELECT id FROM pass_lists WHERE length(names) = ? AND names = ?", [len(names), names]).fetchone()
+    if row is not None:
+        return int(row[0])
+    return db.execute("INSERT INTO pass_lists (names) VALUES (?)", [names]).lastrowid or 0
 
 
-def load(db: sqlite3.Connection, number: int) -> Run:
-    info, modules = db.execute("SELECT info, modules FROM runs WHERE id = ?", [number]).fetchone()
-    tests = [
-        TestResult(*row[2:-1], codec.decode(Limits, json.loads(row[-1])) if row[-1] else None)  # type: ignore[call-arg]
-        for row in db.execute("SELECT * FROM tests WHERE run_id = ? ORDER BY position", [number])
-    ]
-    costs: dict[int, dict[str, Cost]] = defaultdict(dict)
-    for row in db.execute("SELECT * FROM costs WHERE run_id = ?", [number]):
-        costs[row[1]][sys.intern(row[2])] = wire.cost_from(*row[3:])
+def pass_lists_of(db: sqlite3.Connection, number: int) -> dict[int, str]:
+    """Return the lists of pass names that a run uses, by id."""
     query = "SELECT id, names FROM pass_lists WHERE id IN (SELECT pass_list FROM spans WHERE run_id = ?)"
-    lists = dict(db.execute(query, [number]).fetchall())
-    spans = [
-        _span(row[1:], costs[row[1]], lists)
-        for row in db.execute("SELECT * FROM spans WHERE run_id = ? ORDER BY id", [number])
-    ]
-    return Run(
-        _info(number, info),
-        tests,
-        [span for span in spans if span.compiler is not None],
-        [span for span in spans if span.compiler is None],
-        json.loads(modules),
-    )
-
-
-def _span(row: Sequence[Any], costs: dict[str, Cost], lists: dict[int, str]) -> Span:
-    fields = [sys.intern(value) if type(value) is str else value for value in row]
-    fields[_CALLS] = json.loads(row[_CALLS]) if row[_CALLS] else []
-    fields[_COSTS : _COSTS + 2] = costs, lists[row[_COSTS]], row[_COSTS + 1].replace(_NO_SIZE[1], _NO_SIZE[0])
-    for index in _FLAGS:
-        fields[index] = bool(fields[index])
-    return Span._make(fields)
-
-
-_FLAGS = [Span._fields.index(name) for name in ("internal", "failed", "counted", "stepwise")]
+    return dict(db.execute(query, [number]).fetchall())
 
 
 def _info(number: int, text: str) -> RunInfo:
-    return dataclasses.replace(codec.decode(RunInfo, json.loads(text)), number=number)
+    return run_info.from_stored(from_json(text, run_info.StoredRunInfo), number)
 
 
-def _json(value: object) -> str:
-    return json.dumps(codec.encode(value), separators=(",", ":"))
+def _insert(db: sqlite3.Connection, table: str, kind: type[Row], values: Iterable[Row]) -> None:
+    columns = kind.__struct_fields__
+    statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' for _ in columns)})"
+    db.executemany(statement, map(msgspec.structs.astuple, values))
 
 
-def _insert(db: sqlite3.Connection, table: str, width: int, rows: Iterable[Sequence[Any]]) -> None:
-    db.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * width)})", rows)
-
-
-def _pass_list(db: sqlite3.Connection, names: str) -> int:
-    query = "SELECT id FROM pass_lists WHERE length(names) = ? AND names = ?"
-    row = db.execute(query, [len(names), names]).fetchone()
-    return int(row[0] if row else db.execute("INSERT INTO pass_lists (names) VALUES (?)", [names]).lastrowid or 0)
+def _select(
+    db: sqlite3.Connection, table: str, kind: type[Row], number: int, order: str, share_strings: bool = False
+) -> Iterator[Row]:
+    query = f"SELECT {', '.join(kind.__struct_fields__)} FROM {table} WHERE run_id = ? ORDER BY {order}"
+    for values in db.execute(query, [number]):
+        if share_strings:
+            values = wire.interned(values)
+        yield kind(*values)

@@ -1,0 +1,32 @@
+"""The `compiletime` command. Each subcommand parses its arguments, calls a workflow and prints the outcome."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import click
+
+from pytest_compiletime import __version__
+from pytest_compiletime.cli import gating, investigating, viewing
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.report.text import visible
+
+_EXIT_BAD_INPUT = 2  # a failed gate exits with 1
+
+
+class _Group(click.Group):
+    """Shows bad input as a message, with no traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UserError as error:
+            click.echo(f"Error: {visible(str(error))}", err=True)
+            sys.exit(_EXIT_BAD_INPUT)
+
+
+@click.group(cls=_Group, commands=[*viewing.COMMANDS, *gating.COMMANDS, *investigating.COMMANDS])
+@click.version_option(__version__)
+def main() -> None:
+    """Look into the compile times that `pytest --compile-timing` has recorded."""

@@ -1,0 +1,70 @@
+"""The options and the printing that several commands share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.verdicts import Policy
+from pytest_compiletime.report.text import Line
+from pytest_compiletime.store import database
+from pytest_compiletime.workflows import units
+from pytest_compiletime.workflows.baselines import Baselines, nearest
+
+Command = Callable[..., None]
+PATH = click.Path(path_type=Path)
+# For a command whose last arguments go to pytest.
+PASS_ON_UNKNOWN_OPTIONS = {"ignore_unknown_options": True}
+
+
+def _default_db() -> Path:
+    return nearest(database.DEFAULT, Path.cwd()) or database.DEFAULT
+
+
+db_option = click.option(
+    "--db", type=PATH, default=_default_db, help="The database. Default: the nearest .compiletime/timings.db."
+)
+verbose_option = click.option("-v", "--verbose", count=True, help="Show more: passes, and every finding.")
+report_option = click.option(
+    "--report", "reports", type=PATH, multiple=True, help="Write a report, in the format that the ending names."
+)
+pytest_arguments = click.argument("pytest_args", nargs=-1, type=click.UNPROCESSED)
+
+
+def policy_options(command: Command) -> Command:
+    """Add the options that make a policy, which the command gets as its argument `policy`."""
+
+    @click.option("--threshold", default="10%", show_default=True, help="Relative limit.")
+    @click.option("--min-delta", default="20ms", show_default=True, help="A regression must exceed this as well.")
+    @click.option("--fail-on", default="regressed", show_default=True, help="The verdicts that exit 1, or never.")
+    @functools.wraps(command)
+    def with_policy(threshold: str, min_delta: str, fail_on: str, **rest: Any) -> None:
+        policy = Policy(
+            units.parse_percent(threshold, "--threshold"),
+            units.parse_duration(min_delta, "--min-delta"),
+            units.parse_fail_on(fail_on, "--fail-on"),
+        )
+        command(policy=policy, **rest)
+
+    return with_policy
+
+
+def baselines_of(db: Path) -> Baselines:
+    """Return the baselines that a command sees: a database's, and the files in this folder or above."""
+    return Baselines(db, Path.cwd(), search_upwards=True)
+
+
+def optional_reference(text: str | None) -> Reference | None:
+    """Parse a baseline or a run that may have been left out."""
+    return None if text is None else Reference.parse(text)
+
+
+def echo(lines: Iterable[Line]) -> None:
+    """Print lines in their colours."""
+    for line in lines:
+        click.secho(line.text, fg=line.colour, bold=line.bold or None)

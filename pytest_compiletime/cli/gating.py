@@ -1,0 +1,142 @@
+"""The commands that give a verdict or change a baseline."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from pytest_compiletime.cli import common
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.runs import Run
+from pytest_compiletime.model.verdicts import Comparison, Policy
+from pytest_compiletime.report import terminal
+from pytest_compiletime.report.text import plural, visible, wrapped
+from pytest_compiletime.store import database
+from pytest_compiletime.workflows import ab as ab_workflow
+from pytest_compiletime.workflows import accept as accept_workflow
+from pytest_compiletime.workflows import finish, outputs, stored, units
+from pytest_compiletime.workflows import merge as merge_workflow
+
+
+@click.command()
+@click.argument("base")
+@click.argument("new")
+@common.db_option
+@common.policy_options
+@common.report_option
+@common.verbose_option
+def compare(base: str, new: str, db: Path, policy: Policy, reports: tuple[Path, ...], verbose: int) -> None:
+    """Gate NEW against BASE. Each is a run's number, a baseline's name, a *.json file or git:BRANCH."""
+    baselines = common.baselines_of(db)
+    baseline, subject = Reference.parse(base), Reference.parse(new)
+    outputs.check_reports(reports, baselines, baseline, subject)
+    run, comparison = stored.compare(baselines, baseline, subject, policy)
+    _conclude(run, comparison, verbose, reports)
+
+
+@click.command()
+@click.argument("kernels", nargs=-1)
+@click.option("--reason", required=True, help="Why the change is right. It is kept in the baseline.")
+@click.option("--run", help="The run to take figures from. Default: the last one.")
+@click.option("--baseline", help="The baseline to change. Default: the one that the run was gated against.")
+@common.db_option
+def accept(kernels: tuple[str, ...], reason: str, run: str | None, baseline: str | None, db: Path) -> None:
+    """Take a run's figures for KERNELS into the baseline; with none, for every finding and new test."""
+    done = accept_workflow.accept(common.baselines_of(db), kernels, reason, run, common.optional_reference(baseline))
+    taken = ", ".join(done.names) or "the new tests"
+    common.echo(wrapped(f"Accepted into {done.baseline}, from run {done.run_number}: {taken}"))
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, type=common.PATH, metavar="DB...")
+@click.option("--baseline", help="Gate the joined shards against this baseline.")
+@click.option("--save", help="Keep the joined shards as a baseline: a name, or a *.json file.")
+@click.option("--shards", type=click.IntRange(1), help="How many shards there should be.")
+@common.db_option
+@common.policy_options
+@common.report_option
+@common.verbose_option
+def merge(
+    sources: tuple[Path, ...],
+    baseline: str | None,
+    save: str | None,
+    shards: int | None,
+    db: Path,
+    policy: Policy,
+    reports: tuple[Path, ...],
+    verbose: int,
+) -> None:
+    """Copy the runs of each DB into the database. If their last runs are shards of one commit, join those as well."""
+    request = finish.Request(
+        common.baselines_of(db), policy, common.optional_reference(baseline), common.optional_reference(save), reports
+    )
+    copied = merge_workflow.copy(sources, request)
+    click.echo(f"Copied {plural(copied.runs, 'run')} into {visible(str(db))}.")
+    joined = merge_workflow.join(copied.last_runs, request, shards)
+    if joined is None:
+        return
+
+    kept = joined.kept
+    if kept.number is not None:
+        click.echo(f"Joined {plural(len(copied.last_runs), 'shard')} as run {kept.number}.")
+    if kept.saved:
+        click.echo(f"Saved the baseline {visible(str(save))}.")
+    if kept.failures:
+        raise kept.failures[0].error
+    if kept.refusal is not None:
+        raise UserError(f"refused to save the baseline {save}: {kept.refusal}")
+    if baseline or reports or joined.comparison.failed:
+        _conclude(joined.run, joined.comparison, verbose)
+
+
+@click.command(context_settings=common.PASS_ON_UNKNOWN_OPTIONS)
+@common.pytest_arguments
+@click.option("--base", required=True, help="A git ref, or the path of another Python interpreter.")
+@click.option("--max-time", default="10min", show_default=True, help="Start no further round after this long.")
+@common.db_option
+@common.policy_options
+@common.report_option
+@common.verbose_option
+def ab(
+    pytest_args: tuple[str, ...],
+    base: str,
+    max_time: str,
+    db: Path,
+    policy: Policy,
+    reports: tuple[Path, ...],
+    verbose: int,
+) -> None:
+    """Measure BASE and the working tree in turn, until the answer is clear. PYTEST_ARGS go after --."""
+    max_seconds = units.parse_duration(max_time, "--max-time")
+    outputs.check_reports(reports, common.baselines_of(db))
+    # Without --db, nothing at all is written into the user's tree.
+    db_given = click.get_current_context().get_parameter_source("db") is not click.core.ParameterSource.DEFAULT
+    if db_given:
+        database.check_writable(db)
+    run, comparison = ab_workflow.compare(base, pytest_args, policy, max_seconds, _show_progress)
+    if db_given:
+        finish.store(db, run, comparison)
+    _conclude(run, comparison, verbose, reports)
+
+
+def _show_progress(text: str) -> None:
+    click.echo(text, err=True)
+
+
+def _conclude(run: Run, comparison: Comparison, verbose: int, reports: Sequence[Path] = ()) -> NoReturn:
+    """Print the verdict, write the reports, and exit with the gate's status."""
+    common.echo(terminal.verdict(comparison, verbose))
+    for path in reports:
+        outputs.write_report(path, run, comparison)
+    for annotation in outputs.publish_to_github(run, comparison, Path.cwd(), os.environ):
+        click.echo(annotation)
+    sys.exit(int(comparison.failed))
+
+
+COMMANDS = [compare, accept, merge, ab]

@@ -1,0 +1,61 @@
+"""The commands that run something again to find out more. Each imports its workflow only when it is used."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import click
+
+from pytest_compiletime.cli import common
+from pytest_compiletime.workflows import outputs
+
+
+@click.command()
+@click.option("--rounds", type=click.IntRange(3, 1000), default=8, show_default=True, help="Fresh processes to run.")
+@common.db_option
+def doctor(rounds: int, db: Path) -> None:
+    """Say what is hooked here, how noisy this machine is, and the smallest change that the gate can see."""
+    from pytest_compiletime.report import doctor as report
+    from pytest_compiletime.workflows import doctor as workflow
+
+    common.echo(report.recording(workflow.recording_status(db), db))
+    with_numba = workflow.has_numba()
+    common.echo(report.noise_heading(with_numba, rounds))
+    common.echo(report.noise(workflow.measure_noise(rounds, with_numba), workflow.TYPICAL_KERNELS))
+
+
+@click.command(context_settings=common.PASS_ON_UNKNOWN_OPTIONS)
+@click.argument("kernel")
+@common.pytest_arguments
+@click.option("--run", help="The run that says which test compiles it. Default: the last one.")
+@click.option("--base", help="Show the difference from this git ref, or Python interpreter.")
+@click.option("--output", type=common.PATH, help="Write the profile too, for snakeviz or pstats.")
+@common.db_option
+def explain(
+    kernel: str, pytest_args: tuple[str, ...], run: str | None, base: str | None, output: Path | None, db: Path
+) -> None:
+    """Compile KERNEL again under a profiler, and show where the time and the calls go."""
+    from pytest_compiletime.report import explain as report
+    from pytest_compiletime.workflows import explain as workflow
+
+    if output is not None:
+        outputs.check_output(output, common.baselines_of(db), what="the profile")
+    explanation = workflow.explain(db, run, kernel, pytest_args, base, output)
+    common.echo(report.lines(explanation.span, explanation.head, explanation.base, base))
+
+
+@click.command("audit-cache", context_settings=common.PASS_ON_UNKNOWN_OPTIONS)
+@common.pytest_arguments
+@common.db_option
+def audit_cache(pytest_args: tuple[str, ...], db: Path) -> None:
+    """Run a suite cold, then warm, and list what asked to be cached but compiled again. It stores nothing."""
+    from pytest_compiletime.report import audit as report
+    from pytest_compiletime.workflows import audit as workflow
+
+    audit = workflow.audit(pytest_args)
+    common.echo(report.lines(audit))
+    sys.exit(1 if audit.misses else 0)
+
+
+COMMANDS = [doctor, explain, audit_cache]

@@ -1,0 +1,1 @@
+"""CuPy: its adapter and its stand-in device."""

@@ -1,0 +1,64 @@
+"""Follows a recorded test into the Python processes that it starts.
+
+The parent sets two environment variables. `pytest_compiletime.pth` sees the first in each new process and calls
+`join`. Most children compile nothing, so this loads no more of the package until one imports a compiler. A child may
+hold another release, so the variables keep their names and layout.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Iterable, Sequence
+
+from pytest_compiletime.record.patching.imports import when_imported
+
+FOLLOW = "COMPILETIME_FOLLOW"  # MODULE,MODULE;ARCH;PATH OF THE SPOOL
+_WRAPS = "COMPILETIME_WRAPS"  # JSON: [[kind, target], ...]
+_GPU_COMPILERS = ("numba", "numba_cuda_mlir", "cupy")
+
+
+def variables(
+    spool_path: str, triggers: Iterable[str], arch: str | None, wraps: Sequence[tuple[str, str]]
+) -> dict[str, str]:
+    """Return the environment in which a child records to a spool, once it imports one of the modules `triggers`."""
+    import json
+
+    return {FOLLOW: f"{','.join(triggers)};{arch or ''};{spool_path}", _WRAPS: json.dumps(wraps)}
+
+
+def join() -> None:
+    """In a child, wait for a compiler to be imported, and then record it."""
+    triggers, arch, spool_path = os.environ[FOLLOW].split(";", 2)
+    for module in triggers.split(","):
+        when_imported(module, functools.partial(_start_recording, spool_path))
+    if arch:
+        for module in _GPU_COMPILERS:
+            when_imported(module, functools.partial(_start_standing_in, spool_path, arch))
+
+
+@functools.cache
+def _start_recording(spool_path: str) -> None:
+    if not os.path.exists(spool_path):  # the run is over
+        return
+    import json
+
+    from pytest_compiletime.compilers import registry, wrapped
+    from pytest_compiletime.record.children import Spool
+    from pytest_compiletime.record.recorder import recorder
+
+    recorder.listen(Spool(spool_path).send_span)
+    recorder.held_steps.holding = False
+    registry.install()
+    for kind, target in json.loads(os.environ.get(_WRAPS, "[]")):
+        wrapped.install(wrapped.Wrap(kind, target))
+
+
+@functools.cache
+def _start_standing_in(spool_path: str, arch: str) -> None:
+    if not os.path.exists(spool_path):
+        return
+    from pytest_compiletime.compilers import standins
+    from pytest_compiletime.model.arch import Arch
+
+    standins.start(Arch.parse(arch))

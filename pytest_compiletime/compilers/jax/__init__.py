@@ -1,0 +1,1 @@
+"""JAX: its adapter, the names of its kernels, and its disk cache."""

@@ -1,0 +1,174 @@
+"""The adapter for JAX. Tracing, lowering and XLA are each a step, which JAX caches separately.
+
+Its public listeners give a bare name and no signature. Dozens of caches inside it make allocations follow the order
+of the tests, so every phase's work is a size.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+from typing import Any
+from weakref import WeakKeyDictionary, ref
+
+import pytest_compiletime
+from pytest_compiletime.compilers.jax import cache, names
+from pytest_compiletime.record import identity
+from pytest_compiletime.record.hooks import CompilerHooks
+from pytest_compiletime.record.identity import Identity
+from pytest_compiletime.record.recorder import recorder
+from pytest_compiletime.record.stack import OpenSpan
+from pytest_compiletime.record.wrappers import unmeasured
+
+COMPILER = "jax"
+# XLA takes about as long over an empty module as over 40 operations, and over each as LLVM over 10 instructions.
+_MODULE_SIZE = 400
+_OPERATION_SIZE = 10
+
+_traced: WeakKeyDictionary[Any, Identity] = WeakKeyDictionary()  # by jaxpr
+_lowered: WeakKeyDictionary[Any, Identity] = WeakKeyDictionary()  # by module
+_caches_cleared = threading.Event()
+
+
+class _PerThread(threading.local):
+    """What one hook leaves for a later one, whose arguments do not lead back to the user's function."""
+
+    jaxpr: ref[Any] | None = None  # the one that is about to be lowered, before its dead code is removed
+    last_lowered: tuple[str, Identity] | None = None  # a module's name, and its kernel
+
+
+_thread = _PerThread()
+
+
+def install(hooks: CompilerHooks) -> None:
+    """Hook JAX's three steps, and its cache."""
+    # Or our wrappers would count as the user's code, and show in the module's source locations.
+    for module in ("source_info_util", "traceback_util"):
+        sys.modules[f"jax._src.{module}"].register_exclusion(os.path.dirname(pytest_compiletime.__file__))
+
+    hooks.observe("jax._src.pjit:_trace_for_jit", functools.partial(_trace, hooks), _trace_done)
+    hooks.observe("jax._src.interpreters.pxla:lower_sharding_computation", _remember)
+    hooks.observe("jax._src.interpreters.mlir:lower_jaxpr_to_module", _lower, _lower_done)
+    hooks.observe("jax._src.compiler:compile_or_get_cached", _compile)
+    hooks.phase("jax._src.compiler:backend_compile_and_load", "codegen", "xla", _module_size, elsewhere="threads")
+    hooks.phase("jax._src.xla_bridge:_init_backend", "startup", "start the back end")
+    hooks.observe("jax._src.api:clear_caches", after=lambda *args, **kwargs: _caches_cleared.set())
+    cache.install(hooks)
+
+
+def _step(who: Identity, phase: str) -> OpenSpan:
+    span = OpenSpan.of(COMPILER, who)
+    span.mark_as_step(phase, last=phase == "codegen")
+    span.after_clear = _caches_cleared.is_set()
+    return span
+
+
+def _trace(
+    hooks: CompilerHooks, fun: Any, info: Any, mesh: Any, debug: Any, avals: Any, args: Any, kwargs: Any
+) -> None:
+    caller = hooks.open_span
+    who = unmeasured(names.of_call)(fun, info, debug, avals, args, kwargs)
+    # Most of jax.numpy is jitted, and is traced for its first caller only.
+    if who.internal and caller is not None:
+        recorder.enter(None, "trace JAX's own functions", counted=False, timed=False)
+        return
+    if who.internal and not sys.modules["jax._src.core"].trace_state_clean():
+        return
+    span = _step(who, "frontend")
+    span.subject = fun
+    if caller is not None:
+        caller.calls.add(who.kernel)
+        span.unfinished = False  # a nested function is only traced
+    recorder.open(span)
+    recorder.enter("frontend", "trace", size=0, timed=not who.internal)
+
+
+def _trace_done(result: Any, fun: Any, *args: Any) -> None:
+    span = recorder.current
+    if span is None or span.subject is not fun:
+        return
+    span.subject = None
+    jaxpr = result.params["jaxpr"]
+    span.tentative = jaxpr in _traced  # a new jit of an old function finds the old jaxpr
+    if span.tentative:
+        return
+    who = span.identify()
+    if who.internal:
+        who = unmeasured(names.of_jaxpr)(who.kernel, jaxpr)
+    else:
+        who = unmeasured(names.as_traced)(who, jaxpr)
+    _traced[jaxpr] = who
+    span.identify = lambda: who
+    recorder.add_size(_count_equations(jaxpr.jaxpr, with_callees=False))
+
+
+def _remember(jaxpr: Any, *args: Any, **kwargs: Any) -> None:
+    """Note the whole jaxpr. JAX lowers a copy without its dead code, and only if it has not done so before."""
+    _thread.jaxpr = ref(jaxpr)
+
+
+def _lower(name: str, jaxpr: Any, **kwargs: Any) -> None:
+    whole = _thread.jaxpr() if _thread.jaxpr else None
+    _thread.jaxpr = None
+    if whole is None or whole.jaxpr.debug_info.func_src_info != jaxpr.jaxpr.debug_info.func_src_info:
+        whole = jaxpr
+    who = _traced.get(whole) or unmeasured(names.of_jaxpr)(name, whole)
+    size = _count_equations(jaxpr.jaxpr, with_callees=True)
+    recorder.open(_step(who, "lowering"))
+    recorder.enter("lowering", "jaxpr to StableHLO", size)
+
+
+def _lower_done(result: Any, *args: Any, **kwargs: Any) -> None:
+    if recorder.current is not None:
+        who = _lowered[result.module] = recorder.current.identify()
+        _thread.last_lowered = _name(result.module), who
+
+
+def _compile(backend: Any, module: Any, *args: Any, **kwargs: Any) -> None:
+    who = _lowered.get(module) or _identify_copy(module)
+    recorder.open(_step(who, "codegen"))
+
+
+def _identify_copy(module: Any) -> Identity:
+    """Identify a copy of a lowered module, such as JAX makes to fill in symbolic shapes."""
+    if _thread.last_lowered is not None:
+        name, who = _thread.last_lowered
+        if name == _name(module):
+            return who
+    return Identity(_name(module))
+
+
+def _name(module: Any) -> str:
+    return identity.stable(module.operation.attributes["sym_name"].value)
+
+
+@unmeasured
+def _count_equations(jaxpr: Any, with_callees: bool) -> int:
+    """Return the size of a jaxpr. It is at least 1, since a size of 0 means that none was measured."""
+    return 1 + sum(1 for _ in names.equations(jaxpr, with_callees))
+
+
+@unmeasured
+def _module_size(backend: Any, module: Any, *args: Any, **kwargs: Any) -> int:
+    """Count a module's operations, with each function once for each call, since XLA inlines them."""
+    advance = sys.modules["jaxlib.mlir.ir"].WalkResult.ADVANCE
+    bodies: dict[str, list[str | None]] = {}
+    body: list[str | None] = []
+
+    def visit(operation: Any) -> Any:
+        name = operation.name
+        if name == "func.func":  # which comes after its body
+            bodies[operation.attributes["sym_name"].value] = body[:]
+            body.clear()
+        else:
+            body.append(operation.attributes["callee"].value if name == "func.call" else None)
+        return advance
+
+    @functools.cache
+    def inlined(name: str | None) -> int:
+        return 1 if name is None else sum(map(inlined, bodies.get(name, ())))
+
+    module.operation.walk(visit)
+    return _MODULE_SIZE + _OPERATION_SIZE * inlined("main")

@@ -1,0 +1,66 @@
+"""JAX's disk cache. It is off by default and a cold cache must not switch it on, so the user's folder is swapped."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from pathlib import Path
+from typing import Any
+
+from pytest_compiletime.api import Function, Hooks
+
+_COMPILER = "jax._src.compiler"
+_CACHE = "jax._src.compilation_cache"
+_FOLDER = "COMPILETIME_JAX_CACHE"
+_XLA_CACHES = ("xla_gpu_kernel_cache_file", "xla_gpu_per_fusion_autotune_cache_dir")
+
+
+def install(hooks: Hooks) -> None:
+    """Hook the cache's reads and writes, and move its folder."""
+    hooks.phase(f"{_COMPILER}:_get_cache_key", "cache", "key")
+    hooks.phase(f"{_COMPILER}:_cache_read", "cache", "load")
+    hooks.cache(f"{_COMPILER}:_cache_read", _state)
+    hooks.phase(f"{_COMPILER}:_cache_write", "cache", "save")
+    hooks.replace(f"{_CACHE}:get_file_cache", functools.partial(_with_cold_folder, hooks))
+    hooks.observe(f"{_COMPILER}:get_compile_options", after=functools.partial(_move_xla_caches, hooks))
+    if hooks.auditing:
+        hooks.replace(f"{_COMPILER}:_cache_write", functools.partial(_saving_however_quick, hooks))
+
+
+def _state(result: tuple[Any, Any], *args: Any, **kwargs: Any) -> str | None:
+    if not sys.modules[_CACHE].is_persistent_cache_enabled():
+        return None
+    return "miss" if result[0] is None else "disk"
+
+
+def _with_cold_folder(hooks: Hooks, original: Function) -> Function:
+    @functools.wraps(original)
+    def get_file_cache(path: str, *args: Any, **kwargs: Any) -> Any:
+        return original(hooks.cold_folder(_FOLDER, path) or path, *args, **kwargs)
+
+    return get_file_cache
+
+
+def _move_xla_caches(hooks: Hooks, options: Any, *args: Any, **kwargs: Any) -> None:
+    """Move the caches of XLA's own, which JAX puts inside the folder that the user chose."""
+    chosen = sys.modules["jax._src.config"].compilation_cache_dir.value
+    if not chosen:
+        return
+    debug = options.executable_build_options.debug_options
+    for name in _XLA_CACHES:
+        if getattr(debug, name) == str(Path(chosen, name)):
+            setattr(debug, name, str(Path(hooks.cold_folder(_FOLDER, chosen) or chosen, name)))
+
+
+def _saving_however_quick(hooks: Hooks, original: Function) -> Function:
+    """Have JAX save every kernel. It skips those that took under a second, which would leave an audit to chance."""
+
+    def write(key: str, seconds: float, *args: Any, **kwargs: Any) -> Any:
+        least = sys.modules["jax._src.config"].persistent_cache_min_compile_time_secs.value
+        why = "its module or its options differ between processes, as with a random constant"
+        if len(args) > 3 and args[3]:  # only versions that refuse them pass the callbacks here
+            why = "it has a host callback, such as jax.debug.print, so JAX never saves it"
+        hooks.explain_miss(why)
+        return original(key, max(seconds, least), *args, **kwargs)
+
+    return write

@@ -1,0 +1,191 @@
+"""Names what JAX compiles: a call of a jitted function, or a jaxpr that no call of the user's explains."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import itertools
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import FunctionType, MemberDescriptorType
+from typing import Any
+
+from pytest_compiletime.record import identity
+from pytest_compiletime.record.identity import Identity
+
+_PLAIN = (bool, int, float, complex, str, type(None))
+_LONGEST = 60  # characters of one argument; a longer one is shortened, and ends in a digest
+_LONGEST_PREFIX = 24  # characters of a type's name that such an argument keeps
+_DIGEST_LENGTH = 6
+# Limits on searches through the user's objects, which can be huge or form cycles. Kernel ids depend on them.
+_MAX_VALUES_SEARCHED = 200
+_MAX_TUPLE_ITEMS = 16
+_MAX_WRAPPERS = 32
+_MAX_STATIC_DEPTH = 4
+_ARGUMENT = re.compile(r"(?:(?:flat_)?args|kwargs)\[[^]]*\]|\w*")  # the start of a leaf's path
+
+_functions: dict[str, Identity] = {}  # by JAX's own text for a function's name and place
+
+
+def of_call(fun: Any, info: Any, debug: Any, avals: Sequence[Any], args: Sequence[Any], kwargs: Any) -> Identity:
+    """Identify a call of a jitted function.
+
+    One of JAX's own functions gets only its name here, and the rest from `of_jaxpr`.
+    """
+    layers = list(_layers(fun))
+    function = layers[-1] if hasattr(layers[-1], "__qualname__") else type(layers[-1]).__call__
+    positions = sorted({number + len(args) if number < 0 else number for number in info.static_argnums})
+    static = [args[at] for at in positions if 0 <= at < len(args)]
+    who = _functions[debug.func_src_info] = _of_function(function, static)
+    if who.internal:
+        return who
+    shown = [*_dynamic(debug.arg_names, avals), *(_short(_static(value)) for value in static)]
+    shown += [f"{name}={_short(_static(kwargs[name]))}" for name in sorted(kwargs) if name in info.static_argnames]
+    return who._replace(signature=identity.stable(f"({', '.join(shown)})"))
+
+
+def of_jaxpr(fallback: str, jaxpr: Any) -> Identity:
+    """Identify an eager operation, or what `grad` or `vmap` made of a jitted function."""
+    who = _functions.get(jaxpr.jaxpr.debug_info.func_src_info) or Identity(identity.stable(fallback))
+    signature = f"({_arrays(jaxpr.in_avals)}) -> {_arrays(jaxpr.out_avals)}"
+    top = jaxpr.jaxpr.eqns
+    if who.internal:
+        file, line = identity.call_site(("jax", "numpy"))
+        who = who._replace(file=file, line=line)
+        # An eager `scan` or `cond` is the user's code, and is told from another by the functions in it.
+        if [each.primitive.name for each in top] in (["scan"], ["while"], ["cond"]):
+            bodies = [each.debug_info.func_name for each in _nested_jaxprs(top[0])]
+            signature += f" with {' and '.join(bodies)}"
+            who = who._replace(internal=False)
+    # Of closures that share their source, the last to be traced would lend its digest.
+    return as_traced(who._replace(signature=identity.stable(signature), source=""), jaxpr)
+
+
+def as_traced(who: Identity, jaxpr: Any) -> Identity:
+    """Add a variant for what a function has traced to, which depends on what it closes over or is wrapped in."""
+    return identity.with_variant(who, [each.primitive.name for each in equations(jaxpr.jaxpr)])
+
+
+def equations(jaxpr: Any, with_callees: bool = True) -> Iterator[Any]:
+    """Yield the equations of a jaxpr and of those nested in it, each jaxpr once, as JAX lowers them."""
+    seen = {id(jaxpr)}
+    pending = [jaxpr]
+    while pending:
+        for equation in pending.pop().eqns:
+            yield equation
+            if not with_callees and equation.primitive.name == "jit":
+                continue
+            for inner in _nested_jaxprs(equation):
+                if id(inner) not in seen:
+                    seen.add(id(inner))
+                    pending.append(inner)
+
+
+def _nested_jaxprs(equation: Any) -> Iterable[Any]:
+    jaxprs: Iterable[Any] = sys.modules["jax._src.core"].jaxprs_in_params(equation.params)
+    return jaxprs
+
+
+def _package(value: Any) -> str:
+    return str(getattr(value, "__module__", "")).partition(".")[0]
+
+
+def _of_function(function: Any, static: Sequence[Any]) -> Identity:
+    module = str(getattr(function, "__module__", "")).replace("._src.", ".").split(".")
+    if module[:2] == ["jax", "pmap"]:
+        function = _held([function], lambda each: _package(each) != "jax") or function
+    elif module[0] != "jax" and type(function) is FunctionType and function.__name__ != function.__code__.co_name:
+        # A library's wrapper that has taken the name of the user's function, as equinox's filter_jit does.
+        name, code = function.__name__, function.__code__
+        behind = _held([function, *static], lambda each: each.__name__ == name and each.__code__ is not code)
+        if behind is not None:
+            return identity.of_function(behind, "")
+        return identity.of_function(function, "")._replace(source="")
+    if _package(function) != "jax":
+        return identity.of_function(function, "")
+    home = "jax.lax" if hasattr(function, "_apply_primitive") else ".".join(module[:2])
+    return Identity(f"{home}.{function.__name__}", internal=True)
+
+
+def _held(values: list[Any], wanted: Callable[[FunctionType], bool]) -> FunctionType | None:
+    """Return the nearest wanted function that these values hold, in closures, tuples or wrappers."""
+    for value in itertools.islice(values, _MAX_VALUES_SEARCHED):  # it grows meanwhile
+        if isinstance(value, tuple):
+            values += value[:_MAX_TUPLE_ITEMS]
+        elif callable(value) or type(value).__name__ == "WrappedFun":
+            *_, function = _layers(value)
+            if type(function) is FunctionType and wanted(function):
+                return function
+            closure = function.__closure__ if type(function) is FunctionType else None
+            for cell in closure or ():
+                with contextlib.suppress(ValueError):  # not bound yet
+                    values.append(cell.cell_contents)
+    return None
+
+
+def _layers(fun: Any) -> Iterator[Any]:
+    """Yield partials and wrappers, such as those of `grad` and `vmap`, and last the function behind them."""
+    for _ in range(_MAX_WRAPPERS):
+        yield fun
+        if isinstance(fun, functools.partial):
+            fun = fun.func
+        elif type(fun).__name__ in ("HashablePartial", "WrappedFun"):
+            fun = fun.f
+        elif (fun := getattr(fun, "__dict__", {}).get("__wrapped__")) is None:
+            return
+
+
+def _arrays(avals: Sequence[Any]) -> str:
+    """Spell some arrays, or count them if that would be long. `~` marks a weak type, as in JAX's own messages."""
+    arrays = []
+    for aval in avals:
+        mark = "~" if getattr(aval, "weak_type", False) else ""
+        arrays.append(mark + aval.str_short().removeprefix("~"))
+    text = ", ".join(arrays)
+    if len(text) <= _LONGEST or len(avals) == 1:
+        return text
+    return f"{len(avals)} arrays {_mark(text)}"
+
+
+def _dynamic(paths: Sequence[str] | None, avals: Sequence[Any]) -> Iterator[str]:
+    """Spell each traced argument from the leaves that JAX has found. Flattening again would run the user's code."""
+    if not paths or len(paths) != len(avals):
+        paths = [""] * len(avals)
+    leaves = zip(paths, avals, strict=True)
+    for argument, group in itertools.groupby(leaves, lambda leaf: _ARGUMENT.findall(leaf[0])[0]):
+        leaf_paths, leaf_avals = zip(*group, strict=True)
+        is_one_array = leaf_paths == (argument,)
+        yield _arrays(leaf_avals) if is_one_array else f"[{_arrays(leaf_avals)}]"
+
+
+def _static(value: Any, depth: int = _MAX_STATIC_DEPTH) -> str:
+    """Spell a static argument: by value where that is safe and the same in every process, else by name or type."""
+    kind = type(value)
+    if kind in _PLAIN or (_package(kind) == "numpy" and kind.__name__ != "ndarray"):
+        return repr(value) if kind in _PLAIN else str(value)
+    if isinstance(value, tuple) and depth:
+        return f"[{', '.join(_static(each, depth - 1) for each in value)}]"
+    if isinstance(value, type) or kind.__name__ in ("function", "builtin_function_or_method"):
+        return str(value.__name__)
+    if hasattr(kind, "__dataclass_fields__") and depth:
+        return kind.__name__ + _static(tuple(_field(value, name) for name in kind.__dataclass_fields__), depth)
+    name = _field(value, "_name_") or _field(value, "__name__")  # of an enum's member, or of a wrapped function
+    return name if isinstance(name, str) else kind.__name__
+
+
+def _field(value: Any, name: str) -> Any:
+    """Read an attribute without running a property or a __getattr__ of the user's."""
+    found = inspect.getattr_static(value, name, None)
+    with contextlib.suppress(AttributeError):  # an empty slot
+        return found.__get__(value) if type(found) is MemberDescriptorType else found
+    return None
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _LONGEST else f"{text.partition('[')[0][:_LONGEST_PREFIX]}[{_mark(text)}]"
+
+
+def _mark(text: str) -> str:
+    return f"#{identity.digest(identity.stable(text))[:_DIGEST_LENGTH]}"

@@ -1,0 +1,1 @@
+"""numba on the CPU, and the pipeline that numba-cuda and numba-cuda-mlir each carry a copy of."""

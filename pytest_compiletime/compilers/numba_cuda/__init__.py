@@ -1,0 +1,1 @@
+"""numba-cuda: its adapter and its stand-in device."""

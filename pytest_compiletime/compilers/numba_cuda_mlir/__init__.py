@@ -1,0 +1,1 @@
+"""numba-cuda-mlir: its adapter and its stand-in device."""

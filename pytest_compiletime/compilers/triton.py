@@ -1,0 +1,129 @@
+"""The adapter for Triton, with all its back ends. Triton's own listener has one slot, which stays free for the user."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from pytest_compiletime.api import Function, Hooks, Kernel
+from pytest_compiletime.compilers.texts import function_name
+
+_COMPILER = "triton.compiler.compiler"
+_FILES = "triton.runtime.cache:FileCacheManager"
+_CACHE_VARIABLE = "TRITON_CACHE_DIR"
+# Any other stage is `optimize`.
+_PHASE_OF_STAGE = {"llir": "lowering", "ptx": "codegen", "amdgcn": "codegen", "cubin": "link", "hsaco": "link"}
+# What an autotuner varies, besides the constants.
+_TUNED_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
+# An indented line that is no comment, directive or debug record. Paths and line numbers are no work.
+_INSTRUCTION = re.compile(r"^[ \t]+(?![./;#}\s])", re.MULTILINE)
+
+
+def install(hooks: Hooks) -> None:
+    """Hook Triton's compile function, its stages, its cache and its one-time costs."""
+    hooks.compilation(f"{_COMPILER}:compile", _describe)
+    hooks.phase(f"{_COMPILER}:ASTSource.make_ir", "frontend", "ttir from Python")
+    hooks.phase("triton.experimental.gluon._runtime:GluonASTSource.make_ir", "frontend", "ttir from Python")
+    for backend in sys.modules["triton.backends"].backends.values():
+        # Triton lists a back end's stages only once its cache has missed.
+        add_stages = f"{backend.compiler.__module__}:{backend.compiler.__qualname__}.add_stages"
+        hooks.cache(add_stages, functools.partial(_time_stages, hooks))
+    _hook_cache(hooks)
+
+    _startup_at_first_call(hooks, "triton.runtime.cache:triton_key", "hash Triton's files")
+    _startup_at_first_call(hooks, "triton.knobs:NvidiaTool.from_path", "find ptxas")
+    _startup_at_first_call(hooks, "triton.backends.nvidia.compiler:get_ptxas_version", "probe ptxas")
+    _startup_at_first_call(hooks, "triton.backends.nvidia.compiler:file_hash", "hash libdevice")
+    hooks.phase("triton.runtime.build:_build", "startup", "build the driver's module", elsewhere="processes")
+
+
+def _hook_cache(hooks: Hooks) -> None:
+    def state(*args: Any) -> str | None:
+        return None if hooks.ran(*_PHASE_OF_STAGE.values()) else "disk"
+
+    def keep_cold(*args: Any, **kwargs: Any) -> None:
+        # Triton reads the variable at each compile, and a test may have cleared the environment.
+        folder = hooks.cold_folder(_CACHE_VARIABLE)
+        if folder is not None:
+            os.environ.setdefault(_CACHE_VARIABLE, folder)
+
+    hooks.phase("triton.runtime.cache:get_cache_key", "cache", "key")
+    hooks.phase(f"{_FILES}.__init__", "cache", "load")
+    hooks.phase(f"{_FILES}.get_group", "cache", "load")
+    hooks.phase(f"{_FILES}.put", "cache", "save")
+    hooks.phase(f"{_COMPILER}:CompiledKernel.__init__", "cache", "load")
+    hooks.cache(f"{_COMPILER}:CompiledKernel.__init__", state)
+    hooks.observe("triton.runtime.cache:get_cache_manager", keep_cold)
+
+
+def _startup_at_first_call(hooks: Hooks, target: str, name: str) -> None:
+    """Record as `startup` the first call with each set of arguments, whose answer Triton remembers."""
+    seen = set()
+
+    def before(*args: Any, **kwargs: Any) -> None:
+        if args not in seen:
+            seen.add(args)
+            hooks.begin_pass("startup", name)
+
+    hooks.observe(target, before)
+
+
+def _describe(
+    src: Any, target: Any = None, options: Mapping[str, Any] | None = None, *args: Any, **kwargs: Any
+) -> Kernel:
+    tuned = [f"{name}={options[name]}" for name in _TUNED_OPTIONS if options and options.get(name) is not None]
+    if isinstance(src, str):  # the path of a file of IR
+        return Kernel(os.path.basename(src), f"({', '.join(tuned)})", variant=str(target))
+    arguments = []
+    for position, name in enumerate(src.fn.arg_names):
+        arguments.append(_argument(src, (position,), name, src.signature.get(name)))
+    return Kernel(src.fn.fn, f"({', '.join(arguments + tuned)})", variant=str(target))
+
+
+def _argument(src: Any, path: tuple[int, ...], name: str, kind: Any) -> str:
+    """Spell one argument. `path` is its position, and then its position inside each tuple."""
+    if path in src.constants:
+        value = src.constants[path]
+        if hasattr(value, "cache_key") and hasattr(value, "fn"):  # a jitted function
+            value = function_name(value.fn)
+        return f"{name}={value}" if name else str(value)
+    if isinstance(kind, tuple):
+        items = [_argument(src, (*path, position), "", item) for position, item in enumerate(kind)]
+        return f"[{', '.join(items)}]"
+    # Triton specialises on whether a value is a multiple of 16, and writes that as i32:16.
+    return f"{kind}" + "".join(f":{value}" for _, value in src.attrs.get(path, ()))
+
+
+def _time_stages(hooks: Hooks, result: None, backend: Any, stages: dict[str, Function], *args: Any, **kw: Any) -> str:
+    """Wrap each stage of the open compilation, and return its cache state."""
+    for name, stage in list(stages.items()):
+        stages[name] = _timed(hooks, name, stage)
+    if sys.modules["triton.knobs"].compilation.always_compile:
+        return "off"
+    return "miss"
+
+
+def _timed(hooks: Hooks, name: str, stage: Function) -> Function:
+    phase = _PHASE_OF_STAGE.get(name, "optimize")
+    size = hooks.unmeasured(_size)
+
+    def before(module: Any, *args: Any, **kwargs: Any) -> None:
+        hooks.begin_pass(phase, name, size(module))
+
+    def after(result: Any, *args: Any, **kwargs: Any) -> None:
+        # Tiles become scalars here, and LLVM then optimises those, so the input alone would say too little.
+        if name == "llir":
+            hooks.add_size(size(result))
+
+    return hooks.observed(stage, before, after, elsewhere="processes" if phase == "link" else None)
+
+
+def _size(code: Any) -> int:
+    text = code.str_nodebug() if hasattr(code, "str_nodebug") else code
+    if not isinstance(text, str):
+        return 0
+    return len(_INSTRUCTION.findall(text))

@@ -1,0 +1,72 @@
+"""What attribution produces."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pytest_compiletime.gate.match.result import Extra, Matching, Pair
+from pytest_compiletime.model.snapshots import Entry, Member
+from pytest_compiletime.model.verdicts import Cause
+
+
+@dataclass(slots=True, eq=False)
+class Account:
+    """All that is charged to one kernel, function or build. It becomes one finding if that exceeds the limits."""
+
+    entry: Entry
+    member: Member
+    baseline_seconds: float  # what the charges are relative to
+    by_phase: dict[str, float] = field(default_factory=dict)  # added seconds
+    by_cause: dict[Cause, float] = field(default_factory=dict)  # added seconds
+    extras: list[Extra] = field(default_factory=list)  # the compilations that it added
+    dropped: list[Entry] = field(default_factory=list)  # the callees and helpers that it no longer needs
+    callers: list[Entry] = field(default_factory=list)  # those whose growth is charged to it
+
+    @property
+    def added_seconds(self) -> float:
+        """The sum of its charges. It is negative for a gain."""
+        return sum(self.by_phase.values())
+
+    @property
+    def tests(self) -> tuple[str | None, ...]:
+        """The tests whose markers apply to it."""
+        return (self.member.test,)
+
+    def charge(self, seconds: Mapping[str, float], cause: Cause) -> None:
+        """Add seconds by phase. They are negative for a gain."""
+        for phase, added in seconds.items():
+            total = self.by_phase.get(phase, 0.0) + added
+            self.by_phase[phase] = total or 0.0  # most kernels are unchanged, and their zeros can be one object
+        self.by_cause[cause] = self.by_cause.get(cause, 0.0) + sum(seconds.values())
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class PairedAccount(Account):
+    """The account of something that both sides have."""
+
+    pair: Pair
+
+    @property
+    def tests(self) -> tuple[str | None, ...]:
+        """Either side's test, so that a marker holds whichever test happens to pay."""
+        return self.pair.after.test, self.pair.before.test
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class NewAccount(Account):
+    """The account of compilations that only the run has, and that no paired kernel pulled in."""
+
+    # The accounts that it is judged together with, itself included: the new kernels of one test, or the new eager
+    # operations of one compiler. None for a known function's new signatures and recompilations, which stand alone.
+    pool: list[NewAccount] | None = None
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """All accounts of one comparison."""
+
+    matching: Matching
+    paired: list[PairedAccount]
+    new: list[NewAccount]
+    signatures: Mapping[str, list[str]]  # the baseline's, by function name; empty if the run has no extras

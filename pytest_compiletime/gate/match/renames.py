@@ -1,0 +1,90 @@
+"""Pairs a vanished entry with a new one, so that a renamed kernel is charged only its difference."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+
+from pytest_compiletime.gate.match.members import match_members
+from pytest_compiletime.gate.match.result import Matching
+from pytest_compiletime.gate.pricing import has_same_work, total_work
+from pytest_compiletime.gate.selection import Coverage
+from pytest_compiletime.model.snapshots import Entry, Scope
+
+# The most candidates that are looked at for one entry, so that renaming thousands of builds takes linear time.
+SEARCH_LIMIT = 64
+
+Key = Callable[[Entry], Hashable]
+Condition = Callable[[Coverage, Entry, Entry], bool]
+
+
+def match_renamed(matching: Matching, unmatched: list[Entry]) -> list[Entry]:
+    """Pair what can be paired with a vanished entry, by the strongest evidence first. Return the rest."""
+    unmatched = _pair_by(matching, unmatched, _source_and_signature, _moved)
+    unmatched = _pair_by(matching, unmatched, _name_and_code, _replaced)
+    unmatched = _pair_by(matching, unmatched, _name_and_test, _replaced_by_the_user)
+    return _pair_by(matching, unmatched, _test_alone, _replaced_by_the_user)
+
+
+def _pair_by(matching: Matching, unmatched: list[Entry], key: Key, condition: Condition) -> list[Entry]:
+    """Pair each entry with the vanished one that has its key, meets the condition, and is closest to it in work."""
+    if not unmatched:
+        return []
+    vanished: dict[Hashable, list[Entry]] = defaultdict(list)
+    for entry in matching.vanished.values():
+        vanished[key(entry)].append(entry)
+
+    left = []
+    for new in unmatched:
+        same_key = vanished.get(key(new), [])
+        candidates = [old for old in same_key[:SEARCH_LIMIT] if condition(matching.coverage, old, new)]
+        if not candidates:
+            left.append(new)
+            continue
+        work = total_work(new.members[0])
+        closest = min(candidates, key=lambda old: abs(total_work(old.members[0]) - work))
+        same_key.remove(closest)
+        del matching.vanished[closest.id]
+        match_members(matching, closest, new)
+    return left
+
+
+def _source_and_signature(entry: Entry) -> Hashable:
+    """Finds a function that has a new name. Where the source is not known, as for a build, the name stands in."""
+    first = entry.members[0]
+    if first.source:
+        return entry.compiler, first.code, entry.signature
+    return entry.compiler, entry.name, entry.signature
+
+
+def _name_and_code(entry: Entry) -> Hashable:
+    """Finds a function that is now called with other types."""
+    return entry.compiler, entry.name, entry.members[0].code
+
+
+def _name_and_test(entry: Entry) -> Hashable:
+    """Finds a function that was edited and has a new signature too."""
+    return entry.compiler, entry.name, entry.members[0].test
+
+
+def _test_alone(entry: Entry) -> Hashable:
+    """Finds a function that was both renamed and edited."""
+    first = entry.members[0]
+    return entry.compiler, first.test, first.origin, first.parent is None
+
+
+def _moved(coverage: Coverage, old: Entry, new: Entry) -> bool:
+    if new.scope is Scope.BUILD:
+        # The build in a shared fixture moves to whichever test is first.
+        return not coverage.is_new(new.members[0]) or old.members[0].test not in coverage.passed
+    if coverage.is_gone(old):
+        return True
+    return not new.internal and has_same_work(old.members[0], new.members[0])
+
+
+def _replaced(coverage: Coverage, old: Entry, new: Entry) -> bool:
+    return coverage.is_gone(old) and not coverage.is_new(new.members[0])
+
+
+def _replaced_by_the_user(coverage: Coverage, old: Entry, new: Entry) -> bool:
+    return _replaced(coverage, old, new) and not old.internal and not new.internal

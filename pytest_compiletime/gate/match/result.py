@@ -1,0 +1,52 @@
+"""What matching produces."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pytest_compiletime.gate.selection import Coverage
+from pytest_compiletime.gate.setups import Comparability
+from pytest_compiletime.model.snapshots import Entry, Member, Scope, Snapshot
+from pytest_compiletime.model.verdicts import Cause
+
+
+class Pair(NamedTuple):
+    """A member of the baseline (`before`) and the member of the run that corresponds to it (`after`)."""
+
+    base_entry: Entry
+    run_entry: Entry
+    before: Member
+    after: Member
+
+    @property
+    def may_lack_phases(self) -> bool:
+        """Whether a phase that only the baseline has may simply not have been needed by the tests that ran."""
+        return self.run_entry.scope is Scope.STARTUP or self.after.stepwise
+
+
+class Extra(NamedTuple):
+    """A compilation or build that the run has and the baseline does not."""
+
+    entry: Entry
+    member: Member
+    cause: Cause
+
+
+@dataclass
+class Matching:
+    """A baseline and a run, with each of their entries sorted into one of the collections here."""
+
+    base: Snapshot
+    run: Snapshot
+    coverage: Coverage
+    comparable: Comparability
+    pairs: list[Pair] = field(default_factory=list)
+    extras: list[Extra] = field(default_factory=list)
+    cache_mismatches: list[Pair] = field(default_factory=list)  # loaded on one side and built on the other
+    appeared: list[Entry] = field(default_factory=list)  # only new tests reach these, so they are not gated
+    vanished: dict[str, Entry] = field(default_factory=dict)  # only the baseline has these, by id
+
+    def allocations_comparable(self, pair: Pair) -> bool:
+        """Say whether allocations, and so time, mean the same on both sides of a pair."""
+        return self.comparable.allocations and pair.before.interference is pair.after.interference

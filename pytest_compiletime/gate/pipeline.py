@@ -1,0 +1,133 @@
+"""The gate from top to bottom: snapshot, match, attribute, rules, verdict."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from pytest_compiletime.gate import verdict
+from pytest_compiletime.gate.attribute.accounts import Ledger
+from pytest_compiletime.gate.attribute.charges import attribute
+from pytest_compiletime.gate.match.entries import match
+from pytest_compiletime.gate.rules import budget, count, order, time, totals, work
+from pytest_compiletime.gate.rules.limits import GateLimits, limits_for
+from pytest_compiletime.gate.rules.margins import EarlierTimes
+from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.model.facts import Reason, StoredSuspects
+from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.runs import Run
+from pytest_compiletime.model.snapshots import Snapshot
+from pytest_compiletime.model.verdicts import Cause, Comparison, Finding, Policy, Status
+
+
+def compare(
+    base: Snapshot,
+    new: Run | Snapshot,
+    policy: Policy,
+    reference: Reference,
+    *,
+    fresh_runs: Sequence[Snapshot] = (),
+    earlier_times: EarlierTimes | None = None,
+    decided: Sequence[Finding] | None = None,
+) -> Comparison:
+    """Compare a run with a baseline, and return the findings and the verdict.
+
+    Args:
+        base: The baseline.
+        new: The run, or a second baseline. Only a run has markers and budgets.
+        policy: The user's limits.
+        reference: What the user called the baseline.
+        fresh_runs: The suspects' tests, run again in new processes. They confirm or refute the suspects.
+        earlier_times: Looks up how long kernels took in recent runs, so that a noisy kernel gets a wider margin.
+        decided: If fresh runs were made earlier, what they found. These findings take the place of all suspects.
+    """
+    if isinstance(new, Run):
+        run, tests = take_snapshot(new), new.tests
+    else:
+        run, tests = new, ()
+    limits = limits_for(policy, tests)
+
+    ledger = attribute(match(base, run))
+
+    findings = _by_work_and_count(ledger, limits)
+    fresh_ledgers = [attribute(match(base, fresh)) for fresh in fresh_runs]
+    repeats = [order.Repeat(each.matching.run, _by_work_and_count(each, limits)) for each in fresh_ledgers]
+    findings = order.check(findings, base, run, repeats)
+    if decided is None:
+        findings += time.check(ledger, limits, _blamed_entries(findings), fresh_ledgers, earlier_times)
+    else:
+        findings = _replace_suspects(findings, decided)
+    if isinstance(new, Run):
+        findings += budget.check(new)
+
+    return verdict.conclude(ledger, findings, policy, reference)
+
+
+def without_baseline(
+    run: Run, policy: Policy, reference: Reference | None = None, reason: Reason | None = None
+) -> Comparison:
+    """Judge a run by its markers' budgets alone. `reason` says why `reference` gave nothing to compare with."""
+    return verdict.conclude_without_baseline(run, budget.check(run), policy, reference, reason)
+
+
+def compare_stored(
+    base: Snapshot, new: Run | Snapshot, policy: Policy, reference: Reference, earlier: Sequence[Comparison | None] = ()
+) -> Comparison:
+    """Compare a run that cannot be measured again, such as one from the database.
+
+    `earlier` is the run's own stored verdict, or that of each of its shards. What their fresh runs decided still holds
+    if they were gated against the same baseline with the same limits.
+    """
+    usable = [each for each in earlier if each is not None and _same_question(each, base, policy)]
+    accepted_since = any(note.when >= new.info.started for note in base.accepted)
+    decided = None
+    if usable and len(usable) == len(earlier) and not accepted_since:
+        decided = decided_by_fresh_runs(usable, new)
+    comparison = compare(base, new, policy, reference, decided=decided)
+    if comparison.suspects:
+        return dataclasses.replace(comparison, reasons=[*comparison.reasons, StoredSuspects()])
+    return comparison
+
+
+def decided_by_fresh_runs(comparisons: Sequence[Comparison], new: Run | Snapshot) -> list[Finding]:
+    """Return those findings of a run's earlier verdicts that are of a kind that fresh runs decide."""
+    findings = [
+        each for comparison in comparisons for each in comparison.findings if each.status is not Status.IMPROVED
+    ]
+    if not findings:
+        return []
+    run = take_snapshot(new) if isinstance(new, Run) else new
+    return [each for each in findings if each.cause is Cause.SLOWER or order.possible_effect(each, run) is not None]
+
+
+def _by_work_and_count(ledger: Ledger, limits: GateLimits) -> list[Finding]:
+    return [*work.check(ledger, limits), *count.check(ledger, limits), *totals.check(ledger, limits)]
+
+
+def _blamed_entries(findings: Sequence[Finding]) -> set[str]:
+    """Return the ids of the entries that a regression or a suspect covers already."""
+    blamed: set[str] = set()
+    for finding in findings:
+        if finding.status is not Status.IMPROVED:
+            blamed.update(finding.entries)
+    return blamed
+
+
+def _replace_suspects(findings: Sequence[Finding], decided: Sequence[Finding]) -> list[Finding]:
+    """Drop the suspects, and add each decided finding that does not blame an entry a second time."""
+    kept = [finding for finding in findings if finding.status is not Status.INCONCLUSIVE]
+    blamed = _blamed_entries(kept)
+    for finding in decided:
+        # A finding that lists no entries is about the whole suite, so it overlaps with any other.
+        overlaps = bool(blamed) and (not finding.entries or not blamed.isdisjoint(finding.entries))
+        if not overlaps:
+            kept.append(finding)
+    return kept
+
+
+def _same_question(earlier: Comparison, base: Snapshot, policy: Policy) -> bool:
+    return (
+        earlier.baseline_run == base.info.uuid
+        and earlier.policy.threshold == policy.threshold
+        and earlier.policy.min_delta == policy.min_delta
+    )

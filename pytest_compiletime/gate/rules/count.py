@@ -1,0 +1,47 @@
+"""The count rule: new signatures, new kernels, recompilations and lost cache hits must not add too much."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pytest_compiletime.gate.attribute.accounts import Ledger, NewAccount
+from pytest_compiletime.gate.rules.findings import finding_for
+from pytest_compiletime.gate.rules.limits import GateLimits
+from pytest_compiletime.gate.rules.work import moved_past_limit
+from pytest_compiletime.model.verdicts import Finding
+
+
+class _PoolTotal(NamedTuple):
+    added_seconds: float
+    largest: NewAccount
+
+
+def check(ledger: Ledger, limits: GateLimits) -> list[Finding]:
+    """Return a finding for each new account that exceeds its limit, alone or together with its pool."""
+    findings = []
+    pool_totals: dict[int, _PoolTotal] = {}  # by the pool's id(), so that each is summed once
+    for account in ledger.new:
+        if limits.ignores(account):
+            continue
+        if account.pool is None:
+            exceeded = moved_past_limit(account, limits)
+        else:
+            if id(account.pool) not in pool_totals:
+                pool_totals[id(account.pool)] = _sum_pool(account.pool, limits)
+            exceeded = _answers_for_pool(account, pool_totals[id(account.pool)], limits)
+        if exceeded:
+            findings.append(finding_for(account, limits.threshold(account), ledger))
+    return findings
+
+
+def _sum_pool(pool: list[NewAccount], limits: GateLimits) -> _PoolTotal:
+    gated = [account for account in pool if not limits.ignores(account)]
+    added_seconds = sum(account.added_seconds for account in gated)
+    return _PoolTotal(added_seconds, max(gated, key=lambda account: account.added_seconds))
+
+
+def _answers_for_pool(account: NewAccount, pool: _PoolTotal, limits: GateLimits) -> bool:
+    """Say whether the pool exceeds the limit, and this account is large enough to be named for it."""
+    if not limits.exceeded(pool.added_seconds, account.baseline_seconds, limits.threshold(account)):
+        return False
+    return account.added_seconds > limits.policy.min_delta or account is pool.largest

@@ -1,0 +1,143 @@
+"""Makes a finding of an account, with the facts that explain it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import TypeVar
+
+from pytest_compiletime.gate.attribute.accounts import Account, Ledger, NewAccount, PairedAccount
+from pytest_compiletime.model import facts
+from pytest_compiletime.model.snapshots import Entry, Scope
+from pytest_compiletime.model.verdicts import Basis, Cause, Finding, Status
+
+T = TypeVar("T")
+
+# A function can gain dozens of signatures at once. A few are enough to see the pattern.
+_MAX_NEW_SIGNATURES = 3
+
+
+def finding_for(account: Account, threshold: float, ledger: Ledger) -> Finding:
+    """Describe an account that has exceeded its limit."""
+    added = account.added_seconds
+    covered = [account.entry, *account.callers, *account.dropped, *(extra.entry for extra in account.extras)]
+    relative_to = account.baseline_seconds
+    if isinstance(account, PairedAccount):
+        covered.append(account.pair.base_entry)
+        before, after = account.pair.before.seconds, account.pair.after.seconds
+    else:
+        if isinstance(account, NewAccount) and account.pool is not None:
+            relative_to = 0.0  # it was judged against its pool's baseline, and has none of its own
+        before = after = relative_to
+
+    cause = moved_most(account.by_cause, added)
+    assert cause is not None
+    finding = Finding(
+        scope=account.entry.scope,
+        name=account.entry.name,
+        status=status_of(added),
+        basis=basis_of(cause),
+        cause=cause,
+        baseline_seconds=before,
+        seconds=after + sum(extra.member.seconds for extra in account.extras),
+        estimated_seconds=max(0.0, before + added),
+        phase=moved_most(account.by_phase, added),
+        change=added / relative_to if relative_to else None,
+        added_seconds=added,
+        limit=threshold,
+        phases=dict(account.by_phase),
+        details=[*_what_changed(account, ledger), *_own_compilations(account, ledger), *_other_kernels(account)],
+        entries=sorted({entry.id for entry in covered}),
+    )
+    return located(finding, account.entry, account.member.test)
+
+
+def located(finding: Finding, entry: Entry, test: str | None) -> Finding:
+    """Return the finding with the id, signature and place of the entry that it is about."""
+    return dataclasses.replace(
+        finding,
+        # The parts of the startup entry are modules and registries, and no phases.
+        phase="startup" if entry.scope is Scope.STARTUP else finding.phase,
+        kernel_id=entry.id if entry.scope is Scope.KERNEL else None,
+        signature=entry.signature or None,
+        file=entry.file,
+        line=entry.line,
+        test=test,
+    )
+
+
+def moved_most(added: Mapping[T, float], direction: float = 1.0) -> T | None:
+    """Return the key that added most, or that saved most if `direction` is negative."""
+    return max(added, key=lambda key: direction * added[key], default=None)
+
+
+def status_of(added_seconds: float) -> Status:
+    """Return the status of a change that exceeds the limits."""
+    if added_seconds > 0:
+        return Status.REGRESSED
+    return Status.IMPROVED
+
+
+def basis_of(cause: Cause) -> Basis:
+    """Return the kind of evidence behind one of the causes that accounts are charged with."""
+    if cause is Cause.MORE_WORK:
+        return Basis.WORK
+    return Basis.COUNT
+
+
+def _what_changed(account: Account, ledger: Ledger) -> Iterator[facts.Detail]:
+    """Yield what differs about a kernel that both sides have."""
+    if not isinstance(account, PairedAccount) or account.entry.scope is not Scope.KERNEL:
+        return
+    pair, comparable = account.pair, ledger.matching.comparable
+    edited = pair.before.source != pair.after.source
+    if comparable.sources_and_sizes and pair.before.source and pair.after.source:
+        yield facts.SourceCompared(changed=edited)
+    if comparable.upgrades and not edited:
+        yield facts.VersionsCompared(comparable.upgrades)
+    if pair.base_entry.id != pair.run_entry.id:
+        yield facts.Renamed(pair.base_entry.name, pair.base_entry.signature)
+
+
+def _own_compilations(account: Account, ledger: Ledger) -> Iterator[facts.Detail]:
+    """Yield how the account's own function was compiled more often."""
+    entry = account.entry
+    own = [extra for extra in account.extras if extra.entry.name == entry.name]
+    times = Counter(extra.cause for extra in own)
+
+    new_signatures = {extra.entry.id: extra.entry.signature for extra in own if extra.cause is Cause.NEW_SIGNATURE}
+    for signature in list(new_signatures.values())[:_MAX_NEW_SIGNATURES]:
+        yield facts.NewSignature(signature, ledger.signatures.get(entry.name, ()))
+    if times[Cause.RECOMPILED]:
+        yield facts.Recompiled(times[Cause.RECOMPILED])
+        if any(extra.member.after_clear for extra in own):
+            yield facts.CachesCleared()
+    if times[Cause.CACHE_MISS]:
+        yield facts.LostCacheHit(times[Cause.CACHE_MISS])
+    if times[Cause.NEW_KERNEL]:
+        yield facts.NewEntry(entry.scope, at_import=account.member.test is None and entry.compiler is not None)
+    elif entry.internal and isinstance(account, NewAccount) and account.pool is not None:
+        yield facts.PooledOperation(entry.compiler or "")
+
+
+def _other_kernels(account: Account) -> Iterator[facts.Detail]:
+    """Yield which callees, helpers and callers are part of the finding."""
+    name = account.entry.name
+    # In microseconds, so that helpers that differ by less keep the order in which they were compiled.
+    pulled_in: Counter[str] = Counter()
+    compiled_again: Counter[str] = Counter()
+    for extra in account.extras:
+        if extra.entry.name != name:
+            tally = compiled_again if extra.cause is Cause.RECOMPILED else pulled_in
+            tally[extra.entry.name] += round(extra.member.steady_seconds * 1e6)
+    if pulled_in:
+        yield facts.PullsIn([callee for callee, _ in pulled_in.most_common()])
+    if compiled_again:
+        yield facts.CompilesAgain([callee for callee, _ in compiled_again.most_common()])
+    if account.dropped:
+        yield facts.NoLongerNeeds([entry.name for entry in account.dropped])
+    # A kernel's own loop or link step is charged to it in the same way, but is no caller.
+    callers = [entry.name for entry in account.callers if entry.name != name]
+    if callers:
+        yield facts.IncludesCallers(callers)

@@ -1,0 +1,68 @@
+"""The order rule: what another order of the tests could explain is a suspect, until it repeats in the baseline's."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pytest_compiletime.model.facts import OrderEffect, Reordered
+from pytest_compiletime.model.snapshots import Scope, Snapshot
+from pytest_compiletime.model.verdicts import Basis, Cause, Finding, Status
+
+
+class Repeat(NamedTuple):
+    """A fresh run in the baseline's order, and its own findings by work and count."""
+
+    run: Snapshot
+    findings: Sequence[Finding]
+
+
+def check(findings: Sequence[Finding], base: Snapshot, run: Snapshot, repeats: Sequence[Repeat]) -> list[Finding]:
+    """Return the findings, with those that depend on the order kept, made suspects or dropped."""
+    if _ran_in_baseline_order(base, run):
+        return list(findings)
+    repeated = [(repeat.run, _regressed_entries(repeat.findings)) for repeat in repeats]
+
+    kept = []
+    for finding in findings:
+        effect = possible_effect(finding, run)
+        if effect is None:
+            kept.append(finding)
+            continue
+        if finding.status is not Status.REGRESSED:
+            continue  # a gain that the order could explain is not worth a fresh run
+        # Work and counts are exact, so the first fresh run that reached the entry decides.
+        for fresh_run, regressed in repeated:
+            if any(key in fresh_run.entries for key in finding.entries):
+                if not regressed.isdisjoint(finding.entries):
+                    kept.append(finding)
+                break
+        else:
+            details = [*finding.details, Reordered(effect)]
+            kept.append(dataclasses.replace(finding, status=Status.INCONCLUSIVE, details=details))
+    return kept
+
+
+def possible_effect(finding: Finding, run: Snapshot) -> OrderEffect | None:
+    """Return how another order of the tests could have caused a finding, or None if it could not."""
+    entries = [run.entries[key] for key in finding.entries if key in run.entries]
+    builds = [entry for entry in entries if entry.scope is Scope.BUILD]
+    # A build is the user's own code, whose caches we cannot see. The first one to run pays for the others.
+    if finding.basis is Basis.WORK and builds and len(builds) == len(finding.entries):
+        return OrderEffect.MOVES_BUILD_WORK
+    if finding.cause is Cause.RECOMPILED:
+        for entry in entries:
+            if any(occurrence.member.after_clear for occurrence in entry.occurrences):
+                return OrderEffect.MOVES_CACHE_CLEAR
+    return None
+
+
+def _ran_in_baseline_order(base: Snapshot, run: Snapshot) -> bool:
+    known = set(base.tests)
+    old_tests = [test for test in run.tests if test in known]
+    return old_tests == list(base.tests) and run.info.workers <= 1
+
+
+def _regressed_entries(findings: Sequence[Finding]) -> set[str]:
+    return {key for finding in findings if finding.status is Status.REGRESSED for key in finding.entries}

@@ -1,0 +1,131 @@
+"""The totals rule: growth that is too thinly spread for any one finding still counts, for the suite and by phase."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pytest_compiletime.gate.attribute.accounts import Ledger, PairedAccount
+from pytest_compiletime.gate.rules.findings import basis_of, moved_most, status_of
+from pytest_compiletime.gate.rules.limits import GateLimits
+from pytest_compiletime.gate.rules.work import moved_past_limit
+from pytest_compiletime.model import facts
+from pytest_compiletime.model.snapshots import Scope
+from pytest_compiletime.model.verdicts import TOTAL_NAMES, Cause, Finding, Status
+
+# A phase counts as at least this share of the suite, or a tiny phase could fail a run over next to nothing.
+MIN_PHASE_SHARE = 0.1
+# A kernel is listed as part of a total's change if it moved by more than this share of its own time.
+_MOVED = 0.01
+# A finding names this many of the helpers that were compiled more often, which is enough to see the pattern.
+_MAX_HELPERS = 3
+
+
+class PhaseSums(NamedTuple):
+    """Seconds by phase, summed over some accounts."""
+
+    steady_before: dict[str, float]  # without waiting for a CPU
+    before: dict[str, float]
+    after: dict[str, float]
+    added: dict[str, float]
+
+
+def check(ledger: Ledger, limits: GateLimits) -> list[Finding]:
+    """Return the findings of the totals over all kernels and all builds that have no finding of their own."""
+    findings = []
+    for scope, name in TOTAL_NAMES.items():
+        accounts = []
+        for account in ledger.paired:
+            if account.entry.scope is scope and limits.counts_in_totals(account):
+                if not moved_past_limit(account, limits):
+                    accounts.append(account)
+        findings += _check_total(name, accounts, limits)
+    return findings
+
+
+def sum_phases(accounts: Sequence[PairedAccount]) -> PhaseSums:
+    """Add up the measured and the estimated seconds of some accounts, by phase."""
+    sums = PhaseSums(defaultdict(float), defaultdict(float), defaultdict(float), defaultdict(float))
+    for account in accounts:
+        for phase, cost in account.pair.before.phases.items():
+            sums.steady_before[phase] += cost.steady_seconds
+            sums.before[phase] += cost.seconds
+        for member in (account.member, *(extra.member for extra in account.extras)):
+            for phase, cost in member.phases.items():
+                sums.after[phase] += cost.seconds
+        for phase, seconds in account.by_phase.items():
+            sums.added[phase] += seconds
+    return sums
+
+
+def _check_total(name: str, accounts: Sequence[PairedAccount], limits: GateLimits) -> list[Finding]:
+    """Judge the whole first. Phases are reported only where they say something that the whole does not."""
+    sums = sum_phases(accounts)
+    phases = list({**sums.steady_before, **sums.added})
+    whole = _judge(Scope.SUITE, name, phases, accounts, sums, limits)
+    if whole is not None and whole.status is Status.REGRESSED:
+        return [whole]
+
+    findings = [] if whole is None else [whole]
+    for phase in phases:
+        finding = _judge(Scope.PHASE, phase, [phase], accounts, sums, limits)
+        if finding is not None and (whole is None or finding.status is Status.REGRESSED):
+            findings.append(finding)
+    return findings
+
+
+def _judge(
+    scope: Scope,
+    name: str,
+    phases: Sequence[str],
+    accounts: Sequence[PairedAccount],
+    sums: PhaseSums,
+    limits: GateLimits,
+) -> Finding | None:
+    """Return a finding if these phases of these accounts together moved by more than the limit."""
+    added_by_phase = {phase: sums.added[phase] for phase in phases}
+    added = sum(added_by_phase.values())
+    baseline = sum(sums.steady_before[phase] for phase in phases)
+    relative_to = max(baseline, MIN_PHASE_SHARE * sum(sums.steady_before.values()))
+    if not limits.exceeded(abs(added), relative_to, limits.policy.threshold):
+        return None
+
+    def added_by(account: PairedAccount) -> float:
+        return sum(account.by_phase.get(phase, 0.0) for phase in phases)
+
+    direction = 1 if added > 0 else -1
+    moved = [account for account in accounts if direction * added_by(account) > _MOVED * account.baseline_seconds]
+    extras = [extra for account in moved for extra in account.extras]
+    details: list[facts.Detail] = [facts.SpreadThinly(len(moved), len(accounts))]
+    for helper, times in Counter(extra.entry.name for extra in extras).most_common(_MAX_HELPERS):
+        details.append(facts.CompiledMore(helper, times))
+
+    cause = _main_cause(accounts, direction)
+    before = sum(sums.before[phase] for phase in phases)
+    return Finding(
+        scope=scope,
+        name=name,
+        status=status_of(added),
+        basis=basis_of(cause),
+        cause=cause,
+        baseline_seconds=before,
+        seconds=sum(sums.after[phase] for phase in phases),
+        estimated_seconds=before + added,
+        phase=moved_most(added_by_phase, direction),
+        change=added / baseline if baseline else None,
+        added_seconds=added,
+        limit=limits.policy.threshold,
+        phases=added_by_phase,
+        details=details,
+        entries=sorted({each.entry.id for each in moved} | {each.entry.id for each in extras}),
+        grew_most=max(accounts, key=added_by).entry.name,
+    )
+
+
+def _main_cause(accounts: Sequence[PairedAccount], direction: int) -> Cause:
+    by_cause: dict[Cause, float] = defaultdict(float)
+    for account in accounts:
+        for cause, seconds in account.by_cause.items():
+            by_cause[cause] += seconds
+    return moved_most(by_cause, direction) or Cause.MORE_WORK

@@ -1,0 +1,193 @@
+"""Stage 1: reduces a run to what does not depend on the order of its tests, its workers or its repeats."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+
+from pytest_compiletime.gate import steps
+from pytest_compiletime.gate.pricing import SAME_WORK, total_work
+from pytest_compiletime.model.phases import IMPORT_PASS_PREFIX, INCIDENTAL_PHASES, READ_MODULES_PASS, UNCOMPARED_PHASES
+from pytest_compiletime.model.runs import Outcome, Run
+from pytest_compiletime.model.snapshots import STARTUP_ID, Entry, Member, Occurrence, PhaseCost, Scope, Snapshot
+from pytest_compiletime.model.spans import Span
+
+# One reading of the reference loop can be far out. The mean of this many is steady enough to correct a time by.
+_ENOUGH_PACE_READINGS = 5
+# Most spans have a trace of startup, and unpacking the passes of each would slow a large run for nothing.
+_MIN_STARTUP_SECONDS_PER_SPAN = 0.005
+# Smaller one-time costs are noise, and would only fill the baseline file.
+_MIN_STARTUP_SECONDS_PER_ITEM = 0.001
+
+
+def take_snapshot(run: Run) -> Snapshot:
+    """Return one entry for each kernel and build of a run, and one for its startup."""
+    entries = {}
+    for entry in (*_kernel_entries(run.compilations), *_build_entries(run.builds)):
+        entries[entry.id] = entry
+    startup = _startup_entry(run.spans)
+    if startup is not None:
+        entries[startup.id] = startup
+    passed = dict.fromkeys(result.test for result in run.tests if result.outcome is Outcome.PASSED)
+    not_passed = [result.test for result in run.tests if result.outcome is not Outcome.PASSED]
+    return Snapshot(run.info, entries, tuple(passed), run.modules, not_passed=not_passed)
+
+
+def most_in_one(groups: Iterable[Hashable]) -> int:
+    """Return how often the commonest of these values occurs."""
+    return max(Counter(groups).values(), default=0)
+
+
+def _kernel_entries(compilations: Sequence[Span]) -> Iterable[Entry]:
+    by_id = {span.id: span for span in compilations}
+    by_kernel: dict[str, list[Span]] = defaultdict(list)
+    for span in compilations:
+        if span.counted:
+            by_kernel[span.kernel_id].append(span)
+
+    for kernel_id, spans in by_kernel.items():
+        first = spans[0]
+        occurrences = []
+        for span in spans:
+            occurrences.append(Occurrence(span.process, span.worker, _member(span, _pulled_in_by(span, by_id))))
+        if first.stepwise:
+            occurrences = steps.join_steps(occurrences)
+        building_processes = [each.process for each in occurrences if not each.member.loaded]
+        yield Entry(
+            scope=Scope.KERNEL,
+            id=kernel_id,
+            compiler=first.compiler,
+            name=first.kernel,
+            members=_distinct_members([each.member for each in occurrences]),
+            signature=first.signature,
+            file=first.file,
+            line=first.line,
+            internal=first.internal,
+            times_built=len(building_processes),
+            most_in_process=most_in_one(building_processes),
+            occurrences=occurrences,
+        )
+
+
+def _member(span: Span, parent: str | None = None) -> Member:
+    was_compiled = span.compiler is not None and not span.loaded
+    left_out = UNCOMPARED_PHASES if was_compiled else INCIDENTAL_PHASES
+    phases = {}
+    for phase, cost in span.costs.items():
+        if phase not in left_out:
+            native = cost.input_size is not None
+            work = cost.input_size if native else cost.allocations
+            phases[phase] = PhaseCost(cost.seconds, cost.busy_seconds, cost.blocked_seconds, work, native)
+    return Member(
+        phases=phases,
+        pace=span.pace,
+        source=span.source,
+        variant=span.variant,
+        failed=span.failed,
+        cache=span.cache,
+        test=span.test,
+        parent=parent,
+        calls=span.calls,
+        inherited=span.inherited,
+        interference=span.interference,
+        origin=span.origin if span.test is None else None,
+        collector=span.collector,
+        pace_reliable=span.readings >= _ENOUGH_PACE_READINGS,
+        stepwise=span.stepwise,
+        after_clear=span.after_clear,
+    )
+
+
+def _pulled_in_by(span: Span, by_id: Mapping[int, Span]) -> str | None:
+    """Return the id of the nearest user's kernel around a compilation, or failing that of the outermost helper."""
+    kernel_id = None
+    while span.parent_id is not None and span.parent_id in by_id:
+        span = by_id[span.parent_id]
+        kernel_id = span.kernel_id
+        if not span.internal:
+            break
+    return kernel_id
+
+
+def _distinct_members(members: list[Member]) -> list[Member]:
+    """Reduce the compilations of one kernel to one member for each different function among them."""
+    if len(members) == 1:
+        return members
+    if members[0].stepwise:
+        members = steps.without_unfinished(members)
+    # Members are grouped by what they are, and then clustered by their work. A cluster's key is its first one's work.
+    groups: dict[Hashable, dict[int, list[Member]]] = defaultdict(dict)
+    for member in members:
+        clusters = groups[member.code, member.loaded, member.inherited, member.interference]
+        work = total_work(member)
+        for cluster_work, cluster in clusters.items():
+            if abs(cluster_work - work) <= SAME_WORK * work:
+                cluster.append(member)
+                break
+        else:
+            clusters[work] = [member]
+    return [_typical(cluster) for clusters in groups.values() for cluster in clusters.values()]
+
+
+def _typical(cluster: list[Member]) -> Member:
+    """Return the first of several measurements of one function, with the figures of the median one."""
+    measured = [member for member in cluster if _has_all_sizes(member)] or cluster
+    by_time = sorted(measured, key=lambda member: member.steady_seconds / member.pace)
+    median = by_time[(len(by_time) - 1) // 2]
+    return cluster[0]._replace(phases=median.phases, pace=median.pace, pace_reliable=median.pace_reliable)
+
+
+def _has_all_sizes(member: Member) -> bool:
+    return all(cost.work for cost in member.phases.values() if cost.native)
+
+
+def _build_entries(builds: Sequence[Span]) -> Iterable[Entry]:
+    by_build: dict[str, list[Span]] = defaultdict(list)
+    for span in builds:
+        if span.counted:
+            by_build[span.build_id].append(span)
+
+    for build_id, spans in by_build.items():
+        first = spans[0]
+        # Every worker collects the tests, so a build outside them comes once for each worker.
+        members = [_member(span) for span in spans if span.worker == first.worker]
+        total = members[0]
+        if len(members) > 1:
+            total = total._replace(phases=steps.add_phases(members))
+        yield Entry(Scope.BUILD, build_id, None, first.kernel, [total], file=first.file, line=first.line)
+
+
+def _startup_entry(spans: Sequence[Span]) -> Entry | None:
+    """Return each one-time cost once, by name, as if one process had paid for all that any process did."""
+    paying = []
+    for span in spans:
+        if "startup" in span.costs and span.costs["startup"].seconds >= _MIN_STARTUP_SECONDS_PER_SPAN:
+            paying.append(span)
+
+    items: dict[str, PhaseCost] = {}
+    for span in paying:
+        for name, cost in _startup_items(span):
+            to_beat = items[name].busy_seconds if name in items else _MIN_STARTUP_SECONDS_PER_ITEM
+            if cost.steady_seconds >= to_beat:
+                items[name] = cost
+    if not items:
+        return None
+    slowest = max(paying, key=lambda span: span.costs["startup"].seconds)
+    member = Member(items, slowest.pace, test=slowest.test, interference=slowest.interference)
+    return Entry(Scope.STARTUP, STARTUP_ID, None, STARTUP_ID, [member])
+
+
+def _startup_items(span: Span) -> Iterable[tuple[str, PhaseCost]]:
+    total = span.costs["startup"]
+    off_cpu = max(total.seconds - total.cpu_seconds, total.blocked_seconds, 1e-9)
+    for each in span.passes:
+        if each.phase != "startup" or each.name == READ_MODULES_PASS:
+            continue
+        # Blocked time is recorded only for the whole phase. Each pass gets its share of the time off the CPU.
+        blocked = total.blocked_seconds * max(0.0, each.seconds - each.cpu_seconds) / off_cpu
+        if each.name.startswith(IMPORT_PASS_PREFIX):
+            yield each.name, PhaseCost(each.seconds, each.cpu_seconds, blocked, each.allocations, native=False)
+        else:
+            # What a registry holds at its first use follows the order of the tests, so this has no steady work.
+            cost = PhaseCost(each.seconds, each.cpu_seconds, blocked, work=None, native=False)
+            yield f"{span.compiler}: {each.name}", cost

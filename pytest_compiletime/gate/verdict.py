@@ -1,0 +1,173 @@
+"""Stage 5: sums the findings up in a verdict, and says what could not be compared."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from pytest_compiletime.gate import figures, setups
+from pytest_compiletime.gate.attribute.accounts import Ledger
+from pytest_compiletime.gate.match.result import Matching
+from pytest_compiletime.gate.selection import would_run
+from pytest_compiletime.model import facts
+from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.runs import Run
+from pytest_compiletime.model.snapshots import Entry, Scope, Snapshot
+from pytest_compiletime.model.verdicts import Comparison, FailOn, Finding, Policy, Status, Verdict
+
+_STATUS_ORDER = list(Status)
+
+
+def conclude(ledger: Ledger, findings: Sequence[Finding], policy: Policy, reference: Reference) -> Comparison:
+    """Return the comparison of a run with its baseline, given what the rules have found."""
+    matching = ledger.matching
+    base, run = matching.base, matching.run
+    reasons = [*_gaps_in_the_run(matching), *_gaps_in_the_comparison(matching)]
+    new_tests = _new_tests(matching)
+
+    # Several of these can hold at once. The gravest is the verdict, and any one that the user named fails the run.
+    statuses = {finding.status for finding in findings}
+    verdict = Verdict.PASS
+    outcomes = set()
+    if new_tests:
+        outcomes.add(FailOn.NEW_TEST)
+    if reasons or Status.INCONCLUSIVE in statuses:
+        verdict = Verdict.INCONCLUSIVE
+        outcomes.add(FailOn.INCONCLUSIVE)
+    if Status.REGRESSED in statuses:
+        verdict = Verdict.REGRESSED
+        outcomes.add(FailOn.REGRESSED)
+
+    return Comparison(
+        verdict=verdict,
+        policy=policy,
+        failed=not outcomes.isdisjoint(policy.fail_on),
+        baseline=reference,
+        can_accept=reference.writable,
+        baseline_run=base.info.uuid,
+        baseline_commit=base.info.commit,
+        compared=_kernels_compared(matching),
+        kernels=_count_kernels(run),
+        baseline_kernels=_count_kernels(base),
+        builds_compared=_builds_compared(matching),
+        findings=sorted(findings, key=_gravest_first),
+        reasons=reasons,
+        notes=list(_notes(matching)),
+        new_tests=new_tests,
+        appeared=_users_names(matching.appeared),
+        vanished=_users_names(matching.vanished.values()),
+        differences=setups.differences(base.info.environment, run.info.environment),
+        entries=figures.by_entry(ledger),
+        phases=figures.by_phase(ledger),
+    )
+
+
+def conclude_without_baseline(
+    run: Run, over_budget: Sequence[Finding], policy: Policy, reference: Reference | None, reason: facts.Reason | None
+) -> Comparison:
+    """Return the comparison of a run that has no baseline, and so can only exceed its markers' budgets."""
+    verdict = Verdict.NO_BASELINE
+    outcomes = {FailOn.NO_BASELINE}
+    if over_budget:
+        verdict = Verdict.REGRESSED
+        outcomes.add(FailOn.REGRESSED)
+    return Comparison(
+        verdict=verdict,
+        policy=policy,
+        failed=not outcomes.isdisjoint(policy.fail_on),
+        baseline=reference,
+        kernels=len({span.kernel_id for span in run.compilations}),
+        findings=over_budget,
+        reasons=[] if reason is None else [reason],
+    )
+
+
+def _gaps_in_the_run(matching: Matching) -> Iterator[facts.Reason]:
+    """Yield why the run does not tell the whole story."""
+    base, run = matching.base, matching.run
+    if not run.info.complete:
+        yield facts.RunIncomplete(run.info.status)
+    for problem in run.info.problems:
+        yield facts.Message(problem)
+    if run.info.shards and run.info.complete:
+        # These ran in no shard, and no shard's selection shows that they were deleted.
+        ran = {*run.tests, *run.not_passed}
+        lost = [test for test in base.tests if test not in ran and not would_run(run.info, base.info, test)]
+        if lost:
+            yield facts.MissingShard(lost, shards=len(run.info.shards))
+    if run.info.environment.simulator:
+        yield facts.SimulatorOn()
+
+
+def _gaps_in_the_comparison(matching: Matching) -> Iterator[facts.Reason]:
+    """Yield why a `pass` would be blind. The first reason that holds explains the later ones, so it stands alone."""
+    if matching.cache_mismatches:
+        loaded_here = Counter(pair.after.loaded for pair in matching.cache_mismatches)
+        for loaded in (True, False):
+            if loaded_here[loaded]:
+                yield facts.CacheMismatch(loaded_here[loaded], loaded_here=loaded)
+        return
+
+    # A suite that has only builds is compared on those.
+    has_only_builds = not _count_kernels(matching.base) and _builds_compared(matching)
+    if not _kernels_compared(matching) and not has_only_builds:
+        yield facts.NothingInCommon()
+        return
+
+    active = {entry.compiler for entry in matching.run.entries.values()}
+    with_vanished_kernels = {entry.compiler for entry in matching.vanished.values() if entry.compiler}
+    for compiler in sorted(with_vanished_kernels - active):
+        yield facts.CompilerSilent(compiler)
+
+
+def _notes(matching: Matching) -> Iterator[facts.Note]:
+    """Yield how the two setups differ, and what the gate has lost by that."""
+    base, run = matching.base.info.environment, matching.run.info.environment
+    comparable = matching.comparable
+    if comparable.upgrades:
+        yield facts.VersionsCompared(comparable.upgrades)
+    if not comparable.sources_and_sizes:
+        yield facts.OtherPython(base.python, run.python)
+    elif not comparable.allocations:
+        yield facts.OtherProcessMode()
+    if run.counter and not base.counter:
+        yield facts.BaselineWithoutCounter()
+
+    disturbed = Counter(
+        (pair.before.interference, pair.after.interference)
+        for pair in matching.pairs
+        if pair.before.interference is not pair.after.interference and pair.run_entry.scope is not Scope.STARTUP
+    )
+    for (before, after), pairs in disturbed.items():
+        yield facts.OtherInterference(pairs, len(matching.pairs), before, after)
+    if not comparable.narrow_time_margin:
+        yield facts.OtherHardware(base.cpu)
+    if base.arch != run.arch:
+        yield facts.OtherTarget(base.arch, run.arch)
+
+
+def _new_tests(matching: Matching) -> list[str]:
+    """Return the tests that the baseline lacks, and that compiled or built something."""
+    paying = {member.test for entry in matching.run.entries.values() for member in entry.members}
+    return [test for test in matching.run.tests if test not in matching.coverage.base_tests and test in paying]
+
+
+def _gravest_first(finding: Finding) -> tuple[int, float]:
+    return _STATUS_ORDER.index(finding.status), -abs(finding.added_seconds)
+
+
+def _kernels_compared(matching: Matching) -> int:
+    return len({pair.run_entry.id for pair in matching.pairs if pair.run_entry.scope is Scope.KERNEL})
+
+
+def _builds_compared(matching: Matching) -> int:
+    return sum(pair.run_entry.scope is Scope.BUILD for pair in matching.pairs)
+
+
+def _count_kernels(snapshot: Snapshot) -> int:
+    return sum(entry.scope is Scope.KERNEL for entry in snapshot.entries.values())
+
+
+def _users_names(entries: Iterable[Entry]) -> list[str]:
+    """Return the names and signatures of the user's own kernels and builds."""
+    return [each.name + each.signature for each in entries if each.scope is not Scope.STARTUP and not each.internal]

@@ -1,0 +1,103 @@
+"""Finds the commits of a timeline at which something happened that is worth a mark on the dashboard."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pytest_compiletime.gate import setups
+from pytest_compiletime.history.steps import Move
+from pytest_compiletime.history.timeline import Timeline, setup_of
+from pytest_compiletime.history.trends import Trends
+from pytest_compiletime.model.facts import Upgrade
+from pytest_compiletime.model.history import StoredRun
+from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.snapshots import Acceptance
+from pytest_compiletime.model.spans import Interference
+from pytest_compiletime.model.verdicts import Difference, Policy
+
+# These may differ without making work incomparable, so they do not explain a change of setup.
+_NO_PART_OF_A_SETUP = ("cpu", "cores", "system", "cache")
+# A change is often accepted a little before its commit reaches the branch. Its step is looked for this many commits on.
+_COMMITS_UNTIL_LANDING = 3
+
+
+@dataclass
+class Event:
+    """What happened at one commit."""
+
+    steps: Sequence[Move] = ()
+    upgrades: Sequence[Upgrade] = ()
+    setup_changes: Sequence[Difference] = ()  # empty unless work cannot be compared across this commit
+    new_interference: Interference | None = None  # set if that is among the changes
+    slower: Sequence[str] = ()  # what the gate first confirmed here to take longer for the same work
+    accepted: list[Acceptance] = field(default_factory=list)
+
+
+class History(NamedTuple):
+    """All that the dashboard shows."""
+
+    timeline: Timeline
+    trends: Trends
+    events: Mapping[int, Event]  # by point
+    policy: Policy
+    subjects: Mapping[str, str]  # by commit
+    unreadable_baselines: Sequence[Reference]
+
+
+def find_events(
+    points: Sequence[StoredRun], trends: Trends, accepted: Sequence[Acceptance], slower: Mapping[int, Sequence[str]]
+) -> dict[int, Event]:
+    """Return the events by point. `slower` holds the gate's confirmed slowdowns, by run number."""
+    events: dict[int, Event] = defaultdict(Event)
+    for position, steps in trends.steps.items():
+        events[position].steps = steps
+    for position in range(1, len(points)):
+        before, after = points[position - 1], points[position]
+        upgrades = setups.upgrades(before.info.environment, after.info.environment)
+        if upgrades:
+            events[position].upgrades = upgrades
+        if setup_of(before) != setup_of(after):
+            _note_setup_change(events[position], before, after)
+        # The gate repeats a finding until it is accepted, and only the first time is news.
+        newly_slower = set(slower.get(after.info.number or 0, ())) - set(slower.get(before.info.number or 0, ()))
+        if newly_slower:
+            events[position].slower = sorted(newly_slower)
+    for acceptance in sorted(accepted, key=lambda each: each.when):
+        landing = _landing(acceptance, points, trends)
+        if landing is not None:
+            events[landing].accepted.append(acceptance)
+    return dict(sorted(events.items()))
+
+
+def _note_setup_change(event: Event, before: StoredRun, after: StoredRun) -> None:
+    differences = setups.differences(before.info.environment, after.info.environment)
+    event.setup_changes = [each for each in differences if each.what not in _NO_PART_OF_A_SETUP]
+    if before.interference != after.interference:
+        event.new_interference = after.interference
+
+
+def _landing(acceptance: Acceptance, points: Sequence[StoredRun], trends: Trends) -> int | None:
+    """Return where an accepted change reached the branch: at a step of its kernels nearby, or where it was accepted."""
+    start = _accepted_at(acceptance, points)
+    if start is None:
+        return None
+    for position in range(start, start + _COMMITS_UNTIL_LANDING + 1):
+        for move in trends.steps.get(position, ()):
+            kernel = trends.series[move.series].kernel
+            if kernel is not None and kernel.name in acceptance.names:
+                return position
+    return start
+
+
+def _accepted_at(acceptance: Acceptance, points: Sequence[StoredRun]) -> int | None:
+    for position, point in enumerate(points):
+        if point.info.commit and point.info.commit == acceptance.commit:
+            return position
+    # It was accepted on another branch. If that was before the first run, it is older than this history.
+    for position, point in enumerate(points):
+        if point.info.started >= acceptance.when:
+            return position or None
+    return None

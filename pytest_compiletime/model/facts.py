@@ -1,0 +1,371 @@
+"""The facts that explain a verdict. The gate states them, and `report/facts.py` turns each into a sentence.
+
+A `Detail` belongs to one finding. A `Reason` says why a verdict is inconclusive, or why there is no baseline. A `Note`
+is worth knowing and changes no verdict.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from pytest_compiletime.model.runs import RunStatus
+from pytest_compiletime.model.snapshots import Scope
+from pytest_compiletime.model.spans import Interference
+
+
+class Upgrade(NamedTuple):
+    """A package whose version differs between two runs."""
+
+    package: str
+    before: str
+    after: str
+
+
+class Ratio(NamedTuple):
+    """The working tree's time over the base's, with the ends of its confidence interval."""
+
+    middle: float
+    low: float
+    high: float
+    confidence: float
+
+
+class _Fact(msgspec.Struct, frozen=True):
+    """A struct, since defining this many dataclasses would slow the start of every run."""
+
+
+class Message(_Fact, frozen=True):
+    """A fact that exists only as text: a problem that the recorder reported, or a sentence from a stored verdict."""
+
+    text: str
+
+
+class VersionsCompared(_Fact, frozen=True):
+    """These compiler packages have another version than in the baseline. There may be none."""
+
+    upgrades: Sequence[Upgrade]
+
+
+# Details of a finding
+
+
+class SourceCompared(_Fact, frozen=True):
+    """The kernel's own code is, or is not, different from the baseline's."""
+
+    changed: bool
+
+
+class Renamed(_Fact, frozen=True):
+    """The kernel had this other name or signature in the baseline."""
+
+    name: str
+    signature: str
+
+
+class NewSignature(_Fact, frozen=True):
+    """The function was compiled for a signature that is none of the baseline's."""
+
+    signature: str
+    known: Sequence[str]
+
+
+class Recompiled(_Fact, frozen=True):
+    """One process built the kernel this many times more than the baseline explains."""
+
+    times: int
+
+
+class CachesCleared(_Fact, frozen=True):
+    """The suite had emptied the compiler's caches before a recompilation."""
+
+
+class LostCacheHit(_Fact, frozen=True):
+    """The kernel was built this many times where the baseline loaded it."""
+
+    times: int
+
+
+class PooledOperation(_Fact, frozen=True):
+    """The kernel is one of a compiler's own operations, which are judged together."""
+
+    compiler: str
+
+
+class NewEntry(_Fact, frozen=True):
+    """The baseline has no such kernel or build."""
+
+    scope: Scope
+    at_import: bool
+
+
+class PullsIn(_Fact, frozen=True):
+    """The kernel now needs these callees or helpers, the slowest first."""
+
+    names: Sequence[str]
+
+
+class CompilesAgain(_Fact, frozen=True):
+    """The kernel has these helpers compiled once more, the slowest first."""
+
+    names: Sequence[str]
+
+
+class NoLongerNeeds(_Fact, frozen=True):
+    """The kernel needed these callees or helpers in the baseline."""
+
+    names: Sequence[str]
+
+
+class IncludesCallers(_Fact, frozen=True):
+    """The finding includes what the kernel adds to the cost of these callers."""
+
+    names: Sequence[str]
+
+
+class SpreadThinly(_Fact, frozen=True):
+    """A total moved through this many of its kernels or builds, none of which has a finding of its own."""
+
+    moved: int
+    total: int
+
+
+class CompiledMore(_Fact, frozen=True):
+    """Within a total, this helper was compiled more often than in the baseline."""
+
+    name: str
+    times: int
+
+
+class OrderEffect(enum.Enum):
+    """What another order of the tests can do to the figures."""
+
+    MOVES_BUILD_WORK = enum.auto()
+    MOVES_CACHE_CLEAR = enum.auto()
+
+
+class Reordered(_Fact, frozen=True):
+    """The tests ran in another order than the baseline's, which could explain the finding."""
+
+    effect: OrderEffect
+
+
+class FreshRuns(_Fact, frozen=True):
+    """The relative change in time that each fresh process measured, and whether they confirm the finding."""
+
+    confirmed: bool
+    changes: Sequence[float]
+
+
+class MachineSpeed(_Fact, frozen=True):
+    """The machine ran at this multiple of the baseline's speed, which the finding allows for."""
+
+    speed: float
+
+
+class MeasuredInTurn(_Fact, frozen=True):
+    """`compiletime ab` measured this ratio over this many rounds."""
+
+    ratio: Ratio
+    rounds: int
+
+
+class OverCompilationBudget(_Fact, frozen=True):
+    """A test compiled more functions than its marker allows."""
+
+    compilations: int
+    budget: int
+
+
+class BudgetedKernel(_Fact, frozen=True):
+    """One of the compilations that used up a test's budget."""
+
+    name: str
+    signature: str
+
+
+class OverTimeBudget(_Fact, frozen=True):
+    """A test's build time exceeds what its marker allows."""
+
+    seconds: float
+    budget: float
+
+
+Detail = (
+    Message
+    | VersionsCompared
+    | SourceCompared
+    | Renamed
+    | NewSignature
+    | Recompiled
+    | CachesCleared
+    | LostCacheHit
+    | PooledOperation
+    | NewEntry
+    | PullsIn
+    | CompilesAgain
+    | NoLongerNeeds
+    | IncludesCallers
+    | SpreadThinly
+    | CompiledMore
+    | Reordered
+    | FreshRuns
+    | MachineSpeed
+    | MeasuredInTurn
+    | OverCompilationBudget
+    | BudgetedKernel
+    | OverTimeBudget
+)
+
+
+# Reasons for an inconclusive verdict
+
+
+class RunIncomplete(_Fact, frozen=True):
+    """The run was interrupted, or lost a process."""
+
+    status: RunStatus
+
+
+class MissingShard(_Fact, frozen=True):
+    """These tests of the baseline ran in none of the shards that were joined."""
+
+    tests: Sequence[str]
+    shards: int
+
+
+class SimulatorOn(_Fact, frozen=True):
+    """numba's CUDA simulator was on, and it compiles nothing."""
+
+
+class CacheMismatch(_Fact, frozen=True):
+    """This many kernels were loaded from a cache on one side and built on the other."""
+
+    kernels: int
+    loaded_here: bool
+
+
+class NothingInCommon(_Fact, frozen=True):
+    """The run and the baseline share no compilation."""
+
+
+class CompilerSilent(_Fact, frozen=True):
+    """A compiler that the baseline used compiled nothing."""
+
+    compiler: str
+
+
+class StopCause(enum.Enum):
+    """Why re-measuring ended with suspects left."""
+
+    RUN_CUT_SHORT = enum.auto()
+    SWITCHED_OFF = enum.auto()
+    NOT_SEEN_AGAIN = enum.auto()
+    OUT_OF_TIME = enum.auto()
+    INTERRUPTED = enum.auto()
+    FAILED = enum.auto()
+
+
+class OpenSuspects(_Fact, frozen=True):
+    """Re-measuring neither confirmed nor refuted this many suspects."""
+
+    suspects: int
+    cause: StopCause
+    budget_seconds: float
+    error: str = ""  # why a fresh run failed
+
+
+class StoredSuspects(_Fact, frozen=True):
+    """A stored run has suspects, and cannot be measured again."""
+
+
+class AbOutOfTime(_Fact, frozen=True):
+    """`compiletime ab` reached its time limit before the answer was clear."""
+
+
+Reason = (
+    Message
+    | RunIncomplete
+    | MissingShard
+    | SimulatorOn
+    | CacheMismatch
+    | NothingInCommon
+    | CompilerSilent
+    | OpenSuspects
+    | StoredSuspects
+    | AbOutOfTime
+)
+
+
+# Notes
+
+
+class OtherPython(_Fact, frozen=True):
+    """The Python minor version differs, so work was not compared."""
+
+    before: str
+    after: str
+
+
+class OtherProcessMode(_Fact, frozen=True):
+    """Only one side was forked, so allocations were not compared."""
+
+
+class BaselineWithoutCounter(_Fact, frozen=True):
+    """The baseline has no allocation counts."""
+
+
+class OtherInterference(_Fact, frozen=True):
+    """Allocations were not compared for this many of all pairs, since other tools were active."""
+
+    pairs: int
+    total: int
+    before: Interference
+    after: Interference
+
+
+class OtherHardware(_Fact, frozen=True):
+    """The baseline was measured on this other CPU, or on another system."""
+
+    cpu: str
+
+
+class OtherTarget(_Fact, frozen=True):
+    """The GPU architecture differs. None stands for the default."""
+
+    before: str | None
+    after: str | None
+
+
+class SuiteRatio(_Fact, frozen=True):
+    """`compiletime ab` measured this ratio for the whole suite, over this many rounds."""
+
+    ratio: Ratio
+    rounds: int
+
+
+class Remeasured(_Fact, frozen=True):
+    """This many suspects were measured again, in this many fresh runs."""
+
+    suspects: int
+    runs: int
+    seconds: float
+
+
+Note = (
+    Message
+    | VersionsCompared
+    | OtherPython
+    | OtherProcessMode
+    | BaselineWithoutCounter
+    | OtherInterference
+    | OtherHardware
+    | OtherTarget
+    | Remeasured
+    | SuiteRatio
+)
+
+Fact = Detail | Reason | Note

@@ -1,0 +1,137 @@
+"""A run: one invocation of pytest, with its tests, its spans and what it was measured on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from pytest_compiletime.model.spans import Span
+
+
+class Limits(NamedTuple):
+    """What a test's `compile_timing` marker asks for."""
+
+    threshold: float | None = None
+    max_seconds: float | None = None
+    max_compilations: int | None = None
+    ignore: Sequence[str] = ()  # patterns of kernel and build names
+
+
+class Outcome(StrEnum):
+    """How a test ended."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    CRASHED = "crashed"
+
+
+class TestResult(NamedTuple):
+    """One test's outcome and totals."""
+
+    test: str
+    outcome: Outcome
+    worker: str
+    seconds: float
+    build_seconds: float = 0.0
+    compilations: int = 0
+    cache_hits: int = 0
+    gc_seconds: float | None = None
+    peak_memory: int | None = None
+    limits: Limits | None = None
+
+
+@dataclass(frozen=True)
+class Environment:
+    """The machine, the packages and the settings that a run was measured with."""
+
+    python: str
+    system: str
+    cpu: str
+    cores: int
+    counter: bool  # the allocation counter was built
+    forked: bool = False  # each test ran in a forked process
+    cache: str = "cold"  # the value of --compile-timing-cache
+    arch: str | None = None  # the value of --compile-timing-arch
+    simulator: bool = False  # numba's CUDA simulator was on
+    versions: Mapping[str, str] = field(default_factory=dict)  # of the compilers' packages
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which tests pytest was asked to run."""
+
+    paths: Sequence[str] = ()  # the files and folders that it was given
+    pyargs: bool = False  # `paths` are names of modules
+    filters: str = ""  # the options that left tests out of those, such as "-k stencil"
+    varies: bool = False  # the same options need not pick the same tests again, as with --lf
+    deselected: int = 0  # how many tests were left out
+
+    @property
+    def arguments(self) -> list[str]:
+        """The paths, as pytest's command line has them."""
+        if self.pyargs:
+            return ["--pyargs", *self.paths]
+        return list(self.paths)
+
+    @property
+    def filtered(self) -> bool:
+        """Whether anything but the paths narrowed the run."""
+        return bool(self.filters) or self.varies
+
+
+class RunStatus(StrEnum):
+    """Whether a run has all of its records."""
+
+    COMPLETE = "complete"
+    INTERRUPTED = "interrupted"  # it was stopped, as by Ctrl-C or -x
+    PARTIAL = "partial"  # a process died, or a shard is missing
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """Everything about a run but its tests and spans."""
+
+    uuid: str
+    started: str
+    environment: Environment
+    seconds: float = 0.0
+    commit: str | None = None
+    branch: str | None = None
+    dirty: bool | None = None  # a tracked file had been edited; None outside git
+    selection: Selection = Selection()
+    shards: Sequence[str] = ()  # the UUIDs of the runs that this one joins
+    all_shards: bool = False  # the user has said that no shard is missing
+    workers: int = 0
+    status: RunStatus = RunStatus.COMPLETE
+    tests_failed: int = 0
+    problems: Sequence[str] = ()  # where recording itself fell short
+    number: int | None = None  # in the database that it was read from
+
+    @property
+    def complete(self) -> bool:
+        """Whether it ran to its end and lost no process."""
+        return self.status is RunStatus.COMPLETE
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether it is complete and no test failed."""
+        return self.complete and not self.tests_failed
+
+
+@dataclass(frozen=True)
+class Run:
+    """All that was recorded of one invocation of pytest."""
+
+    info: RunInfo
+    tests: Sequence[TestResult] = ()
+    compilations: Sequence[Span] = ()
+    builds: Sequence[Span] = ()
+    modules: Sequence[str] = ()  # the top-level packages, and the project's own modules, that it had loaded by the end
+
+    @property
+    def spans(self) -> list[Span]:
+        """The compilations, then the builds."""
+        return [*self.compilations, *self.builds]

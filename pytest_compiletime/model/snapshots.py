@@ -1,0 +1,129 @@
+"""A snapshot: a run with the effects of test order, workers and repeats taken out. A baseline is a saved snapshot."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from pytest_compiletime.model.runs import RunInfo
+from pytest_compiletime.model.spans import CACHE_HITS, Interference
+
+STARTUP_ID = "startup"  # the id and the name of the one entry that holds all one-time costs
+
+
+class Scope(StrEnum):
+    """What an entry or a finding is about. An entry has one of the first three."""
+
+    KERNEL = "kernel"
+    BUILD = "build"
+    STARTUP = "startup"
+    TEST = "test"
+    PHASE = "phase"
+    SUITE = "suite"
+
+
+class PhaseCost(NamedTuple):
+    """What the gate keeps of one phase. The times mean the same as in `Cost`."""
+
+    seconds: float
+    busy_seconds: float
+    blocked_seconds: float
+    work: int | None  # the input size of a native phase, and the allocations of any other
+    native: bool
+
+    @property
+    def steady_seconds(self) -> float:
+        """Its time without waiting for a CPU."""
+        return self.busy_seconds + self.blocked_seconds
+
+
+class Member(NamedTuple):
+    """One of the functions that share a kernel's id, such as the closures from one factory. Most kernels have one.
+
+    Fields without a comment mean the same as in `Span`.
+    """
+
+    phases: Mapping[str, PhaseCost]
+    pace: float
+    source: str = ""
+    variant: str = ""
+    failed: bool = False
+    cache: str = "off"
+    test: str | None = None
+    parent: str | None = None  # the id of the kernel that pulled it in
+    calls: Sequence[str] = ()
+    inherited: str = ""
+    interference: Interference = Interference.NONE
+    origin: str | None = None
+    collector: str | None = None
+    pace_reliable: bool = True  # False if the reference loop was timed too seldom, as during one long native call
+    stepwise: bool = False
+    after_clear: bool = False
+
+    @property
+    def code(self) -> tuple[str, str, bool]:
+        """The key that tells it from the other members of its kernel."""
+        return self.source, self.variant, self.failed
+
+    @property
+    def seconds(self) -> float:
+        """Its wall time."""
+        return sum(cost.seconds for cost in self.phases.values())
+
+    @property
+    def steady_seconds(self) -> float:
+        """Its time without waiting for a CPU."""
+        return sum(cost.steady_seconds for cost in self.phases.values())
+
+    @property
+    def loaded(self) -> bool:
+        """Whether it came out of a cache."""
+        return self.cache in CACHE_HITS
+
+
+class Occurrence(NamedTuple):
+    """One compilation of a kernel, and where it happened. `member` holds its own figures, test and parent."""
+
+    process: int
+    worker: str
+    member: Member
+
+
+class Entry(NamedTuple):
+    """One kernel, one build of one test, or the run's startup, however often it came up."""
+
+    scope: Scope
+    id: str
+    compiler: str | None
+    name: str
+    members: Sequence[Member]
+    signature: str = ""
+    file: str | None = None
+    line: int | None = None
+    internal: bool = False
+    times_built: int = 1  # in all processes together; a load from a cache is no build
+    most_in_process: int = 1  # the most times that one process built it
+    occurrences: Sequence[Occurrence] = ()  # not kept in a baseline file
+
+
+class Acceptance(NamedTuple):
+    """The note that `compiletime accept` leaves in a baseline."""
+
+    when: str
+    commit: str | None
+    reason: str
+    names: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The entries of one run or baseline, by id."""
+
+    info: RunInfo
+    entries: Mapping[str, Entry]
+    tests: Sequence[str]  # those that passed, in order
+    modules: Sequence[str] = ()
+    accepted: Sequence[Acceptance] = ()
+    not_passed: Sequence[str] = ()  # not kept in a baseline file

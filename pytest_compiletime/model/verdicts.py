@@ -1,0 +1,152 @@
+"""What the gate is asked (a policy) and what it answers (a comparison, with its findings and its verdict)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.snapshots import Scope
+
+if TYPE_CHECKING:  # an xdist worker reads a policy, and has no use for the facts
+    from pytest_compiletime.model.facts import Detail, Note, Reason
+
+# The name of the total over all entries of a scope. Users type these names after `compiletime accept`.
+TOTAL_NAMES = {Scope.KERNEL: "all kernels", Scope.BUILD: "all builds"}
+
+
+class Verdict(StrEnum):
+    """The outcome of gating a run."""
+
+    PASS = "pass"
+    REGRESSED = "regressed"
+    INCONCLUSIVE = "inconclusive"
+    NO_BASELINE = "no-baseline"
+
+
+class FailOn(StrEnum):
+    """What a user can ask to fail the run."""
+
+    REGRESSED = "regressed"
+    INCONCLUSIVE = "inconclusive"
+    NO_BASELINE = "no-baseline"
+    NEW_TEST = "new-test"
+
+
+class Status(StrEnum):
+    """What a finding means, in the order that reports list them. An inconclusive finding is a suspect."""
+
+    REGRESSED = "regressed"
+    INCONCLUSIVE = "inconclusive"
+    IMPROVED = "improved"
+
+
+class Basis(StrEnum):
+    """The kind of evidence behind a finding."""
+
+    COUNT = "count"
+    WORK = "work"
+    TIME = "time"
+
+
+class Cause(StrEnum):
+    """Why a cost changed. docs/data.md describes each."""
+
+    MORE_WORK = "more-work"
+    NEW_SIGNATURE = "new-signature"
+    NEW_KERNEL = "new-kernel"
+    RECOMPILED = "recompiled"
+    CACHE_MISS = "cache-miss"
+    SLOWER = "slower"
+    BUDGET = "budget"
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The user's limits. A regression exceeds both `threshold`, which is relative, and `min_delta`, in seconds."""
+
+    threshold: float = 0.10
+    min_delta: float = 0.020
+    fail_on: Sequence[FailOn] = (FailOn.REGRESSED,)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One difference between a run and its baseline, or one exceeded budget."""
+
+    scope: Scope
+    name: str
+    status: Status
+    basis: Basis
+    cause: Cause
+    baseline_seconds: float | None  # measured wall time
+    seconds: float | None  # measured wall time
+    estimated_seconds: float | None = None  # `baseline_seconds` plus `added_seconds`
+    phase: str | None = None  # the one that moved most
+    kernel_id: str | None = None
+    signature: str | None = None
+    file: str | None = None
+    line: int | None = None
+    test: str | None = None
+    change: float | None = None  # relative, on the finding's basis
+    added_seconds: float = 0.0  # estimated, at the speed of the baseline's machine
+    limit: float | None = None  # the relative limit that it exceeded
+    phases: Mapping[str, float] = field(default_factory=dict)  # `added_seconds`, by phase
+    details: Sequence[Detail] = ()
+    entries: Sequence[str] = ()  # the ids of all entries that it covers, which `accept` takes over
+    grew_most: str | None = None  # for a total, the name of the kernel or build that added most
+
+
+class CostChange(NamedTuple):
+    """The figures of one entry or phase on both sides, whether or not it has a finding."""
+
+    before: float  # measured wall seconds
+    after: float  # measured wall seconds
+    added: float  # estimated from work and counts
+    steady_before: float  # `before` without waiting for a CPU, which is what `added` is relative to
+    phases: Mapping[str, float]  # `added`, by phase; empty where it hardly moved
+
+
+class Difference(NamedTuple):
+    """One property of the environment that differs between the baseline and the run."""
+
+    what: str
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The gate's whole answer. With the run, it is all that a report needs."""
+
+    verdict: Verdict
+    policy: Policy
+    failed: bool  # the policy makes this a failure
+    baseline: Reference | None = None
+    can_accept: bool = False  # `compiletime accept` could change that baseline
+    baseline_run: str | None = None  # its UUID; None if there was nothing to compare with
+    baseline_commit: str | None = None
+    compared: int = 0  # kernels that both sides have
+    kernels: int = 0  # in the run
+    baseline_kernels: int = 0
+    builds_compared: int = 0
+    findings: Sequence[Finding] = ()
+    reasons: Sequence[Reason] = ()
+    notes: Sequence[Note] = ()
+    new_tests: Sequence[str] = ()  # those that the baseline lacks, and that compile or build something
+    appeared: Sequence[str] = ()  # kernels that only new tests reach
+    vanished: Sequence[str] = ()  # kernels that are no longer compiled
+    differences: Sequence[Difference] = ()
+    entries: Mapping[str, CostChange] = field(default_factory=dict)  # by id
+    phases: Mapping[str, CostChange] = field(default_factory=dict)  # over the kernels that both sides have
+
+    def with_status(self, status: Status) -> list[Finding]:
+        """Return the findings that have this status."""
+        return [finding for finding in self.findings if finding.status is status]
+
+    @property
+    def suspects(self) -> list[Finding]:
+        """The findings that only fresh runs can decide."""
+        return self.with_status(Status.INCONCLUSIVE)

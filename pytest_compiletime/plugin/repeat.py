@@ -1,0 +1,56 @@
+"""The pytest plugin of a repeated run. It picks the tests, and keeps the run away from the first run's files."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_compiletime.plugin.node_names import node_name
+from pytest_compiletime.record.paths import Paths, loaded_files
+from pytest_compiletime.workflows.arguments import with_options, without_outputs
+from pytest_compiletime.workflows.rerun import IMPORTED_PREFIX, PLAN_VARIABLE
+
+# Read now, since the tests may clear the environment.
+_PLAN_FILE = Path(os.environ[PLAN_VARIABLE])
+_PLAN = json.loads(_PLAN_FILE.read_text())
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> Generator[None]:
+    """Drop the options that write files. Only now have `addopts` and PYTEST_ADDOPTS joined the arguments."""
+    flags = early_config.known_args_namespace
+    flags.compile_timing_save = flags.compile_timing_report = None
+    flags.no_compile_timing = False
+    options = [f"--basetemp={_PLAN_FILE.parent / 'tmp'}", "--compile-timing"]
+    if hasattr(flags, "no_cov"):
+        # Coverage stays on only to match a baseline that had it, and then it writes nowhere.
+        flags.no_cov = flags.no_cov or not _PLAN["traced"]
+        flags.cov_report = {"": None}
+        options.append("--no-cov" if flags.no_cov else "--cov-report=")
+    if hasattr(flags, "numprocesses") and _PLAN["tests"] is not None:
+        options.append("-n0")
+    args[:] = with_options(without_outputs(args), options)
+    return (yield)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None, Any, Any]:
+    """Keep only the planned tests, in the planned order, after any plugin that shuffles."""
+    result = yield
+    if _PLAN["tests"] is not None:
+        paths = Paths(config.rootpath)
+        by_name = {node_name(item, paths): item for item in items}
+        items[:] = [by_name[test] for test in _PLAN["tests"] if test in by_name]
+    return result
+
+
+def pytest_sessionfinish() -> None:
+    """List the files that this process has imported, so that `ab` can check whose code it ran."""
+    # A made-up module may have any text as its file, as PyTorch's do.
+    files = [os.path.abspath(file) for file in loaded_files().values() if os.path.exists(file)]
+    (_PLAN_FILE.parent / f"{IMPORTED_PREFIX}{os.getpid()}").write_text(json.dumps(files))

@@ -1,0 +1,32 @@
+"""Puts the spans of several processes together into one run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pytest_compiletime.model.runs import Run, RunInfo, TestResult
+from pytest_compiletime.model.spans import Span
+
+
+def assemble_run(info: RunInfo, tests: Sequence[TestResult], spans: list[Span], modules: Sequence[str]) -> Run:
+    """Return a run whose spans are in the order that they began, with ids and processes that count from 1.
+
+    The list `spans` is changed in place, so that a large run is never held twice.
+    """
+    spans.sort(key=lambda span: span.start)
+    new_ids = {(span.process, span.id): number for number, span in enumerate(spans, 1)}
+    process_numbers: dict[int, int] = {}
+    for position, span in enumerate(spans):
+        spans[position] = span._replace(
+            id=position + 1,
+            parent_id=new_ids.get((span.process, span.parent_id or 0)),
+            process=process_numbers.setdefault(span.process, len(process_numbers) + 1),
+        )
+    return run_of_spans(info, tests, spans, modules)
+
+
+def run_of_spans(info: RunInfo, tests: Sequence[TestResult], spans: Sequence[Span], modules: Sequence[str]) -> Run:
+    """Return a run with these spans, sorted into compilations and builds."""
+    compilations = [span for span in spans if span.compiler is not None]
+    builds = [span for span in spans if span.compiler is None]
+    return Run(info, tests, compilations, builds, modules)

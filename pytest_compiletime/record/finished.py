@@ -1,0 +1,100 @@
+"""Turns an open span's running tallies into the `Span` record that listeners get."""
+
+from __future__ import annotations
+
+import sys
+import threading
+
+from pytest_compiletime.model.phases import RECORDING_PASS
+from pytest_compiletime.model.spans import Cost, Span
+from pytest_compiletime.record import wire
+from pytest_compiletime.record.identity import kernel_id, printable
+from pytest_compiletime.record.meters import Real
+from pytest_compiletime.record.stack import OpenSpan, Tally
+
+# The pace of the calling thread is not used for a span that spent more than this share of its CPU time on others.
+_MAX_HELPER_SHARE = 1 / 3
+
+
+def to_record(span: OpenSpan, end: int, pace: float, process: int) -> Span:
+    """Return the record of a span that ended at the wall time `end`, in nanoseconds."""
+    names = sorted(span.tallies, key=_pass_order)
+    figures = []
+    phases: dict[str, Tally] = {}
+    for name in names:
+        tally = span.tallies[name]
+        allocations = tally.allocations if span.counting else None
+        figures.append((tally.calls, tally.wall // 1000, tally.cpu // 1000, allocations, tally.size))
+        phase, _ = name
+        if phase not in phases:
+            phases[phase] = Tally()
+        phases[phase].add(tally)
+
+    who = span.identify()
+    return Span(
+        id=span.id,
+        parent_id=_parent_compilation(span),
+        compiler=span.compiler,
+        kernel_id=kernel_id(span.compiler, who.kernel, who.signature),
+        kernel=who.kernel,
+        signature=who.signature,
+        file=who.file,
+        line=who.line,
+        internal=who.internal,
+        source=who.source,
+        variant=who.variant,
+        cache=span.cache,
+        failed=span.failed,
+        calls=tuple(sorted(span.calls)),
+        inherited=span.inherited,
+        interference=span.interference,
+        origin=span.origin,
+        start=(Real.epoch + span.start) / 1e9,
+        seconds=(end - span.start) / 1e9,
+        pace=pace,
+        readings=_usable_readings(span, phases),
+        costs={phase: _cost(tally, span.counting) for phase, tally in phases.items()},
+        pass_names=sys.intern(wire.dumps(names)),
+        pass_figures=wire.dumps(figures),
+        thread=printable(threading.current_thread().name),
+        counted=span.counted,
+        process=process,
+        stepwise=span.step is not None,
+        after_clear=span.after_clear,
+    )
+
+
+def _pass_order(name: tuple[str, str]) -> tuple[bool, bool, bool]:
+    """Put what can come at any moment last, so that spans with the same passes share one list of names."""
+    phase, pass_name = name
+    return phase == "startup", phase == "gc", pass_name == RECORDING_PASS
+
+
+def _cost(tally: Tally, counting: bool) -> Cost:
+    return Cost(
+        calls=tally.calls,
+        seconds=tally.wall / 1e9,
+        cpu_seconds=tally.cpu / 1e9,
+        busy_seconds=tally.busy / 1e9,
+        blocked_seconds=tally.blocked / 1e9,
+        allocations=tally.allocations if counting else None,
+        input_size=tally.size,
+    )
+
+
+def _parent_compilation(span: OpenSpan) -> int | None:
+    """Return the id of the nearest compilation around a span, passing over builds."""
+    parent = span.parent
+    while parent is not None:
+        if parent.compiler is not None:
+            return parent.id
+        parent = parent.parent
+    return None
+
+
+def _usable_readings(span: OpenSpan, phases: dict[str, Tally]) -> int:
+    if span.helper_cpu:
+        gated_cpu = sum(tally.busy for phase, tally in phases.items() if phase != "startup")
+        if span.helper_cpu > _MAX_HELPER_SHARE * gated_cpu:
+            return 0
+    return span.readings

@@ -1,0 +1,45 @@
+"""Spells files so that they are the same in every checkout and virtual environment."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from pathlib import Path
+
+from pytest_compiletime.record.identity import printable
+from pytest_compiletime.record.patching.imports import namespaces
+
+_INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
+
+
+class Paths:
+    """The paths of one project. It works on text alone, since a test may have faked the file system."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root.as_posix().rstrip("/") + "/"
+        self._known: dict[str, str] = {}
+
+    def file(self, path: str) -> str:
+        """Return a file's path from the rootdir, or for an installed package's file, from site-packages."""
+        if path not in self._known:
+            text = path.replace(os.sep, "/")
+            installed = _INSTALLED.match(text)
+            relative = text[installed.end() :] if installed else text.removeprefix(self._root)
+            self._known[path] = printable(relative)
+        return self._known[path]
+
+    def modules(self) -> list[str]:
+        """Return every top-level package that is loaded, and every module of the project itself."""
+        names = {name.partition(".")[0] for name in list(sys.modules)}
+        for name, path in loaded_files().items():
+            file = path.replace(os.sep, "/")
+            if file.startswith(self._root) and not _INSTALLED.match(file):
+                names.add(name)
+        return sorted(map(printable, names))
+
+
+def loaded_files() -> dict[str, str]:
+    """Return the file of each loaded module that has one."""
+    files = {name: names.get("__file__") for name, names in namespaces().items()}
+    return {name: file for name, file in files.items() if isinstance(file, str)}

@@ -1,0 +1,24 @@
+"""A run in the Bencher Metric Format."""
+
+from __future__ import annotations
+
+import json
+
+from pytest_compiletime.model.runs import Run
+from pytest_compiletime.model.verdicts import Comparison
+from pytest_compiletime.report.exports.series import named_series
+
+
+def render(run: Run, comparison: Comparison) -> str:
+    """Return the export."""
+    document = {}
+    for series in named_series(run):
+        figures = series.figures
+        # Bencher's own `latency` is in nanoseconds. It makes the other measures when it first sees them.
+        measures = {
+            "latency": round(figures.seconds * 1e9),
+            "allocations": figures.allocations,
+            "input-size": figures.input_size,
+        }
+        document[series.name] = {name: {"value": value} for name, value in measures.items() if value is not None}
+    return json.dumps(document, allow_nan=False) + "\n"

@@ -1,0 +1,200 @@
+"""Turns each of the gate's facts into a sentence."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import assert_never
+
+from pytest_compiletime.model import facts
+from pytest_compiletime.model.runs import RunStatus
+from pytest_compiletime.model.spans import Interference
+from pytest_compiletime.report import signatures
+from pytest_compiletime.report.text import duration, first_few, plural
+
+_TOOLS = {
+    Interference.TRACER: "a tracer (coverage or a debugger)",
+    Interference.PROFILER: "a profiler",
+    Interference.TRACEMALLOC: "tracemalloc",
+    Interference.COUNTER_DISPLACED: (
+        "an allocator that displaced the counter (tracemalloc, started before the run and stopped in it)"
+    ),
+    Interference.DEBUG_LOGGING: "debug logging",
+}
+_ORDER_EFFECTS = {
+    facts.OrderEffect.MOVES_BUILD_WORK: "move a build's work",
+    facts.OrderEffect.MOVES_CACHE_CLEAR: "put a clear of the caches between two uses of a kernel",
+}
+_STOP_CAUSES = {
+    facts.StopCause.RUN_CUT_SHORT: "the run was cut short",
+    facts.StopCause.SWITCHED_OFF: "re-measuring is off",
+    facts.StopCause.NOT_SEEN_AGAIN: "it did not come up again in fresh processes",
+    facts.StopCause.OUT_OF_TIME: "the {budget} of --compile-timing-confirm ran out",
+    facts.StopCause.INTERRUPTED: "re-measuring was interrupted",
+    facts.StopCause.FAILED: "re-measuring failed ({error})",
+}
+_WITHOUT_ALLOCATIONS = "the gate has only counts, sizes and time to go on"
+_USE_AB = "`compiletime ab --base REF` settles it"
+
+
+def sentence(fact: facts.Fact) -> str:
+    """Return any fact in words."""
+    if isinstance(fact, facts.Message):
+        return fact.text
+    if isinstance(fact, facts.VersionsCompared):
+        if not fact.upgrades:
+            return "no compiler version changed"
+        return "versions changed: " + ", ".join(f"{name} {before} -> {after}" for name, before, after in fact.upgrades)
+    if isinstance(fact, facts.Detail):
+        return _detail(fact)
+    if isinstance(fact, facts.Reason):
+        return _reason(fact)
+    return _note(fact)
+
+
+def sentences(some_facts: Sequence[facts.Fact]) -> list[str]:
+    """Return several facts in words."""
+    return [sentence(fact) for fact in some_facts]
+
+
+def ratio_text(ratio: facts.Ratio) -> str:
+    """Spell a ratio with its interval."""
+    return f"{ratio.middle:.2f}x ({ratio.confidence:.0%} interval {ratio.low:.2f}x to {ratio.high:.2f}x)"
+
+
+def tools_text(interference: Interference) -> str:
+    """Name the tools that were active. The result is empty if none was."""
+    return ", ".join(sorted(_TOOLS[tool] for tool in interference))
+
+
+def _detail(fact: facts.Detail) -> str:
+    match fact:
+        case facts.Message() | facts.VersionsCompared():
+            return sentence(fact)
+        case facts.SourceCompared(changed):
+            return "source changed" if changed else "source unchanged"
+        case facts.Renamed(name, signature):
+            return f"was {name}{signature}"
+        case facts.NewSignature(signature, known):
+            return f"new signature: {signatures.what_is_new(signature, known)}"
+        case facts.Recompiled(times):
+            return f"compiled again in one process, {_times(times)} more than in the baseline"
+        case facts.CachesCleared():
+            return "the suite had cleared the compiler's caches"
+        case facts.LostCacheHit(times):
+            return f"compiled {_times(times)} where the baseline loaded it from the cache"
+        case facts.PooledOperation(compiler):
+            how = "which are weighed together against all that it compiles"
+            return f"one of the operations that come with {compiler}, {how}"
+        case facts.NewEntry(scope, at_import):
+            return f"new {scope} compiled at import" if at_import else f"new {scope}"
+        case facts.PullsIn(names):
+            return f"pulls in {_two_of(names)}"
+        case facts.CompilesAgain(names):
+            return f"compiles again {_two_of(names)}"
+        case facts.NoLongerNeeds(names):
+            return f"no longer needs {_two_of(names)}"
+        case facts.IncludesCallers(names):
+            return f"includes what it adds to its callers: {_two_of(names)}"
+        case facts.SpreadThinly(moved, total):
+            return f"spread over {moved} of {total}, each within the limits"
+        case facts.CompiledMore(name, times):
+            return f"{name} compiled {_times(times)} more"
+        case facts.Reordered(effect):
+            return f"the tests ran in another order than the baseline's, which can {_ORDER_EFFECTS[effect]}"
+        case facts.FreshRuns():
+            return _fresh_runs(fact)
+        case facts.MachineSpeed(speed):
+            return f"allows for the machine running at {speed:.0%} of the baseline's speed"
+        case facts.MeasuredInTurn(ratio, rounds):
+            return f"{ratio_text(ratio)} over {rounds} rounds"
+        case facts.OverCompilationBudget(compilations, budget):
+            return f"{compilations} compilations, budget {budget}"
+        case facts.BudgetedKernel(name, signature):
+            return name + signature
+        case facts.OverTimeBudget(seconds, budget_seconds):
+            return f"{seconds:.3g} s of build time without startup, budget {budget_seconds:g} s"
+    assert_never(fact)
+
+
+def _reason(fact: facts.Reason) -> str:
+    match fact:
+        case facts.Message():
+            return sentence(fact)
+        case facts.RunIncomplete(status):
+            return "the run was cut short" if status is RunStatus.INTERRUPTED else "part of the run is missing"
+        case facts.MissingShard(tests, shards):
+            return (
+                f"a shard seems to be missing: {len(tests)} of the baseline's tests, such as {tests[0]}, are in none "
+                f"of the {shards} merged; if they were deleted, say how many shards there are with --shards"
+            )
+        case facts.SimulatorOn():
+            return "the CUDA simulator is on (NUMBA_ENABLE_CUDASIM), so no CUDA kernel was compiled"
+        case facts.CacheMismatch():
+            return _cache_mismatch(fact)
+        case facts.NothingInCommon():
+            return "this run and the baseline have no compilation in common"
+        case facts.CompilerSilent(compiler):
+            return f"{compiler} compiled nothing, though it did in the baseline"
+        case facts.OpenSuspects(suspects, cause, budget_seconds, error):
+            why = _STOP_CAUSES[cause].format(budget=duration(budget_seconds), error=error)
+            return f"{plural(suspects, 'suspect')} neither confirmed nor refuted: {why}; {_USE_AB}"
+        case facts.StoredSuspects():
+            return f"a stored run cannot be measured again, so its suspects stay open; {_USE_AB}"
+        case facts.AbOutOfTime():
+            return "the time ran out before every interval was clear of the limit; raise --max-time"
+    assert_never(fact)
+
+
+def _note(fact: facts.Note) -> str:
+    match fact:
+        case facts.Message() | facts.VersionsCompared():
+            return sentence(fact)
+        case facts.OtherPython(before, after):
+            return (
+                f"work could not be compared: the baseline is from Python {before} and this run from {after}; "
+                "the gate has only counts and time to go on"
+            )
+        case facts.OtherProcessMode():
+            return f"allocations could not be compared: only one of the runs was forked; {_WITHOUT_ALLOCATIONS}"
+        case facts.BaselineWithoutCounter():
+            return f"the baseline was saved without the allocation counter; {_WITHOUT_ALLOCATIONS}"
+        case facts.OtherInterference():
+            here = tools_text(fact.after) or "no tracer or debug logging"
+            there = tools_text(fact.before) or "none"
+            return (
+                f"allocations could not be compared for {fact.pairs} of {fact.total}: this run had {here} and the "
+                f"baseline {there}; {_WITHOUT_ALLOCATIONS}"
+            )
+        case facts.OtherHardware(cpu):
+            return f"the baseline is from other hardware ({cpu}), so the margin on time is wider"
+        case facts.OtherTarget():
+            return f"the target changed: {fact.before or 'the default'} -> {fact.after or 'the default'}"
+        case facts.Remeasured(suspects, runs, seconds):
+            return f"re-measured {plural(suspects, 'suspect')} ({plural(runs, 'fresh run')}, {duration(seconds)})"
+        case facts.SuiteRatio(ratio, rounds):
+            return f"head over base, in {plural(rounds, 'round')}: {ratio_text(ratio)}"
+    assert_never(fact)
+
+
+def _fresh_runs(fact: facts.FreshRuns) -> str:
+    text = "confirmed in fresh processes" if fact.confirmed else "not confirmed yet in fresh processes"
+    if fact.changes:
+        text += ": " + ", ".join(f"{change:+.0%}" for change in fact.changes)
+    return text
+
+
+def _cache_mismatch(fact: facts.CacheMismatch) -> str:
+    subject = "1 kernel was" if fact.kernels == 1 else f"{fact.kernels} kernels were"
+    what = "loaded here but built" if fact.loaded_here else "built here but loaded"
+    return (
+        f"{subject} {what} in the baseline, and a cache load says nothing about a build; "
+        "use --compile-timing-cache=cold for both"
+    )
+
+
+def _times(number: int) -> str:
+    return "once" if number == 1 else f"{number} times"
+
+
+def _two_of(names: Sequence[str]) -> str:
+    return first_few(list(dict.fromkeys(names)), shown=2)

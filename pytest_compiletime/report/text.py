@@ -1,0 +1,96 @@
+"""Spells figures and users' names for people, and lays out lines for a terminal."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+WIDTH = 80
+# Control characters, line separators, marks that reverse the direction of text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Line(NamedTuple):
+    """One line for a terminal."""
+
+    text: str = ""
+    colour: str | None = None
+    bold: bool = False
+
+
+def visible(text: str) -> str:
+    """Spell out control characters, since a name must not move the cursor, start a line or command a CI runner."""
+    text = text.replace("##[", "## [")
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def fitted(text: str, width: int) -> str:
+    """Return a text made visible, with its middle left out if it is longer than `width`."""
+    text = visible(text)
+    if len(text) <= width:
+        return text
+    room = width - len("...")
+    tail = room // 2
+    return f"{text[: room - tail]}...{text[-tail:]}"
+
+
+def duration(seconds: float | None, signed: bool = False) -> str:
+    """Spell a time with two or three digits, such as `4.2 ms` or `1.36 s`. With `signed`, an increase gets a plus."""
+    if seconds is None:
+        return "-"
+    sign = ""
+    if seconds < 0:
+        sign = "-"
+    elif signed:
+        sign = "+"
+    size = abs(seconds)
+    # Each bound is just under where rounding would add a digit.
+    if size < 0.00995:
+        return f"{sign}{size * 1000:.1f} ms"
+    if size < 0.9995:
+        return f"{sign}{size * 1000:.0f} ms"
+    if size < 100:
+        return f"{sign}{size:.2f} s"
+    return f"{sign}{size:.0f} s"
+
+
+def plural(number: int, noun: str) -> str:
+    """Spell a count with its noun, such as `1 test` or `1,200 tests`."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"
+
+
+def first_few(names: Sequence[str], shown: int = 3) -> str:
+    """List the first names, and say how many more there are."""
+    text = ", ".join(names[:shown])
+    if len(names) > shown:
+        text += f" and {len(names) - shown:,} more"
+    return text
+
+
+def wrapped(text: str, indent: int = 0, colour: str | None = None, bold: bool = False) -> list[Line]:
+    """Return a text made visible and wrapped into lines."""
+    rows = textwrap.wrap(
+        visible(text), WIDTH, initial_indent=" " * indent, subsequent_indent=" " * (indent + 2), break_on_hyphens=False
+    )
+    lines = []
+    for row in rows:
+        if row.lstrip().startswith("::"):  # a GitHub runner would take it for a workflow command
+            row = row.replace("::", ": :", 1)
+        lines.append(Line(row, colour, bold))
+    return lines
+
+
+def table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[Line]:
+    """Yield a table, or nothing if it has no rows. The last column is a name, and takes the room that is left."""
+    if not rows:
+        return
+    widths = [max(len(row[column]) for row in (heading, *rows)) for column in range(len(heading) - 1)]
+    yield Line()
+    for row in (heading, *rows):
+        *cells, name = row
+        figures = "".join(f"{cell:>{width}}  " for cell, width in zip(cells, widths, strict=True))
+        yield Line(figures + fitted(name, WIDTH - len(figures)), bold=row is heading)

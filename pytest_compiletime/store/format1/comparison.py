@@ -1,0 +1,231 @@
+"""Format 1 of a run's verdict, which the database holds as JSON.
+
+This format keeps facts as the sentences that reports showed. So writing needs the function that words a fact, and
+reading gives `Message` facts, except for the three that reports group findings by.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+import msgspec
+
+from pytest_compiletime.model import facts
+from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.snapshots import Scope
+from pytest_compiletime.model.verdicts import (
+    Basis,
+    Cause,
+    Comparison,
+    CostChange,
+    Difference,
+    FailOn,
+    Finding,
+    Policy,
+    Status,
+    Verdict,
+)
+
+InWords = Callable[[facts.Fact], str]
+
+_SOURCE = {"source changed": facts.SourceCompared(True), "source unchanged": facts.SourceCompared(False)}
+_VERSIONS_CHANGED = "versions changed: "
+_UPGRADE = re.compile(r"(\S+) (\S+) -> ([^\s,]+)")
+_POOLED_OPERATION = re.compile(r"one of the operations that come with (.+), which ")
+
+
+class _Policy(msgspec.Struct):
+    threshold: float = 0.10
+    min_delta: float = 0.020
+    fail_on: tuple[str, ...] = ("regressed",)
+
+
+class _Finding(msgspec.Struct, omit_defaults=True):
+    scope: str
+    name: str
+    status: str
+    basis: str
+    cause: str
+    baseline_seconds: float | None
+    seconds: float | None
+    estimated_seconds: float | None = None
+    phase: str | None = None
+    kernel_id: str | None = None
+    signature: str | None = None
+    file: str | None = None
+    line: int | None = None
+    test: str | None = None
+    change: float | None = None
+    added_seconds: float = 0.0
+    limit: float | None = None
+    phases: dict[str, float] = {}
+    details: list[str] = []
+    entries: list[str] = []
+    dearest: str | None = None
+
+
+class _CostChange(msgspec.Struct):
+    was: float
+    now: float
+    added: float
+    steady: float
+    phases: dict[str, float]
+
+
+class StoredComparison(msgspec.Struct, omit_defaults=True):
+    """The stored form of `Comparison`."""
+
+    verdict: str
+    policy: _Policy
+    failed: bool
+    baseline: str | None = None
+    movable: bool = True
+    baseline_run: str | None = None
+    baseline_commit: str | None = None
+    compared: int = 0
+    kernels: int = 0
+    baseline_kernels: int = 0
+    builds_compared: int = 0
+    findings: list[_Finding] = []
+    reasons: list[str] = []
+    notes: list[str] = []
+    new_tests: list[str] = []
+    appeared: list[str] = []
+    vanished: list[str] = []
+    differences: list[tuple[str, str, str]] = []
+    entries: dict[str, _CostChange] = {}
+    phases: dict[str, _CostChange] = {}
+
+
+def to_stored(comparison: Comparison, in_words: InWords) -> StoredComparison:
+    """Map a verdict to format 1."""
+    policy = comparison.policy
+    return StoredComparison(
+        verdict=comparison.verdict.value,
+        policy=_Policy(policy.threshold, policy.min_delta, tuple(each.value for each in policy.fail_on)),
+        failed=comparison.failed,
+        baseline=None if comparison.baseline is None else comparison.baseline.text,
+        movable=comparison.can_accept,
+        baseline_run=comparison.baseline_run,
+        baseline_commit=comparison.baseline_commit,
+        compared=comparison.compared,
+        kernels=comparison.kernels,
+        baseline_kernels=comparison.baseline_kernels,
+        builds_compared=comparison.builds_compared,
+        findings=[_finding_to_stored(finding, in_words) for finding in comparison.findings],
+        reasons=[in_words(reason) for reason in comparison.reasons],
+        notes=[in_words(note) for note in comparison.notes],
+        new_tests=list(comparison.new_tests),
+        appeared=list(comparison.appeared),
+        vanished=list(comparison.vanished),
+        differences=[(each.what, each.before, each.after) for each in comparison.differences],
+        entries={key: _change_to_stored(change) for key, change in comparison.entries.items()},
+        phases={phase: _change_to_stored(change) for phase, change in comparison.phases.items()},
+    )
+
+
+def from_stored(stored: StoredComparison) -> Comparison:
+    """Map a verdict from format 1."""
+    policy = stored.policy
+    baseline = None if stored.baseline is None else Reference.parse(stored.baseline)
+    # Release 0.1 stored `movable` for a run that was given by its UUID, and where nothing had been compared.
+    can_accept = stored.movable and stored.baseline_run is not None and baseline is not None and baseline.writable
+    return Comparison(
+        verdict=Verdict(stored.verdict),
+        policy=Policy(policy.threshold, policy.min_delta, tuple(map(FailOn, policy.fail_on))),
+        failed=stored.failed,
+        baseline=baseline,
+        can_accept=can_accept,
+        baseline_run=stored.baseline_run,
+        baseline_commit=stored.baseline_commit,
+        compared=stored.compared,
+        kernels=stored.kernels,
+        baseline_kernels=stored.baseline_kernels,
+        builds_compared=stored.builds_compared,
+        findings=[_finding_from_stored(finding) for finding in stored.findings],
+        reasons=[facts.Message(text) for text in stored.reasons],
+        notes=[facts.Message(text) for text in stored.notes],
+        new_tests=stored.new_tests,
+        appeared=stored.appeared,
+        vanished=stored.vanished,
+        differences=[Difference(what, before, after) for what, before, after in stored.differences],
+        entries={key: _change_from_stored(change) for key, change in stored.entries.items()},
+        phases={phase: _change_from_stored(change) for phase, change in stored.phases.items()},
+    )
+
+
+def _finding_to_stored(finding: Finding, in_words: InWords) -> _Finding:
+    return _Finding(
+        scope=finding.scope.value,
+        name=finding.name,
+        status=finding.status.value,
+        basis=finding.basis.value,
+        cause=finding.cause.value,
+        baseline_seconds=finding.baseline_seconds,
+        seconds=finding.seconds,
+        estimated_seconds=finding.estimated_seconds,
+        phase=finding.phase,
+        kernel_id=finding.kernel_id,
+        signature=finding.signature,
+        file=finding.file,
+        line=finding.line,
+        test=finding.test,
+        change=finding.change,
+        added_seconds=finding.added_seconds,
+        limit=finding.limit,
+        phases=dict(finding.phases),
+        details=[in_words(detail) for detail in finding.details],
+        entries=list(finding.entries),
+        dearest=finding.grew_most,
+    )
+
+
+def _finding_from_stored(stored: _Finding) -> Finding:
+    return Finding(
+        scope=Scope(stored.scope),
+        name=stored.name,
+        status=Status(stored.status),
+        basis=Basis(stored.basis),
+        cause=Cause(stored.cause),
+        baseline_seconds=stored.baseline_seconds,
+        seconds=stored.seconds,
+        estimated_seconds=stored.estimated_seconds,
+        phase=stored.phase,
+        kernel_id=stored.kernel_id,
+        signature=stored.signature,
+        file=stored.file,
+        line=stored.line,
+        test=stored.test,
+        change=stored.change,
+        added_seconds=stored.added_seconds,
+        limit=stored.limit,
+        phases=stored.phases,
+        details=[_detail_from_stored(text) for text in stored.details],
+        entries=stored.entries,
+        grew_most=stored.dearest,
+    )
+
+
+def _detail_from_stored(text: str) -> facts.Detail:
+    if text in _SOURCE:
+        return _SOURCE[text]
+    if text.startswith(_VERSIONS_CHANGED):
+        upgrades = _UPGRADE.findall(text.removeprefix(_VERSIONS_CHANGED))
+        return facts.VersionsCompared(tuple(facts.Upgrade(*each) for each in upgrades))
+    pooled = _POOLED_OPERATION.match(text)
+    if pooled is not None:
+        return facts.PooledOperation(pooled[1])
+    return facts.Message(text)
+
+
+def _change_to_stored(change: CostChange) -> _CostChange:
+    return _CostChange(
+        was=change.before, now=change.after, added=change.added, steady=change.steady_before, phases=dict(change.phases)
+    )
+
+
+def _change_from_stored(stored: _CostChange) -> CostChange:
+    return CostChange(
+        before=stored.was, after=stored.now, added=stored.added, steady_before=stored.steady, phases=stored.phases
+    )

@@ -1,0 +1,45 @@
+"""Removes old runs, but none that a baseline needs."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from pathlib import Path
+
+from pytest_compiletime.store import database, named, runs
+
+
+def prunable(db: sqlite3.Connection, keep: int) -> list[int]:
+    """Return the numbers of all runs but the newest `keep` and those that a baseline needs."""
+    newest_first = runs.infos(db)
+    kept = {info.number for info in newest_first[:keep]}
+    kept.update(named.run_numbers(db).values())
+
+    # `git:BRANCH` needs the run at each branch's newest commit.
+    newest_commits: dict[str | None, str | None] = {}
+    last_runs: dict[str | None, int | None] = {}
+    for info in newest_first:
+        last_runs.setdefault(info.branch, info.number)
+        if runs.can_stand_for_commit(info):
+            newest_commits.setdefault(info.branch, info.commit)
+    kept.update(runs.best_at_commit(db, commit) for commit in newest_commits.values() if commit)
+
+    # A branch that is still open needs the run at its merge base, which its last run was gated against.
+    gated = kept | set(last_runs.values())
+    query = "SELECT id, json_extract(comparison, '$.baseline_run') AS baseline FROM runs"
+    baselines = {row["baseline"] for row in database.with_utils(db).query(query) if row["id"] in gated}
+    return [info.number or 0 for info in newest_first if info.number not in kept and info.uuid not in baselines]
+
+
+def prune(path: Path, keep: int) -> int:
+    """Remove the prunable runs and shrink the file. Return how many runs were removed."""
+    with database.writing(path) as connection:
+        numbers = prunable(connection, keep)
+        db = database.with_utils(connection)
+        for table in runs.PART_TABLES:
+            db.table(table).delete_where("run_id IN (SELECT value FROM json_each(?))", [json.dumps(numbers)])
+        db.table("runs").delete_where("id IN (SELECT value FROM json_each(?))", [json.dumps(numbers)])
+        db.table("pass_lists").delete_where("id NOT IN (SELECT pass_list FROM spans)")
+    if numbers:
+        database.shrink(path)
+    return len(numbers)

@@ -1,0 +1,117 @@
+"""`compiletime accept`: takes a run's figures into a baseline, with the reason."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from pytest_compiletime.gate import pipeline
+from pytest_compiletime.gate.match.entries import match
+from pytest_compiletime.gate.setups import Purpose, can_compare
+from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.snapshots import STARTUP_ID, Acceptance, Snapshot
+from pytest_compiletime.model.verdicts import Cause, Finding
+from pytest_compiletime.report.text import visible
+from pytest_compiletime.workflows import stored
+from pytest_compiletime.workflows.baselines import Baselines
+
+
+class Accepted(NamedTuple):
+    """What `accept` has done."""
+
+    baseline: Reference
+    run_number: int | None
+    names: Sequence[str]  # empty if it took only new tests
+
+
+def accept(
+    baselines: Baselines, names: Sequence[str], reason: str, run: str | None, baseline: Reference | None
+) -> Accepted:
+    """Change a baseline. By default the last run is taken, into the baseline that it was gated against."""
+    if not reason.strip(" ."):
+        raise UserError("--reason is empty; say why the change is right, for whoever reads the baseline later")
+    loaded, comparison = stored.load_run(baselines.db, run)
+    baseline = baseline or comparison.baseline
+    if baseline is None:
+        raise UserError(f"run {loaded.info.number} was not gated against a baseline; give --baseline, or --run")
+    if not baseline.writable:
+        raise UserError(f"{baseline} is no saved baseline and cannot be changed; give a name or a file as --baseline")
+
+    base = baselines.load(baseline)
+    snapshot = take_snapshot(loaded)
+    # The baseline may have changed since, so the run is gated again. What fresh runs decided is only in its verdict.
+    decided = None
+    if comparison.baseline_run == base.info.uuid:
+        decided = pipeline.decided_by_fresh_runs([comparison], snapshot)
+    findings = pipeline.compare(base, loaded, comparison.policy, baseline, decided=decided).findings
+
+    note = Acceptance(datetime.now(UTC).isoformat(timespec="seconds"), loaded.info.commit, visible(reason), names=())
+    changed = amended(base, snapshot, findings, names, note)
+    baselines.write(baseline, changed)
+    return Accepted(baseline, loaded.info.number, changed.accepted[-1].names)
+
+
+def amended(
+    base: Snapshot, run: Snapshot, findings: Sequence[Finding], names: Sequence[str], note: Acceptance
+) -> Snapshot:
+    """Return a baseline with the run's figures for the named kernels and all that is charged to them.
+
+    With no name, it takes every finding and every new test. The note is added, with the names that were taken.
+    """
+    if not run.info.succeeded:
+        raise UserError("that run was cut short or had failing tests; accept from a complete, passing run")
+    if not can_compare(Purpose.ACCEPT, base.info.environment, run.info.environment):
+        raise UserError(
+            "that run differs from the baseline in its Python version, process mode or allocation counter, so their "
+            "work does not mix; accept from a run like the baseline's, or save a new baseline"
+        )
+    findings = [finding for finding in findings if finding.cause is not Cause.BUDGET]
+    tests = list(base.tests)
+    if names:
+        keys = {key for name in names for key in _entries_named(name, run, findings)}
+    else:
+        keys = {key for finding in findings for key in finding.entries}
+        keys.update(entry.id for entry in match(base, run).appeared)
+        tests = list(dict.fromkeys([*base.tests, *run.tests]))
+        if not keys and len(tests) == len(base.tests):
+            raise UserError("that run has no finding and no new test, so there is nothing to accept")
+
+    entries = dict(base.entries)
+    taken = []
+    for key in keys:
+        if key in run.entries:
+            entries[key] = run.entries[key]
+            taken.append(run.entries[key])
+        elif key in entries:  # such as a helper that is no longer needed
+            taken.append(entries.pop(key))
+    modules = base.modules
+    if STARTUP_ID in keys or not names:
+        modules = sorted({*base.modules, *run.modules})
+    note = note._replace(names=sorted({entry.name for entry in taken if not entry.internal}))
+    return Snapshot(base.info, entries, tests, modules, [*base.accepted, note])
+
+
+def _entries_named(name: str, run: Snapshot, findings: Sequence[Finding]) -> set[str]:
+    """Return the ids of all that the findings of this name cover, or if it has none, of its own entries."""
+    name = _full_name(name, run, findings)
+    covered = {key for finding in findings if finding.name == name for key in finding.entries}
+    return covered or {entry.id for entry in run.entries.values() if entry.name == name}
+
+
+def _full_name(name: str, run: Snapshot, findings: Sequence[Finding]) -> str:
+    """Return the kernel, build or total that a user means by an id, a name, or the end of a name."""
+    if name in run.entries:
+        return run.entries[name].name
+    known = {entry.name for entry in run.entries.values()} | {finding.name for finding in findings}
+    if name in known:
+        return name
+    matches = sorted(each for each in known if each.endswith(f".{name}"))
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise UserError(f"{name!r} names several kernels in that run; choose from: {', '.join(matches)}")
+    choices = ", ".join(dict.fromkeys(finding.name for finding in findings)) or "it has no findings"
+    raise UserError(f"{name!r} names nothing in that run; choose from: {choices}")

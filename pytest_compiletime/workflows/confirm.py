@@ -1,0 +1,141 @@
+"""Gates a run that has just ended, and measures its suspects again in fresh processes."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_compiletime.gate import pipeline
+from pytest_compiletime.gate.rules.time import CONFIRMATIONS
+from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.facts import OpenSuspects, Remeasured, StopCause
+from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.runs import Outcome, Run, RunStatus
+from pytest_compiletime.model.snapshots import Scope, Snapshot
+from pytest_compiletime.model.spans import Interference
+from pytest_compiletime.model.verdicts import Comparison, Finding, Policy
+from pytest_compiletime.record.meters import now
+from pytest_compiletime.report import terminal
+from pytest_compiletime.store import database, runs
+from pytest_compiletime.workflows.rerun import PytestCommand
+
+# A round is planned to take this share of its time. One that overran would be killed, and would decide nothing.
+_PLANNED_SHARE = 0.8
+_TOTALS = (Scope.SUITE, Scope.PHASE)
+
+
+class Remeasuring(NamedTuple):
+    """How suspects can be measured again."""
+
+    pytest: PytestCommand
+    budget_seconds: float
+    progress: Callable[[str], None]
+
+
+def gate_and_confirm(
+    base: Snapshot, reference: Reference, *, run: Run, policy: Policy, db: Path, remeasuring: Remeasuring
+) -> Comparison:
+    """Return a run's verdict, once each suspect is confirmed or refuted, or the time for that is up."""
+    earlier_times = functools.partial(_earlier_times, db, run.info.environment.cpu)
+    compare = functools.partial(pipeline.compare, base, run, policy, reference, earlier_times=earlier_times)
+    comparison = compare()
+    first_suspects = len(comparison.suspects)
+
+    began = now()
+    fresh_runs: list[Snapshot] = []
+    stop, error = None, ""
+    while comparison.suspects and stop is None:
+        stop = _why_not_to_start(run, remeasuring, len(fresh_runs))
+        if stop is not None:
+            break
+        seconds_left = began + remeasuring.budget_seconds - now()
+        try:
+            fresh_runs.append(
+                _measure_again(base, run, comparison.suspects, remeasuring, len(fresh_runs), seconds_left)
+            )
+        except subprocess.TimeoutExpired:
+            stop = StopCause.OUT_OF_TIME
+        except KeyboardInterrupt:
+            stop = StopCause.INTERRUPTED
+        except UserError as failure:
+            stop, error = StopCause.FAILED, str(failure)
+        else:
+            comparison = compare(fresh_runs=fresh_runs)
+
+    reasons, notes = list(comparison.reasons), list(comparison.notes)
+    if stop is not None:
+        reasons.append(OpenSuspects(len(comparison.suspects), stop, remeasuring.budget_seconds, error))
+    if fresh_runs:
+        notes.append(Remeasured(first_suspects, len(fresh_runs), now() - began))
+    return dataclasses.replace(comparison, reasons=reasons, notes=notes)
+
+
+def tests_to_repeat(base: Snapshot, run: Run, suspects: Sequence[Finding], seconds: float) -> list[str]:
+    """Return the suspects' tests in the baseline's order, after as many of the earlier ones as fit into `seconds`."""
+    durations = {result.test: result.seconds for result in run.tests if result.outcome is Outcome.PASSED}
+    in_order = [test for test in dict.fromkeys([*base.tests, *durations]) if test in durations]
+    needed = _tests_of(suspects, base) & durations.keys()
+    compiling = {span.test for span in run.spans}
+    compiling.update(member.test for entry in base.entries.values() for member in entry.members)
+    has_total = any(suspect.scope in _TOTALS for suspect in suspects)
+
+    seconds -= sum(durations[test] for test in in_order if test in needed)
+    chosen: list[str] = []
+    for test in in_order:
+        if test in needed:
+            chosen.append(test)
+            needed.remove(test)
+        elif test in compiling and (needed or has_total):
+            # The first test that compiles takes the cost of a cold process, so it runs whatever the budget.
+            if not chosen or durations[test] <= seconds:
+                chosen.append(test)
+                seconds -= durations[test]
+    return chosen
+
+
+def _tests_of(suspects: Sequence[Finding], base: Snapshot) -> set[str | None]:
+    """Return the tests that paid for each single suspect, in the run and in the baseline."""
+    tests = set()
+    for suspect in suspects:
+        tests.add(suspect.test)
+        if suspect.scope not in _TOTALS:
+            tests.update(base.entries[key].members[0].test for key in suspect.entries if key in base.entries)
+    return tests
+
+
+def _why_not_to_start(run: Run, remeasuring: Remeasuring, rounds_done: int) -> StopCause | None:
+    if run.info.status is RunStatus.INTERRUPTED:
+        return StopCause.RUN_CUT_SHORT
+    if not remeasuring.budget_seconds:
+        return StopCause.SWITCHED_OFF
+    if rounds_done >= CONFIRMATIONS:
+        return StopCause.NOT_SEEN_AGAIN
+    return None
+
+
+def _measure_again(
+    base: Snapshot, run: Run, suspects: Sequence[Finding], how: Remeasuring, rounds_done: int, seconds_left: float
+) -> Snapshot:
+    in_tests = sum(result.seconds for result in run.tests) / max(1, run.info.workers)
+    starting_and_collecting = max(0.0, run.info.seconds - in_tests)  # which every round pays again
+    seconds = _PLANNED_SHARE * seconds_left / (CONFIRMATIONS - rounds_done) - starting_and_collecting
+    tests = tests_to_repeat(base, run, suspects, seconds)
+    how.progress(terminal.remeasuring(len(suspects), len(tests), rounds_done + 1, seconds_left))
+    return take_snapshot(how.pytest.run(tests, seconds_left, keep_coverage=_was_traced(base)).run)
+
+
+def _was_traced(base: Snapshot) -> bool:
+    members = (member for entry in base.entries.values() for member in entry.members)
+    return any(Interference.TRACER in member.interference for member in members)
+
+
+def _earlier_times(db: Path, cpu: str, kernel_ids: Sequence[str]) -> dict[str, list[float]]:
+    if not db.exists():
+        return {}
+    with database.reading(db) as connection:
+        return runs.recent_times(connection, kernel_ids, cpu)

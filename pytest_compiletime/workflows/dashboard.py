@@ -1,0 +1,125 @@
+"""`compiletime dashboard`: reads a branch's history, and writes it as a static site."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Sequence
+from pathlib import Path
+
+from pytest_compiletime.history import events, timeline, trends
+from pytest_compiletime.history.events import History
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.history import StoredRun
+from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.snapshots import Acceptance
+from pytest_compiletime.model.verdicts import Policy
+from pytest_compiletime.report import dashboard as page
+from pytest_compiletime.report.formats import require
+from pytest_compiletime.store import database, files
+from pytest_compiletime.store.summaries import Summaries
+from pytest_compiletime.workflows import git
+from pytest_compiletime.workflows.baselines import Baselines
+
+INDEX_FILE = "index.html"
+# Our page has this within its first bytes.
+_OUR_MARK = b'<meta name="generator" content="pytest-compiletime dashboard">'
+_MARK_WITHIN = 500
+# More commits than any database has runs for, but a bound on the time that git takes in a huge repository.
+_COMMITS_SEARCHED = 50_000
+
+
+def build(
+    folder: Path, baselines: Baselines, branch: str | None, named: Sequence[Reference], policy: Policy
+) -> History:
+    """Write the site into a folder, and return what it shows.
+
+    `named` are baselines to take accepted reasons from, besides those that the database knows.
+    """
+    _check_folder(folder)
+    script = _plotly_script()
+    history = _read_history(baselines, branch, named, policy)
+    text = page.render(history)
+    files.write_whole(folder / page.PLOTLY_FILE, script.read_text(encoding="utf-8"))
+    files.write_whole(folder / INDEX_FILE, text)
+    return history
+
+
+def _check_folder(folder: Path) -> None:
+    index = folder / INDEX_FILE
+    for path in (index, folder / page.PLOTLY_FILE):
+        files.check_writable(path, "the dashboard")
+    try:
+        is_foreign = index.exists() and _OUR_MARK not in index.read_bytes()[:_MARK_WITHIN]
+    except OSError:
+        is_foreign = True
+    if is_foreign:
+        raise UserError(
+            f"{index} was not written by compiletime dashboard, and is left as it is; "
+            f"choose another folder, such as {folder / 'compile-time'}"
+        )
+
+
+def _plotly_script() -> Path:
+    """Find Plotly's script without importing Plotly, of which only that file is used."""
+    require("jinja2", "plotly")
+    spec = importlib.util.find_spec("plotly")
+    script = Path(spec.origin if spec and spec.origin else "").parent / "package_data" / "plotly.min.js"
+    if not script.is_file():
+        raise UserError(f"the installed plotly has no {script.name}; install it with pip")
+    return script
+
+
+def _read_history(baselines: Baselines, branch: str | None, named: Sequence[Reference], policy: Policy) -> History:
+    database.check_exists(baselines.db)
+    accepted = [note for reference in named for note in baselines.load(reference).accepted]
+    with database.reading(baselines.db) as connection:
+        summaries = Summaries(connection)
+        stored_runs = summaries.stored_runs()
+        branch = branch or timeline.default_branch(stored_runs)
+        subjects = _subjects(baselines.db.absolute().parent, branch) or _subjects(baselines.root, branch)
+        line = timeline.timeline(stored_runs, branch, list(subjects))
+        _check_has_points(line, stored_runs)
+        followed = trends.follow(line.points, summaries.figures, policy)
+        known_baselines = summaries.baselines_with_reasons()
+        slower = summaries.confirmed_slowdowns()
+
+    unreadable = []
+    for reference in known_baselines:
+        if reference not in named:
+            try:
+                accepted += baselines.load(reference).accepted
+            except UserError:  # old runs may name a file that has since moved
+                unreadable.append(reference)
+    found = events.find_events(line.points, followed, _without_repeats(accepted), slower)
+    return History(line, followed, found, policy, subjects, unreadable)
+
+
+def _check_has_points(line: timeline.Timeline, stored_runs: Sequence[StoredRun]) -> None:
+    if not stored_runs:
+        raise UserError("the database holds no run yet; record one with pytest --compile-timing")
+    if not line.points:
+        for_branch = f" for {line.branch}" if line.branch else ""
+        branches = ", ".join(sorted({run.info.branch for run in stored_runs if run.info.branch})) or "none"
+        raise UserError(
+            f"no clean, complete run is stored{for_branch} (left out: {page.left_out_text(line.left_out)}); "
+            f"commit your edits and run the whole suite with --compile-timing, or give --branch (stored: {branches})"
+        )
+
+
+def _subjects(folder: Path, branch: str | None) -> dict[str, str]:
+    """Return the subject of each of the branch's own commits, the oldest first."""
+    tip = git.commit_of(folder, branch) if branch else None
+    if tip is None:
+        return {}
+    options = ("--first-parent", "--no-show-signature", f"--max-count={_COMMITS_SEARCHED}", "--format=%H %s")
+    log = git.ask(folder, "log", *options, tip, "--") or ""
+    subjects = {}
+    for line in reversed(log.split("\n")):
+        if line:
+            commit, _, subject = line.partition(" ")
+            subjects[commit] = subject
+    return subjects
+
+
+def _without_repeats(accepted: Sequence[Acceptance]) -> list[Acceptance]:
+    return list(dict.fromkeys(note._replace(names=tuple(note.names)) for note in accepted))

@@ -1,0 +1,165 @@
+"""`compiletime doctor`: finds out what is hooked here, how noisy the machine is, and what the gate can see on it."""
+
+from __future__ import annotations
+
+import importlib
+import math
+import os
+import statistics
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from pytest_compiletime.api import Adapter
+from pytest_compiletime.compilers import registry
+from pytest_compiletime.gate.pricing import total_work
+from pytest_compiletime.gate.rules import margins
+from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.investigations import CompilerStatus, Noise, RecordingStatus
+from pytest_compiletime.model.snapshots import Member, Scope
+from pytest_compiletime.record import environment, meters
+from pytest_compiletime.record.patching import imports, targets
+from pytest_compiletime.record.recorder import recorder
+from pytest_compiletime.store import database
+from pytest_compiletime.workflows.rerun import PytestCommand
+
+# The size of suite that the answers are for. More kernels give chance more tries.
+TYPICAL_KERNELS = 100
+# No smaller change in work is promised, since the first kernel of a process pays about this much more.
+_MIN_VISIBLE_WORK = 0.02
+# A change this many standard deviations above the margin stays above it in the first run and in the fresh ones,
+# nine times in ten.
+_SAFE_DEVIATIONS = 1.7
+# Most runs will have a suspect if chance alone reaches this multiple of the margin.
+_TOO_NOISY = 1.5
+
+_NUMBA_PROBE = """
+import numba, pytest
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "float32", "float64"])
+def test_probe(dtype):
+    @numba.njit(f"void({dtype}[:, ::1], {dtype}[:, ::1])")
+    def probe(a, out):
+        for i in range(1, a.shape[0] - 1):
+            for j in range(1, a.shape[1] - 1):
+                out[i, j] = a[i - 1, j] + a[i + 1, j] + a[i, j - 1] + a[i, j + 1]
+"""
+_PLAIN_PROBE = """
+import ast, inspect, pytest
+
+@pytest.mark.parametrize("number", range(4))
+def test_probe(compile_timer, number):
+    source = inspect.getsource(inspect)
+    with compile_timer.build("probe"):
+        ast.unparse(ast.parse(source))
+"""
+
+
+def recording_status(db: Path) -> RecordingStatus:
+    """Import each installed compiler, and return what could be hooked and what can be measured."""
+    registry.install()
+    versions = environment.describe(registry.distributions()).versions
+    compilers = []
+    not_installed = []
+    for adapter in registry.adapters():
+        status = _compiler_status(adapter, versions)
+        if status is None:
+            not_installed.append(adapter.compiler)
+        else:
+            compilers.append(status)
+
+    database_problem = None
+    try:
+        database.check_writable(db)
+    except UserError as error:
+        database_problem = str(error)
+    return RecordingStatus(
+        compilers=compilers,
+        not_installed=not_installed,
+        problems=list(recorder.problems),
+        counter=meters.HAVE_COUNTER,
+        tells_waiting_from_sleeping=meters.waited() is not None,
+        database_problem=database_problem,
+    )
+
+
+def has_numba() -> bool:
+    """Say whether `recording_status` has found numba, which gives the most telling probe."""
+    return "numba" in registry.hooked
+
+
+def measure_noise(rounds: int, with_numba: bool) -> Noise:
+    """Compile a few small kernels, or time a few builds, in this many fresh processes, and return their noise."""
+    probes = _run_probes(_NUMBA_PROBE if with_numba else _PLAIN_PROBE, rounds)
+    steady_time = _spread(probes, lambda member: member.steady_seconds / member.pace)
+    time_noise = math.sqrt(2) * steady_time  # that of the ratio of two measurements
+    margin = max(margins.MARGINS[Scope.KERNEL], margins.chance_margin(margins.USUAL_NOISE, TYPICAL_KERNELS))
+
+    work = visible_in_work = None
+    if meters.HAVE_COUNTER:
+        work = _spread(probes, total_work)
+        visible_in_work = max(_MIN_VISIBLE_WORK, margins.chance_margin(math.sqrt(2) * work, TYPICAL_KERNELS))
+    return Noise(
+        wall_time=_spread(probes, lambda member: member.seconds),
+        steady_time=steady_time,
+        work=work,
+        visible_in_work=visible_in_work,
+        visible_in_time=(1 + margin) * math.exp(_SAFE_DEVIATIONS * time_noise) - 1,
+        time_margin=margin,
+        will_often_remeasure=margins.chance_margin(time_noise, TYPICAL_KERNELS) > _TOO_NOISY * margin,
+    )
+
+
+def _compiler_status(adapter: Adapter, versions: Mapping[str, str]) -> CompilerStatus | None:
+    """Import one compiler and count its hooks. Return None if it is not installed."""
+    own_patterns = [environment.normalised(each) for each in adapter.distributions if adapter.compiler in each.lower()]
+    version = _version(own_patterns, versions)
+    package = adapter.compiler.replace("-", "_")
+    has_package = package.isidentifier() and imports.exists(package)
+    # The adapter's module alone proves little: numba has a `cuda` of its own, and pytools comes without loopy.
+    has_only_module = not own_patterns and imports.exists(adapter.module)
+    if version is None and not has_package and not has_only_module:
+        return None
+
+    try:
+        importlib.import_module(adapter.module)
+        if has_package:
+            importlib.import_module(package)  # its adapter may have been installed by an earlier module, as loopy's is
+        hooks = registry.hooked[adapter.compiler]
+        for target in list(hooks.installed):  # a hook waits for its module
+            importlib.import_module(targets.module_of(target))
+    except Exception as error:
+        return CompilerStatus(adapter.compiler, import_error=str(error))
+    return CompilerStatus(adapter.compiler, version, len(hooks.installed), len(hooks.missing))
+
+
+def _version(patterns: Sequence[str], versions: Mapping[str, str]) -> str | None:
+    for pattern in patterns:
+        for package, version in versions.items():
+            if fnmatchcase(package, pattern):
+                return version
+    return None
+
+
+def _run_probes(source: str, rounds: int) -> list[list[Member]]:
+    """Return each probe's measurements, one from each round."""
+    with tempfile.TemporaryDirectory(prefix="compiletime-") as folder:
+        Path(folder, "pytest.ini").write_text("[pytest]\n")
+        Path(folder, "test_probe.py").write_text(source)
+        command = PytestCommand([], Path(folder), {**os.environ, "PYTEST_ADDOPTS": ""})
+        snapshots = [take_snapshot(command.run().run) for _ in range(rounds)]
+    keys = [key for key, entry in snapshots[0].entries.items() if entry.name.endswith("probe")]
+    if not keys:
+        raise UserError("the probe compiled nothing; check that NUMBA_DISABLE_JIT is not set")
+    return [[snapshot.entries[key].members[0] for snapshot in snapshots] for key in keys]
+
+
+def _spread(probes: Sequence[Sequence[Member]], figure: Callable[[Member], float]) -> float:
+    """Return the coefficient of variation of one figure, pooled over the probes."""
+    relative_variances = []
+    for measurements in probes:
+        values = [figure(member) for member in measurements]
+        relative_variances.append(statistics.variance(values) / statistics.fmean(values) ** 2)
+    return math.sqrt(statistics.fmean(relative_variances))

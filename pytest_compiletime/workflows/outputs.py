@@ -1,0 +1,57 @@
+"""Writes reports, and refuses beforehand a path at which one would do harm."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.references import Reference, ReferenceKind
+from pytest_compiletime.model.runs import Run
+from pytest_compiletime.model.verdicts import Comparison
+from pytest_compiletime.report import formats, github
+from pytest_compiletime.store import baseline_files, files
+from pytest_compiletime.workflows.baselines import Baselines
+
+
+def check_output(
+    path: Path, baselines: Baselines, references: Iterable[Reference | None] = (), what: str = "the report"
+) -> None:
+    """Refuse a path that cannot be written, or that holds a baseline or the database.
+
+    `references` are the baselines that the same command uses, which need not exist yet.
+    """
+    files.check_writable(path, what)
+    taken = {baselines.db.resolve()}
+    for reference in references:
+        if reference is not None and reference.kind is ReferenceKind.FILE:
+            taken.add(baselines.path_of(reference).resolve())
+    if path.resolve() in taken or baseline_files.is_baseline(path):
+        raise UserError(f"{what} {path} would overwrite a baseline or the database; choose another path")
+
+
+def check_reports(paths: Iterable[Path], baselines: Baselines, *references: Reference | None) -> None:
+    """Refuse any report whose format is unknown, or whose path `check_output` refuses."""
+    for path in paths:
+        formats.format_of(path)
+        check_output(path, baselines, references)
+
+
+def write_report(path: Path, run: Run, comparison: Comparison) -> None:
+    """Write a report, in the format that its ending names."""
+    files.write_whole(path, formats.render(formats.format_of(path), run, comparison))
+
+
+def publish_to_github(run: Run, comparison: Comparison, root: Path, environment: Mapping[str, str]) -> list[str]:
+    """Under GitHub Actions, append the Markdown report to the step summary, and return the annotations to print."""
+    if environment.get("GITHUB_ACTIONS") != "true":
+        return []
+    commands = github.annotation_commands(comparison, root, environment.get("GITHUB_WORKSPACE"))
+    summary = environment.get("GITHUB_STEP_SUMMARY")
+    if summary:
+        try:
+            with open(summary, "a", encoding="utf-8", errors="backslashreplace") as file:
+                file.write(f"\n{formats.render('md', run, comparison)}")
+        except OSError as error:
+            commands.append(github.command("warning", [f"the step summary could not be written: {error.strerror}"], {}))
+    return commands

@@ -1,0 +1,118 @@
+"""Runs the user's pytest command once more, in a new process that leaves no trace in their project."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.runs import Run
+from pytest_compiletime.store import database, runs
+from pytest_compiletime.workflows.arguments import with_options, without_outputs
+
+# The new process may hold another release, so these names and the plan's keys must stay. See `measure/`.
+REPEAT_PLUGIN = "pytest_compiletime.measure.repeat"
+PLAN_VARIABLE = "COMPILETIME_PLAN"  # the path of a JSON file that tells that plugin what to do
+IMPORTED_PREFIX = "imported-"  # of the files, beside the plan, in which each process lists what it imported
+
+_LOG_LINES_SHOWN = 3  # pytest's last lines say why it stopped
+_TEARDOWN_SECONDS = 1  # how long a run that is out of time gets to tear down its fixtures
+
+
+class Rerun(NamedTuple):
+    """A repeated run, and the files of the modules that it imported."""
+
+    run: Run
+    imported_files: list[str]
+
+
+@dataclass(frozen=True)
+class PytestCommand:
+    """A pytest command line, with the folder, the environment and the interpreter to run it in."""
+
+    args: Sequence[str]
+    folder: Path
+    environment: Mapping[str, str]
+    python: str = sys.executable
+
+    def run(
+        self, tests: Sequence[str] | None = None, timeout: float | None = None, keep_coverage: bool = False
+    ) -> Rerun:
+        """Run it with cold caches, and return what it recorded. Given `tests`, run only those, in that order."""
+        with tempfile.TemporaryDirectory(prefix="compiletime-", ignore_cleanup_errors=True) as folder:
+            scratch = Path(folder)
+            db, plan, log = scratch / "run.db", scratch / "plan.json", scratch / "output"
+            plan.write_text(json.dumps({"tests": tests, "traced": keep_coverage}))
+            environment = {**self.environment, PLAN_VARIABLE: str(plan), "COVERAGE_FILE": str(scratch / "coverage")}
+            environment.pop("GITHUB_ACTIONS", None)
+            with open(log, "wb") as output:
+                _run_process(self._command_line(db, scratch), self.folder, environment, output, timeout)
+
+            if not db.exists():
+                last_lines = log.read_text(errors="replace").strip().splitlines()[-_LOG_LINES_SHOWN:]
+                raise UserError(f"pytest recorded no run in {self.folder}: {' '.join(last_lines)}")
+            with database.reading(db) as connection:
+                run = runs.load(connection, runs.find(connection, None))
+            imported = []
+            for path in scratch.glob(f"{IMPORTED_PREFIX}*"):
+                imported += json.loads(path.read_text())
+            return Rerun(run, imported)
+
+    def _command_line(self, db: Path, scratch: Path) -> list[str]:
+        options = [
+            *("-p", REPEAT_PLUGIN),
+            f"--compile-timing-db={db}",
+            "--compile-timing-baseline=none",
+            "--compile-timing-cache=cold",
+            *("-o", "compile_timing_save="),
+            *("-o", "compile_timing_report="),
+            *("-o", f"cache_dir={scratch / 'cache'}"),
+            *("-o", f"log_file={os.devnull}"),
+        ]
+        start = [self.python, "-m", "pytest"]
+        if os.path.basename(sys.argv[0]) in ("pytest", "py.test", "pytest.exe"):
+            start.insert(1, "-P")  # `python -m pytest` puts the current folder on the path, and the script does not
+        return start + with_options(without_outputs(self.args), options)
+
+
+def _run_process(
+    command: list[str], folder: Path, environment: dict[str, str], output: BinaryIO, timeout: float | None
+) -> None:
+    try:
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise UserError(f"cannot start {command[0]}: {error.strerror}") from None
+    try:
+        process.wait(timeout)
+    except BaseException:
+        _stop(process)
+        raise
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """Stop a process first as Ctrl-C would, so that fixtures are torn down, and then kill all that it started."""
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            os.killpg(process.pid, signal.SIGINT)
+            process.wait(_TEARDOWN_SECONDS)
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+    process.wait()

@@ -1,0 +1,82 @@
+"""The rules for saving a run as a baseline, which should move only on purpose."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from pytest_compiletime.gate.selection import would_run
+from pytest_compiletime.model.runs import Outcome, Run
+from pytest_compiletime.model.snapshots import Entry, Member, Snapshot
+from pytest_compiletime.model.verdicts import Comparison
+
+# A kernel keeps its line in the file while its figures stay this close. Work repeats to a fraction of a percent.
+# Time is left alone within the gate's own margin, and for small kernels within a few scheduler ticks.
+_SAME_WORK = 0.01
+_SAME_TIME = 0.25
+_SAME_SECONDS = 0.01
+
+
+def refusal(run: Run, comparison: Comparison, replaced: Snapshot | None) -> str | None:
+    """Say why a run may not become a baseline, and what to do. Return None if it may."""
+    if not run.info.complete:
+        return "the run was cut short or lost a process; run the whole suite again"
+    if run.info.tests_failed:
+        return "tests failed, and may have stopped before their compilations; fix them first"
+    if comparison.failed:
+        return "the gate failed; fix the regression, or take it over with `compiletime accept`"
+    if not any(result.outcome is Outcome.PASSED for result in run.tests):
+        return "no test passed; check the selection"
+    if replaced is None:
+        return None
+    ran = {result.test for result in run.tests}
+    dropped = [test for test in replaced.tests if test not in ran and not would_run(run.info, replaced.info, test)]
+    if dropped:
+        return (
+            f"this run's selection leaves out {len(dropped)} of its tests, such as {dropped[0]}; "
+            "run them all, or save under another name"
+        )
+    return None
+
+
+def with_small_diff(old: Snapshot | None, new: Snapshot) -> Snapshot:
+    """Return the new baseline with the old one's reasons, and with its figures wherever they say the same."""
+    if old is None:
+        return new
+    if old.info.environment != new.info.environment:
+        return dataclasses.replace(new, accepted=old.accepted)
+    tests = set(new.tests)
+    entries = dict(new.entries)
+    for key, entry in new.entries.items():
+        if key in old.entries and _same_entry(old.entries[key], entry, tests):
+            entries[key] = old.entries[key]
+    surviving_tests = [test for test in old.tests if test in tests]
+    in_old_order = tuple(dict.fromkeys([*surviving_tests, *new.tests]))
+    return Snapshot(new.info, entries, in_old_order, new.modules, old.accepted)
+
+
+def _same_entry(old: Entry, new: Entry, tests: set[str]) -> bool:
+    if (old.times_built, old.most_in_process, old.file) != (new.times_built, new.most_in_process, new.file):
+        return False
+    if len(old.members) != len(new.members):
+        return False
+    # The old line would name a test that is gone.
+    if any(member.test is not None and member.test not in tests for member in old.members):
+        return False
+    return all(map(_same_member, _by_code(old), _by_code(new)))
+
+
+def _by_code(entry: Entry) -> list[Member]:
+    return sorted(entry.members, key=lambda member: member.code)
+
+
+def _same_member(old: Member, new: Member) -> bool:
+    if (old.code, old.cache, old.interference) != (new.code, new.cache, new.interference):
+        return False
+    if abs(_work(old) - _work(new)) > _SAME_WORK * _work(old):
+        return False
+    seconds = new.steady_seconds * old.pace / new.pace
+    return abs(seconds - old.steady_seconds) <= max(_SAME_TIME * old.steady_seconds, _SAME_SECONDS)
+
+
+def _work(member: Member) -> int:
+    return sum(cost.work or 0 for cost in member.phases.values())

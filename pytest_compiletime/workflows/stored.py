@@ -1,0 +1,128 @@
+"""Loads a stored run or a baseline for the commands that show, compare or export one."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_compiletime.gate import pipeline
+from pytest_compiletime.model.references import Reference, ReferenceKind
+from pytest_compiletime.model.runs import Outcome, Run, TestResult
+from pytest_compiletime.model.snapshots import Entry, Member, PhaseCost, Scope, Snapshot
+from pytest_compiletime.model.spans import Cost, Span
+from pytest_compiletime.model.verdicts import Comparison, Policy
+from pytest_compiletime.record.assemble import run_of_spans
+from pytest_compiletime.store import database, runs
+from pytest_compiletime.workflows.baselines import Baselines
+
+
+class Judged(NamedTuple):
+    """A run and its verdict, which is all that a report needs."""
+
+    run: Run
+    comparison: Comparison
+
+
+def load_run(db: Path, run: str | None) -> Judged:
+    """Return a stored run with its stored verdict. `run` is a number or a UUID, and None means the last one."""
+    database.check_exists(db)
+    with database.reading(db) as connection:
+        number = runs.find(connection, run)
+        loaded = runs.load(connection, number)
+        comparison = runs.load_comparison(connection, number)
+    return Judged(loaded, comparison or pipeline.without_baseline(loaded, Policy()))
+
+
+def load(baselines: Baselines, subject: Reference | None, policy: Policy) -> Judged:
+    """Return a stored run with its stored verdict, or a baseline as a run that was compared with nothing."""
+    if subject is None or subject.kind is ReferenceKind.RUN:
+        return load_run(baselines.db, subject.text if subject else None)
+    run = as_run(baselines.load(subject))
+    return Judged(run, pipeline.without_baseline(run, policy))
+
+
+def compare(baselines: Baselines, baseline: Reference, subject: Reference | None, policy: Policy) -> Judged:
+    """Gate a stored run or a second baseline against a baseline."""
+    base = baselines.load(baseline)
+    if baseline.text.isdecimal():
+        baseline = Reference.parse(f"run:{baseline}")  # a headline that says "against 7" would puzzle
+    if subject is None or subject.kind is ReferenceKind.RUN:
+        run, earlier = load(baselines, subject, policy)
+        return Judged(run, pipeline.compare_stored(base, run, policy, baseline, [earlier]))
+    snapshot = baselines.load(subject)
+    return Judged(as_run(snapshot), pipeline.compare_stored(base, snapshot, policy, baseline))
+
+
+def as_run(baseline: Snapshot) -> Run:
+    """Return as much of a run as a baseline remembers: one span for each member, laid end to end, with no passes."""
+    members = []
+    for entry in baseline.entries.values():
+        if entry.scope is not Scope.STARTUP:
+            members += [(entry, member) for member in entry.members]
+    span_ids = {entry.id: number for number, (entry, _) in enumerate(members, 1)}
+
+    spans = []
+    clock = 0.0
+    for number, (entry, member) in enumerate(members, 1):
+        spans.append(_as_span(entry, member, number, span_ids.get(member.parent or ""), clock))
+        clock += member.seconds
+    return run_of_spans(baseline.info, _as_results(baseline.tests, spans), spans, ())
+
+
+def _as_span(entry: Entry, member: Member, span_id: int, parent_id: int | None, start: float) -> Span:
+    return Span(
+        id=span_id,
+        parent_id=parent_id,
+        compiler=entry.compiler,
+        kernel_id=entry.id,
+        kernel=entry.name,
+        signature=entry.signature,
+        file=entry.file,
+        line=entry.line,
+        internal=entry.internal,
+        source=member.source,
+        variant=member.variant,
+        cache=member.cache,
+        failed=member.failed,
+        calls=member.calls,
+        inherited=member.inherited,
+        interference=member.interference,
+        origin=member.origin,
+        start=start,
+        seconds=member.seconds,
+        pace=member.pace,
+        readings=0,
+        costs={phase: _as_cost(cost) for phase, cost in member.phases.items()},
+        pass_names="[]",
+        pass_figures="[]",
+        thread="baseline",
+        test=member.test,
+        stepwise=member.stepwise,
+        after_clear=member.after_clear,
+    )
+
+
+def _as_cost(cost: PhaseCost) -> Cost:
+    return Cost(
+        calls=1,
+        seconds=cost.seconds,
+        cpu_seconds=cost.busy_seconds,
+        busy_seconds=cost.busy_seconds,
+        blocked_seconds=cost.blocked_seconds,
+        allocations=None if cost.native else cost.work,
+        input_size=cost.work if cost.native else None,
+    )
+
+
+def _as_results(tests: Sequence[str], spans: Sequence[Span]) -> list[TestResult]:
+    by_test = defaultdict(list)
+    for span in spans:
+        by_test[span.test].append(span)
+    results = []
+    for test in tests:
+        build_seconds = sum(span.seconds for span in by_test[test])
+        compilations = sum(span.compiler is not None for span in by_test[test])
+        results.append(TestResult(test, Outcome.PASSED, "main", 0.0, build_seconds, compilations))
+    return results

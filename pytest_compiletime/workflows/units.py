@@ -1,0 +1,54 @@
+"""Reads limits and times as people spell them. In each function, `what` names the flag or ini key in an error."""
+
+from __future__ import annotations
+
+import re
+
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.verdicts import FailOn
+
+_QUANTITY = re.compile(r"\s*\+?(\d{1,12}(?:\.\d*)?|\.\d+)\s*([^\d\s.,]*)\s*", re.ASCII)
+_SECONDS_PER_UNIT = {"us": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0}
+
+
+def parse_percent(value: object, what: str) -> float:
+    """Return a percentage such as `12.5%` as a fraction."""
+    number, unit = _number_and_unit(value, what, "10% or 12.5%")
+    if unit == "%":
+        return number / 100
+    if unit:
+        raise UserError(f"{what}: cannot read {value!r}; write it like 10% or 12.5%")
+    if number == 0:
+        return 0.0
+    raise UserError(f"{what}: {value} is ambiguous; write {number:g}% or {number * 100:g}%")
+
+
+def parse_duration(value: object, what: str) -> float:
+    """Return a time such as `20ms` in seconds."""
+    number, unit = _number_and_unit(value, what, "20ms or 0.5s")
+    if unit in _SECONDS_PER_UNIT:
+        return number * _SECONDS_PER_UNIT[unit]
+    if unit:
+        raise UserError(f"{what}: unknown unit {unit!r}; write it like 20ms, 0.5s or 2min")
+    if number == 0:
+        return 0.0
+    raise UserError(f"{what}: {value} is ambiguous; write {number:g}ms or {number:g}s")
+
+
+def parse_fail_on(value: object, what: str) -> tuple[FailOn, ...]:
+    """Return the outcomes in a list such as `regressed,new-test`. `never` gives none."""
+    text = " ".join(map(str, value)) if isinstance(value, list) else str(value)
+    words = list(dict.fromkeys(text.replace(",", " ").lower().split()))
+    if words == ["never"]:
+        return ()
+    if not words or not set(words) <= set(FailOn):
+        raise UserError(f"{what}: cannot read {value!r}; give any of {', '.join(FailOn)}, or never on its own")
+    return tuple(map(FailOn, words))
+
+
+def _number_and_unit(value: object, what: str, example: str) -> tuple[float, str]:
+    text = " ".join(str(value).split()).strip("'\"")
+    match = _QUANTITY.fullmatch(text)
+    if match is None:
+        raise UserError(f"{what}: cannot read {value!r}; write it like {example}")
+    return float(match[1]), match[2].lower()
