@@ -47,7 +47,7 @@ def _changed_itself(account: PairedAccount) -> bool:
     """Say whether the kernel itself is different, and not only what is linked into it."""
     if account.extras or account.dropped:
         return True
-    if account.pair.before.source != account.pair.after.source and not is_final_step(account.entry.signature):
+    if account.pair.edited and not is_final_step(account.entry.signature):
         return True
     python_seconds = 0.0
     for phase, seconds in account.by_phase.items():

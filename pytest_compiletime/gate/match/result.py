@@ -24,6 +24,18 @@ class Pair(NamedTuple):
         """Whether a phase that only the baseline has may simply not have been needed by the tests that ran."""
         return self.run_entry.scope is Scope.STARTUP or self.after.stepwise
 
+    @property
+    def edited(self) -> bool:
+        """Whether the function's source has changed, or it compiles on one side and fails on the other."""
+        if self.before.source != self.after.source:
+            return True
+        return _source_failed(self.before) != _source_failed(self.after)
+
+
+def _source_failed(member: Member) -> bool:
+    """Say whether a failure is put down to the source. With a variant it is not: that one target may be at fault."""
+    return member.failed and not member.variant
+
 
 class Extra(NamedTuple):
     """A compilation or build that the run has and the baseline does not."""

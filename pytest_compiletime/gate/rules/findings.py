@@ -91,10 +91,9 @@ def _what_changed(account: Account, ledger: Ledger) -> Iterator[facts.Detail]:
     if not isinstance(account, PairedAccount) or account.entry.scope is not Scope.KERNEL:
         return
     pair, comparable = account.pair, ledger.matching.comparable
-    edited = pair.before.source != pair.after.source
     if comparable.sources_and_sizes and pair.before.source and pair.after.source:
-        yield facts.SourceCompared(changed=edited)
-    if comparable.upgrades and not edited:
+        yield facts.SourceCompared(changed=pair.edited)
+    if comparable.upgrades and not pair.edited:
         yield facts.VersionsCompared(comparable.upgrades)
     if pair.base_entry.id != pair.run_entry.id:
         yield facts.Renamed(pair.base_entry.name, pair.base_entry.signature)
