@@ -1,0 +1,32 @@
+"""Runs many `compiletime` commands in one process, with whichever release this interpreter holds.
+
+Each line of input is a JSON list: a folder, then a command's arguments. Each line of output is a JSON list too: the
+command's exit status and what it printed. This uses only the command's entry point, so it suits every release.
+"""
+
+import json
+import os
+import sys
+import traceback
+
+from click.testing import CliRunner
+
+from pytest_compiletime.cli import main as compiletime
+
+CRASHED = -1
+
+
+def main():
+    for line in sys.stdin:
+        folder, *arguments = json.loads(line)
+        os.chdir(folder)
+        try:
+            result = CliRunner().invoke(compiletime, arguments, catch_exceptions=False)
+            answer = [result.exit_code, result.output]
+        except Exception:
+            answer = [CRASHED, traceback.format_exc()]
+        print(json.dumps(answer), flush=True)
+
+
+if __name__ == "__main__":
+    main()
