@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import harness
 
-from pytest_compiletime.store import files
+from pytest_compiletime.store import baseline_files
 
 SMALL = ("b", "c", "d", "e")
 LIBRARY = """
@@ -110,7 +110,7 @@ def main():
         def baseline(key, **sizes):
             write(scratch / f"base-{key}", **sizes)
             harness.gated(scratch / f"base-{key}", f"--compile-timing-save={scratch}/{key}.json", DELAYS="[null, {}]")
-            entries = files.read(scratch / f"{key}.json").entries.values()
+            entries = baseline_files.read(scratch / f"{key}.json").entries.values()
             return {entry.name[4:]: entry.members[0] for entry in entries if entry.name[:4] == "lib."}
 
         def attempt(label, key, edit, slow=(None, {})):

@@ -15,9 +15,11 @@ from concurrent.futures import ThreadPoolExecutor
 import harness
 from published_suites import SUITES
 
-from pytest_compiletime import gate
-from pytest_compiletime.model import Policy
-from pytest_compiletime.store import database, files, runs
+from pytest_compiletime.gate import pipeline
+from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.verdicts import Policy
+from pytest_compiletime.store import baseline_files, database, runs
 
 SAMPLE = harness.HERE.parent / "sample_project"
 NEW_TEST = """
@@ -90,11 +92,11 @@ def trial(scratch, suite, number):
     )
     with database.reading(folder / database.DEFAULT) as db:
         run = runs.load(db, runs.find(db, None))
-    base = files.read(baseline)
-    strict = gate.compare(base, run, Policy(threshold=0.02), "base")
+    base = baseline_files.read(baseline)
+    strict = pipeline.compare(base, run, Policy(threshold=0.02), Reference.parse("base"))
     times = [
         (base.entries[key].members[0].seconds, entry.members[0].seconds)
-        for key, entry in gate.snapshot(run).entries.items()
+        for key, entry in take_snapshot(run).entries.items()
         if entry.scope == "kernel" and key in base.entries and len(entry.members) == 1
     ]
     spent = re.search(r"fresh runs?, ([\d.]+) (m?s)", " ".join(report["notes"]))

@@ -17,9 +17,13 @@ sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 
 import generated
 
-from pytest_compiletime import gate
-from pytest_compiletime.model import Policy
-from pytest_compiletime.store import baselines, database, files, keeping, runs
+from pytest_compiletime.gate import pipeline
+from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.verdicts import Policy
+from pytest_compiletime.store import baseline_files, database, files, runs
+from pytest_compiletime.workflows import finish
+from pytest_compiletime.workflows.baselines import Baselines
 
 MID_WRITE = ("in the transaction", "while writing the file")
 
@@ -29,9 +33,9 @@ class Saves:
 
     def __init__(self, folder, kernels):
         self.folder, self.db, self.file = folder, folder / "timings.db", folder / "base.json"
-        self.baselines = baselines.Baselines(self.db, folder)
+        self.baselines = Baselines(self.db, folder)
         self.template = generated.run(*(generated.kernel(f"f{i}", f"t.py::t{i}") for i in range(kernels)))
-        self.comparison = gate.without_baseline(self.template, Policy())
+        self.comparison = pipeline.without_baseline(self.template, Policy())
         self.stored = []  # UUIDs
         self.in_file = None
         self._journal = None
@@ -40,7 +44,7 @@ class Saves:
         return dataclasses.replace(self.template, info=dataclasses.replace(self.template.info, uuid=key))
 
     def text(self, key):
-        return files.to_text(gate.snapshot(self.run(key)))
+        return baseline_files.to_text(take_snapshot(self.run(key)))
 
     def save(self, delay=None, in_file=False):
         """Kills the writer `delay` seconds into its work on the database, or on the file.
@@ -54,7 +58,7 @@ class Saves:
         if not pid:
             try:
                 os.write(tell, b"." * (not in_file))
-                keeping.store(self.db, run, self.comparison, "main")
+                finish.store(self.db, run, self.comparison, "main")
                 os.write(tell, b"." * in_file)
                 files.write_whole(self.file, text)
                 os.write(tell, b".")
@@ -100,9 +104,9 @@ class Saves:
                 rows = db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
                 assert rows == len(found) * len(self.template.tests), f"part of a run is in {table}"
         self.stored = found
-        named = self.baselines.load("main")
+        named = self.baselines.load(Reference.parse("main"))
         assert named.info.uuid == found[-1], "the name and its run did not land together"
-        assert named.entries == gate.snapshot(self.template).entries
+        assert named.entries == take_snapshot(self.template).entries
         held = self.file.read_text(encoding="utf-8")
         assert held == text or (held == self.in_file and not finished), "the baseline file is damaged"
         self.in_file = held
@@ -113,7 +117,7 @@ class Saves:
             for key in self.stored:
                 run = runs.load(db, runs.find(db, key))
                 assert dataclasses.replace(run, info=dataclasses.replace(run.info, number=None)) == self.run(key)
-        assert len(files.read(self.file).entries) == len(self.template.compilations)
+        assert len(baseline_files.read(self.file).entries) == len(self.template.compilations)
 
 
 def kill_writers(folder, kills, seed, kernels=100):

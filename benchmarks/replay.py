@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_compiletime.plugin.worker import ATTRIBUTE
+from pytest_compiletime.plugin.worker import XDIST_KEY
 
 
 def pytest_configure(config):
@@ -20,10 +20,10 @@ def pytest_collection():
 def pytest_runtestloop(session):
     config = session.config
     with open(os.environ["PARCELS"], encoding="utf-8") as file:
-        node = SimpleNamespace(workeroutput={ATTRIBUTE: json.dumps([[], [], json.loads(next(file))])})
+        node = SimpleNamespace(workeroutput={XDIST_KEY: json.dumps([[], [], json.loads(next(file))])})
         for line in file:
             test, _, parcel = line.rstrip().partition("\t")
-            report = pytest.TestReport(test, (test, 0, test), {}, "passed", None, "call", **{ATTRIBUTE: parcel})
+            report = pytest.TestReport(test, (test, 0, test), {}, "passed", None, "call", **{XDIST_KEY: parcel})
             config.hook.pytest_runtest_logreport(report=report)
             session.testscollected += 1
     config.pluginmanager.get_plugin("compiletime-controller").pytest_testnodedown(node)

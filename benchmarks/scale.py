@@ -1,6 +1,6 @@
 """Time, memory and disk for large suites and long histories.
 
-Generated compilations are copies of real numba ones, each a kernel of its own, which is the dearest case. They reach a
+Generated compilations are copies of real numba ones, each a kernel of its own, which is the slowest case. They reach a
 real pytest controller as xdist's workers would send them. Every time is CPU time of whole processes.
 """
 
@@ -20,12 +20,17 @@ from typing import NamedTuple
 
 from harness import HERE, verdict_line
 
-from pytest_compiletime import gate
-from pytest_compiletime.model import Cost, Policy, Run, TestResult
+from pytest_compiletime.gate import pipeline
+from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.runs import Outcome, Run, TestResult
+from pytest_compiletime.model.spans import Cost
+from pytest_compiletime.model.verdicts import Policy
 from pytest_compiletime.record import wire
-from pytest_compiletime.record.identity import digest
+from pytest_compiletime.record.identity import digest, kernel_id
 from pytest_compiletime.report import terminal
-from pytest_compiletime.store import database, runs
+from pytest_compiletime.report.facts import sentence
+from pytest_compiletime.store import database, prune, runs
 
 REAL = """
 import numba, numpy as np
@@ -82,6 +87,7 @@ def test_scene(compile_timer, case):
         pass
 """
 NO_RERUN = "--compile-timing-confirm=0"  # a generated test cannot be run again
+MAIN = Reference.parse("main")
 
 
 class Usage(NamedTuple):
@@ -129,8 +135,8 @@ def copy_of(real, number, test, random):
         id=number + 1,
         parent_id=None,
         kernel=name,
-        kernel_id=digest("numba", name, template.signature),
-        code=digest(name),
+        kernel_id=kernel_id("numba", name, template.signature),
+        source=digest(name),
         start=template.start + number,
         costs={
             phase: Cost(cost.calls, *(round(each * noise, 9) for each in cost[1:5]), *cost[5:])
@@ -153,8 +159,8 @@ def write_parcels(path, real, tests, compilations, seed):
             spans = [copy_of(real, number, test, noise) for number in numbers]
             spans[:-1] = [span._replace(parent_id=spans[-1].id) for span in spans[:-1]]
             spans = [span._replace(worker=worker, process=span.process + at % 8) for span in spans]
-            result = TestResult(test, "passed", worker, 1.0, 0.9, len(spans), 0, 0.01, 1 << 28)
-            print(test, wire.dumps([spans, [(at, result)], {}]), sep="\t", file=file)
+            result = TestResult(test, Outcome.PASSED, worker, 1.0, 0.9, len(spans), 0, 0.01, 1 << 28)
+            print(test, wire.parcel_to_text(wire.Parcel(spans, [(at, result)])), sep="\t", file=file)
 
 
 def replayed(folder, real, tests, compilations, verb, reference):
@@ -213,11 +219,12 @@ def history(folder, real, options):
     for place in (one, many):
         replayed(place, real, *size, "save", "main")
     run = last_run(many)
-    comparison = gate.compare(gate.snapshot(run), run, Policy(), "main")
+    comparison = pipeline.compare(take_snapshot(run), run, Policy(), MAIN)
     with database.writing(many / database.DEFAULT) as db:
         for _ in range(999):
             info = dataclasses.replace(run.info, uuid=str(uuid.uuid4()))
-            runs.add(db, dataclasses.replace(run, info=info), comparison)
+            number = runs.add(db, dataclasses.replace(run, info=info))
+            runs.set_comparison(db, number, comparison, sentence)
     # One kernel is slow, since only a suspect makes the gate look into earlier runs.
     slow = real.compilations[0]
     slow = slow._replace(costs={phase: cost._replace(blocked_seconds=0.1) for phase, cost in slow.costs.items()})
@@ -226,8 +233,7 @@ def history(folder, real, options):
     for _ in range(options.rounds):
         first, second = (replayed(place, suspect, *size, "baseline", "main").seconds for place in (one, many))
         ratios.append(second / first)
-        with database.writing(one / database.DEFAULT) as db:
-            runs.remove(db, [runs.find(db, None)])
+        prune.prune(one / database.DEFAULT, keep=0)  # leaves only the baseline's run
     ratio = statistics.median(ratios)
     yield verdict_line(ratio <= 1.5, f"a gate with 1,000 runs stored, against one: {ratio:.2f}x (at most 1.5x)")
 
@@ -259,7 +265,7 @@ def shapes(folder, real, options):
         return span._replace(kernel_id="one", kernel="one")
 
     def build(span):
-        return span._replace(compiler=None, kernel="scene", code="", signature="")
+        return span._replace(compiler=None, kernel="scene", source="", signature="")
 
     def tiny(span):
         return span._replace(costs={"typing": Cost(1, 1e-3, 1e-3, 1e-3, 0.0, 100, None)})
@@ -276,21 +282,21 @@ def shapes(folder, real, options):
     # How a span looks in the baseline, and what becomes of that in the run.
     cases = {
         "members of one kernel, each its own source": (one_kernel, same),
-        "members of one kernel, all edited": (one_kernel, lambda s: s._replace(code=f"new {s.code}")),
-        "closures of one source": (lambda s: scaled(one_kernel(s), 1 + s.id / 50)._replace(code="one"), same),
+        "members of one kernel, all edited": (one_kernel, lambda s: s._replace(source=f"new {s.source}")),
+        "closures of one source": (lambda s: scaled(one_kernel(s), 1 + s.id / 50)._replace(source="one"), same),
         "findings by work": (same, lambda s: scaled(s, 3)),
         "findings by time": (same, slowed),
         "findings in callers": (in_chain, lambda s: scaled(s, 3) if s.id % 2 else s),
         "new signatures": (same, lambda s: [s, renamed(s, id=-s.id, signature="(int8)")]),
         "new kernels in one test": (one_test, lambda s: [s, renamed(tiny(s), id=-s.id, kernel=f"new {s.kernel}")]),
-        "renamed kernels in one test": (one_test, lambda s: renamed(s, kernel=f"n{s.kernel}", code=f"n{s.code}")),
+        "renamed kernels in one test": (one_test, lambda s: renamed(s, kernel=f"n{s.kernel}", source=f"n{s.source}")),
         "builds in one test": (lambda s: one_test(build(s))._replace(kernel=s.kernel), lambda s: scaled(s, 3)),
         "renamed tests": (same, lambda s: s._replace(test=f"new_{s.test}")),
         "renamed tests with builds": (build, lambda s: s._replace(test=f"new_{s.test}")),
     }
 
     def run_of(spans):
-        tests = [TestResult(test, "passed", "main", 1.0) for test in dict.fromkeys(span.test for span in spans)]
+        tests = [TestResult(test, Outcome.PASSED, "main", 1.0) for test in dict.fromkeys(span.test for span in spans)]
         return Run(real.info, tests, [s for s in spans if s.compiler], [s for s in spans if not s.compiler])
 
     def seconds(size, before, after):
@@ -298,7 +304,7 @@ def shapes(folder, real, options):
         new = [each for made in map(after, old) for each in (made if isinstance(made, list) else [made])]
         base, run = run_of(old), run_of(new)
         began = time.process_time()
-        list(terminal.verdict(gate.compare(gate.snapshot(base), run, Policy(), "main")))
+        list(terminal.verdict(pipeline.compare(take_snapshot(base), run, Policy(), MAIN)))
         return time.process_time() - began
 
     size = options.tests // 12
