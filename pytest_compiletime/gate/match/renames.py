@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 
 from pytest_compiletime.gate.match.members import match_members
-from pytest_compiletime.gate.match.result import Matching
+from pytest_compiletime.gate.match.result import Matching, source_failed
 from pytest_compiletime.gate.pricing import has_same_work, total_work
 from pytest_compiletime.gate.selection import Coverage
 from pytest_compiletime.model.snapshots import Entry, Scope
@@ -50,9 +50,12 @@ def _pair_by(matching: Matching, unmatched: list[Entry], key: Key, condition: Co
 
 
 def _source_and_signature(entry: Entry) -> Hashable:
-    """Finds a function that has a new name. Where the source is not known, as for a build, the name stands in."""
+    """Finds a function that has a new name.
+
+    Where the source is not known, as for a build, the name stands in. One that failed is known by its failure instead.
+    """
     first = entry.members[0]
-    if first.source:
+    if first.source or source_failed(first):
         return entry.compiler, first.code, entry.signature
     return entry.compiler, entry.name, entry.signature
 

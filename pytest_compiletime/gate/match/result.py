@@ -29,10 +29,10 @@ class Pair(NamedTuple):
         """Whether the function's source has changed, or it compiles on one side and fails on the other."""
         if self.before.source != self.after.source:
             return True
-        return _source_failed(self.before) != _source_failed(self.after)
+        return source_failed(self.before) != source_failed(self.after)
 
 
-def _source_failed(member: Member) -> bool:
+def source_failed(member: Member) -> bool:
     """Say whether a failure is put down to the source. With a variant it is not: that one target may be at fault."""
     return member.failed and not member.variant
 
