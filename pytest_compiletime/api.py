@@ -64,7 +64,8 @@ class Hooks(Protocol):
     ) -> None:
         """Record each call as one step of a compilation, for a compiler that has no one call around the whole.
 
-        No two steps of a kernel may share a phase.
+        `phase` is frontend, typing, lowering, optimize, codegen, link or validate. No two steps of a kernel may share
+        one. `last` marks the step that ends the compilation.
         """
 
     def phase(

@@ -18,8 +18,11 @@ WINDOWS = os.name == "nt"
 # What a compiler's, Python's or pytest's version can break. The rest is mostly arithmetic and SQL.
 VERSION_TESTS = (
     "tests/kernels",
-    "tests/test_compilers.py",
-    *(f"tests/test_{name}.py" for name in ("adapters", "arch", "packaging", "plugin", "processes", "recorder")),
+    "tests/compilers",
+    "tests/plugin",
+    "tests/record",
+    "tests/e2e/test_packaging.py",
+    "tests/e2e/test_processes.py",
 )
 
 
@@ -32,7 +35,7 @@ class Corner(NamedTuple):
 # pytest-forked does not work with pytest 9.2.
 CORNERS = {
     "oldest": Corner("3.11", (".[cuda12,dev]", "pytest-forked")),
-    "forked": Corner("3.12", (".[cuda13,dev]", "pytest-forked"), only=("tests/test_processes.py",)),
+    "forked": Corner("3.12", (".[cuda13,dev]", "pytest-forked"), only=("tests/e2e/test_processes.py",)),
     "newest": Corner("3.13", (".[cuda13,dev]", "jax")),
 }
 # Too large or too slow for every run of the tests, and their requirements conflict.

@@ -1,23 +1,23 @@
-import functools
-import json
+import compileall
 import os
-import sqlite3
-import subprocess
 import sys
-import textwrap
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from pytest_compiletime.gate import timing
+pytest.register_assert_rewrite("programs", "checks")
 
+from installed import has_device  # noqa: E402
+from programs import ForkServer, in_new_interpreter  # noqa: E402
+from projects import Project  # noqa: E402
 
-@functools.cache
-def has_device():
-    from numba import cuda
+import pytest_compiletime  # noqa: E402
+from pytest_compiletime.gate.rules.margins import MARGINS  # noqa: E402
 
-    return cuda.is_available()
+INNER_PLUGINS = Path(__file__).with_name("inner_plugins")
+# Other plugins load only where a test asks for them with -p, which saves a second a run.
+TIMED = "pytest_compiletime.plugin,short_lived"
+UNTIMED = f"{TIMED},untimed"
 
 
 def pytest_runtest_setup(item):
@@ -25,61 +25,52 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a CUDA device")
 
 
-class Project:
-    """A user's project in a scratch folder, run in real processes."""
+@pytest.fixture(scope="session")
+def start(tmp_path_factory):
+    """The function that starts a Python program quickly."""
+    write_bytecode(tmp_path_factory.mktemp("empty"))
+    if sys.platform != "linux":  # forking is unsafe on macOS, and Windows has none
+        yield in_new_interpreter
+        return
+    server = ForkServer()
+    yield server.run
+    server.close()
 
-    def __init__(self, pytester):
-        self.pytester, self.path = pytester, pytester.path
 
-    def write(self, **modules):
-        for name, source in modules.items():
-            (self.path / f"{name}.py").write_text(textwrap.dedent(source), encoding="utf-8")
-
-    def run(self, *args):
-        """pytest's result, with `.text` (its output, unwrapped) and `.report` (the JSON report, if any)."""
-        report = self.path / "report.json"
-        report.unlink(missing_ok=True)
-        result = self.pytest(f"--compile-timing-report={report}", *args)
-        result.report = json.loads(report.read_text(encoding="utf-8")) if report.exists() else None
-        return result
-
-    def pytest(self, *args):
-        result = self.pytester.runpytest_subprocess(*args, timeout=300)
-        result.text = " ".join(" ".join(result.outlines + result.errlines).split())
-        return result
-
-    def cli(self, *args):
-        untimed = "import untimed; untimed.widen();" * ("untimed" in os.environ["PYTEST_PLUGINS"])
-        command = [sys.executable, "-c", f"from pytest_compiletime.cli import main; {untimed} main()", *map(str, args)]
-        done = subprocess.run(command, cwd=self.path, capture_output=True, encoding="utf-8", timeout=300)
-        done.text = " ".join((done.stdout + done.stderr).split())
-        return done
-
-    def sql(self, query, *values):
-        with closing(sqlite3.connect(self.path / ".compiletime" / "timings.db")) as db:
-            return db.execute(query, values).fetchall()
-
-    def git(self, *args):
-        who = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        return subprocess.check_output(["git", *who, *args], cwd=self.path, text=True).strip()
+def write_bytecode(folder):
+    """Give the package and the plugins their .pyc files, which the projects' processes read but never write."""
+    compileall.compile_dir(Path(pytest_compiletime.__file__).parent, quiet=2)
+    variables = {"PYTHONDONTWRITEBYTECODE": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    args = ["-p", "pytest_compiletime.plugin", "-p", "xdist", "--compile-timing", "--collect-only"]
+    in_new_interpreter("pytest", args, folder, os.environ | variables)
 
 
 @pytest.fixture
-def project(pytester, monkeypatch):
-    # Plugins load only where a test asks for them with -p, which saves a second a run.
+def project(request, start, tmp_path_factory, monkeypatch):
+    """An empty project, which is the current folder. No verdict in it depends on the clock, unless it is `timed`."""
+    path = tmp_path_factory.mktemp("project")
+    monkeypatch.chdir(path)
+    for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "CI", "PYTEST_ADDOPTS", "PY_COLORS", "FORCE_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("PYTEST_XDIST_WORKER", "PYTEST_XDIST_WORKER_COUNT"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("PYTEST_DEBUG_TEMPROOT", str(tmp_path_factory.mktemp("temporary")))
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    monkeypatch.setenv("PYTEST_PLUGINS", "pytest_compiletime.plugin,untimed")
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("plugins")), prepend=os.pathsep)
-    monkeypatch.setattr(timing, "MARGINS", dict.fromkeys(timing.MARGINS, 1e12))
+    monkeypatch.setenv("PYTHONPATH", str(INNER_PLUGINS), prepend=os.pathsep)
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     # Tests rewrite a module within one second, and a .pyc would hide that.
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
-    for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "CI", "PYTEST_XDIST_WORKER", "PYTEST_XDIST_WORKER_COUNT"):
-        monkeypatch.delenv(name, raising=False)
-    pytester.makeini("[pytest]")
-    return Project(pytester)
 
+    if request.node.get_closest_marker("timed"):
+        monkeypatch.setenv("PYTEST_PLUGINS", TIMED)
+    else:
+        monkeypatch.setenv("PYTEST_PLUGINS", UNTIMED)
+        for scope in MARGINS:
+            monkeypatch.setitem(MARGINS, scope, 1e12)
 
-@pytest.fixture
-def timed(project, monkeypatch):
-    """Gives the clock its say again."""
-    monkeypatch.setenv("PYTEST_PLUGINS", "pytest_compiletime.plugin")
+    if request.node.get_closest_marker("new_interpreter"):
+        start = in_new_interpreter
+    project = Project(path, start)
+    project.write_ini("[pytest]")
+    return project

@@ -5,19 +5,25 @@ import itertools
 import json
 import uuid
 
-from pytest_compiletime import gate, model
-from pytest_compiletime.model import Cost, Environment, Policy, Run, RunInfo, Span
+from pytest_compiletime.gate import pipeline
+from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.model import runs
+from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.runs import Environment, Outcome, Run, RunInfo, RunStatus, Selection
+from pytest_compiletime.model.spans import Cost, Interference, Span
+from pytest_compiletime.model.verdicts import FailOn, Policy
 from pytest_compiletime.record.identity import digest
 
 ENVIRONMENT = Environment("3.11.7", "Linux x86_64", "Some CPU", 2, True, versions={"numba": "0.68.1"})
 SHARES = {"frontend": 0.1, "typing": 0.2, "lowering": 0.3, "optimize": 0.25, "codegen": 0.15}
 NATIVE = ("optimize", "codegen")
 PACE = 0.0002
+MAIN = Reference.parse("main")
 _ids = itertools.count(1)
 
 
 def kernel(name, test="t.py::a", seconds=0.2, *, work=1.0, size=None, slow=1.0, sleep=0.0, parent=None, **fields):
-    """`work` and `size` scale its work and its time together; `slow` scales the time alone."""
+    """Return one compilation. `work` and `size` scale its work and its time together; `slow` scales the time alone."""
     costs = {}
     for phase, share in SHARES.items():
         factor = size if size is not None and phase in NATIVE else work
@@ -38,12 +44,13 @@ def kernel(name, test="t.py::a", seconds=0.2, *, work=1.0, size=None, slow=1.0, 
         file="lib.py",
         line=3,
         internal=name.startswith("numba."),
-        code=digest(name),
+        source=digest(name),
+        variant="",
         cache="off",
         failed=False,
-        calls=[],
+        calls=(),
         inherited="",
-        conditions="",
+        interference=Interference.NONE,
         origin=None,
         start=1.8e9,
         seconds=sum(cost.seconds for cost in costs.values()),
@@ -51,9 +58,7 @@ def kernel(name, test="t.py::a", seconds=0.2, *, work=1.0, size=None, slow=1.0, 
         readings=30,
         costs=costs,
         pass_names=json.dumps([[phase, f"{phase} pass"] for phase in costs]),
-        pass_figures=json.dumps(
-            [[1, round(c.seconds * 1e6), round(c.cpu_seconds * 1e6), *c[5:]] for c in costs.values()]
-        ),
+        pass_figures=json.dumps([_pass_figures(cost) for cost in costs.values()]),
         thread="MainThread",
         process=1,
         test=test,
@@ -61,28 +66,63 @@ def kernel(name, test="t.py::a", seconds=0.2, *, work=1.0, size=None, slow=1.0, 
     return span._replace(**fields)
 
 
+def _pass_figures(cost):
+    return [1, round(cost.seconds * 1e6), round(cost.cpu_seconds * 1e6), cost.allocations, cost.input_size]
+
+
 def build(name, test="t.py::a", seconds=0.5, work=1.0, slow=1.0):
+    """Return one build."""
     busy = seconds * work * slow
     cost = Cost(1, busy, busy, busy, 0.0, round(seconds * work * 1_000_000), None)
-    return kernel(name, test, compiler=None, signature="", code="")._replace(costs={"other": cost}, seconds=busy)
+    return kernel(name, test, compiler=None, signature="", source="")._replace(costs={"other": cost}, seconds=busy)
 
 
-def run(*spans, tests=None, limits=None, modules=("lib", "numba"), environment=None, **info):
-    names = tests if tests is not None else dict.fromkeys(span.test for span in spans if span.test)
-    info = {"paths": ["."], "seconds": 10.0, **info}
-    environment = dataclasses.replace(ENVIRONMENT, **(environment or {}))
+def run(
+    *spans,
+    tests=None,
+    limits=None,
+    modules=("lib", "numba"),
+    environment=None,
+    paths=(".",),
+    filters="",
+    varies=False,
+    deselected=0,
+    status="complete",
+    seconds=10.0,
+    **info,
+):
+    """Return a run in which every test passed. `environment` and `info` change its Environment and its RunInfo."""
+    if tests is None:
+        tests = dict.fromkeys(span.test for span in spans if span.test)
     return Run(
-        RunInfo(str(uuid.uuid4()), "2026-01-02T03:04:05+00:00", environment, **info),
-        [model.TestResult(name, "passed", "main", 1.0, limits=(limits or {}).get(name)) for name in names],
+        RunInfo(
+            uuid=str(uuid.uuid4()),
+            started="2026-01-02T03:04:05+00:00",
+            environment=dataclasses.replace(ENVIRONMENT, **(environment or {})),
+            seconds=seconds,
+            selection=Selection(tuple(paths), filters=filters, varies=varies, deselected=deselected),
+            status=RunStatus(status),
+            **info,
+        ),
+        [runs.TestResult(name, Outcome.PASSED, "main", 1.0, limits=(limits or {}).get(name)) for name in tests],
         [span for span in spans if span.compiler],
         [span for span in spans if not span.compiler],
         list(modules),
     )
 
 
-def compare(base, new, samples=(), history=None, **policy):
-    return gate.compare(gate.snapshot(base), new, Policy(**policy), "main", list(map(gate.snapshot, samples)), history)
+def compare(base, new, samples=(), history=None, fail_on=("regressed",), **limits):
+    """Gate one run against another. `samples` are fresh runs of the suspects."""
+    policy = Policy(fail_on=tuple(map(FailOn, fail_on)), **limits)
+    fresh_runs = [take_snapshot(sample) for sample in samples]
+    return pipeline.compare(take_snapshot(base), new, policy, MAIN, fresh_runs=fresh_runs, earlier_times=history)
+
+
+def ungated(of):
+    """Return the verdict of a run that has no baseline."""
+    return pipeline.without_baseline(of, Policy())
 
 
 def blamed(comparison, status="regressed"):
-    return sorted((f.name, f.cause) for f in comparison.findings if f.status == status)
+    """Return the name and the cause of each finding that has this status."""
+    return sorted((finding.name, finding.cause) for finding in comparison.findings if finding.status == status)

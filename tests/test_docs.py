@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 import pytest
 
-from pytest_compiletime import cli, plugin
+from pytest_compiletime import plugin
+from pytest_compiletime.cli import main
 from pytest_compiletime.store import database
 
 ROOT = Path(__file__).parent.parent
@@ -21,10 +22,10 @@ def test_every_flag_is_documented(name):
     assert f"| `--compile-timing-{name}=" in page("options.md")
 
 
-@pytest.mark.parametrize("name", cli.main.commands)
+@pytest.mark.parametrize("name", main.commands)
 def test_every_command_is_documented_with_its_options(name):
     [row] = re.findall(rf"^\| `compiletime {name}[ `].*", page("options.md"), re.MULTILINE)
-    options = {max(each.opts, key=len) for each in cli.main.commands[name].params if isinstance(each, click.Option)}
+    options = {max(each.opts, key=len) for each in main.commands[name].params if isinstance(each, click.Option)}
     assert set(re.findall(r"`(--[\w-]+)", row.split("|")[-2])) == options - {"--db"}
 
 
@@ -47,3 +48,11 @@ def test_links_lead_somewhere(path):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [path.name for path in PAGES[1:] if f"(docs/{path.name})" not in readme] == []
+
+
+def test_the_files_that_the_architecture_page_names_exist():
+    paths = set(re.findall(r"`([\w/]+(?:/|\.py|\.c))`", page("architecture.md")))
+    package = ROOT / "pytest_compiletime"
+    assert sorted(path for path in paths if not (package / path).exists() and not (ROOT / path).exists()) == []
+    folders = {f"{path.parent.name}/" for path in package.glob("*/__init__.py")}
+    assert folders - paths == set()

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from pytest_compiletime.model.references import Reference
-from pytest_compiletime.model.verdicts import Policy
+from pytest_compiletime.model.verdicts import FailOn, Policy
 from pytest_compiletime.report.text import Line
 from pytest_compiletime.store import database
 from pytest_compiletime.workflows import units
@@ -20,6 +20,7 @@ Command = Callable[..., None]
 PATH = click.Path(path_type=Path)
 # For a command whose last arguments go to pytest.
 PASS_ON_UNKNOWN_OPTIONS = {"ignore_unknown_options": True}
+_FAIL_ON_HELP = f"What exits with 1: any of {', '.join(FailOn)}; or never."
 
 
 def _default_db() -> Path:
@@ -41,7 +42,7 @@ def policy_options(command: Command) -> Command:
 
     @click.option("--threshold", default="10%", show_default=True, help="Relative limit.")
     @click.option("--min-delta", default="20ms", show_default=True, help="A regression must exceed this as well.")
-    @click.option("--fail-on", default="regressed", show_default=True, help="The verdicts that exit 1, or never.")
+    @click.option("--fail-on", default="regressed", show_default=True, help=_FAIL_ON_HELP)
     @functools.wraps(command)
     def with_policy(threshold: str, min_delta: str, fail_on: str, **rest: Any) -> None:
         policy = Policy(

@@ -32,7 +32,10 @@ from pytest_compiletime.workflows import merge as merge_workflow
 @common.report_option
 @common.verbose_option
 def compare(base: str, new: str, db: Path, policy: Policy, reports: tuple[Path, ...], verbose: int) -> None:
-    """Gate NEW against BASE. Each is a run's number, a baseline's name, a *.json file or git:BRANCH."""
+    """Gate one stored run or baseline against another.
+
+    BASE and NEW are each a run's number or UUID, a baseline's name, a *.json file or git:BRANCH.
+    """
     baselines = common.baselines_of(db)
     baseline, subject = Reference.parse(base), Reference.parse(new)
     outputs.check_reports(reports, baselines, baseline, subject)
@@ -47,7 +50,10 @@ def compare(base: str, new: str, db: Path, policy: Policy, reports: tuple[Path, 
 @click.option("--baseline", help="The baseline to change. Default: the one that the run was gated against.")
 @common.db_option
 def accept(kernels: tuple[str, ...], reason: str, run: str | None, baseline: str | None, db: Path) -> None:
-    """Take a run's figures for KERNELS into the baseline; with none, for every finding and new test."""
+    """Take a run's figures into the baseline.
+
+    With KERNELS, it takes only theirs. Without, it takes every finding and every new test.
+    """
     done = accept_workflow.accept(common.baselines_of(db), kernels, reason, run, common.optional_reference(baseline))
     taken = ", ".join(done.names) or "the new tests"
     common.echo(wrapped(f"Accepted into {done.baseline}, from run {done.run_number}: {taken}"))
@@ -72,7 +78,10 @@ def merge(
     reports: tuple[Path, ...],
     verbose: int,
 ) -> None:
-    """Copy the runs of each DB into the database. If their last runs are shards of one commit, join those as well."""
+    """Copy runs from other databases, and join shards.
+
+    The runs of each DB are copied. If their last runs are shards of one commit, those are joined as well.
+    """
     request = finish.Request(
         common.baselines_of(db), policy, common.optional_reference(baseline), common.optional_reference(save), reports
     )
@@ -112,7 +121,10 @@ def ab(
     reports: tuple[Path, ...],
     verbose: int,
 ) -> None:
-    """Measure BASE and the working tree in turn, until the answer is clear. PYTEST_ARGS go after --."""
+    """Measure a base and the working tree in turn.
+
+    It goes on until the answer is clear. PYTEST_ARGS go after --. The run is stored only if --db is given.
+    """
     max_seconds = units.parse_duration(max_time, "--max-time")
     outputs.check_reports(reports, common.baselines_of(db))
     # Without --db, nothing at all is written into the user's tree.

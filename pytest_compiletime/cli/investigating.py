@@ -15,7 +15,10 @@ from pytest_compiletime.workflows import outputs
 @click.option("--rounds", type=click.IntRange(3, 1000), default=8, show_default=True, help="Fresh processes to run.")
 @common.db_option
 def doctor(rounds: int, db: Path) -> None:
-    """Say what is hooked here, how noisy this machine is, and the smallest change that the gate can see."""
+    """Check what can be recorded and gated on this machine.
+
+    It says what is hooked, how noisy the machine is, and the smallest change that the gate can see.
+    """
     from pytest_compiletime.report import doctor as report
     from pytest_compiletime.workflows import doctor as workflow
 
@@ -35,7 +38,10 @@ def doctor(rounds: int, db: Path) -> None:
 def explain(
     kernel: str, pytest_args: tuple[str, ...], run: str | None, base: str | None, output: Path | None, db: Path
 ) -> None:
-    """Compile KERNEL again under a profiler, and show where the time and the calls go."""
+    """Show where a kernel's compile time goes.
+
+    KERNEL is compiled again under a profiler.
+    """
     from pytest_compiletime.report import explain as report
     from pytest_compiletime.workflows import explain as workflow
 
@@ -49,7 +55,10 @@ def explain(
 @common.pytest_arguments
 @common.db_option
 def audit_cache(pytest_args: tuple[str, ...], db: Path) -> None:
-    """Run a suite cold, then warm, and list what asked to be cached but compiled again. It stores nothing."""
+    """List the kernels whose disk cache does not hit.
+
+    It runs the suite with empty caches and then again. It stores nothing, so --db has no effect.
+    """
     from pytest_compiletime.report import audit as report
     from pytest_compiletime.workflows import audit as workflow
 

@@ -39,7 +39,10 @@ def runs(db: Path, limit: int) -> None:
 @common.db_option
 @common.verbose_option
 def show(run: str | None, db: Path, verbose: int) -> None:
-    """Show a run's summary and its stored verdict. RUN is a number or a UUID; the last one by default."""
+    """Show a run's summary and its stored verdict.
+
+    RUN is a number or a UUID. The default is the last run.
+    """
     loaded, comparison = stored.load_run(db, run)
     common.echo([*summary.heading(loaded.info), Line()])
     common.echo([*summary.summary(loaded, verbose), Line()])
@@ -58,7 +61,10 @@ def show(run: str | None, db: Path, verbose: int) -> None:
 def export(
     run: str | None, name: str | None, output: Path | None, baseline: str | None, db: Path, policy: Policy
 ) -> None:
-    """Write a run and its stored verdict in any format. RUN may also be a baseline's name or a *.json file."""
+    """Write a run and its stored verdict in any format.
+
+    RUN may also be a baseline's name or a *.json file.
+    """
     baselines = common.baselines_of(db)
     subject, base = common.optional_reference(run), common.optional_reference(baseline)
     if name is None:
@@ -87,7 +93,10 @@ def export(
 def dashboard(
     folder: Path, branch: str | None, baselines: tuple[str, ...], threshold: str, min_delta: str, db: Path
 ) -> None:
-    """Write a static site into DIR, with the trends over a branch's commits."""
+    """Write a static site with the trends over a branch.
+
+    The site goes into DIR, and has one point for each commit with a stored run.
+    """
     from pytest_compiletime.report import dashboard as page
     from pytest_compiletime.workflows import dashboard as workflow
 

@@ -109,7 +109,7 @@ def adapters() -> tuple[Adapter, ...]:
         try:
             adapter = entry_point.load()
             if not isinstance(adapter, Adapter):
-                raise TypeError("it is no pytest_compiletime.api.Adapter")
+                raise TypeError("it is not a pytest_compiletime.api.Adapter")
         except Exception as error:
             problem = f"cannot load the adapter {entry_point.value}: {type(error).__name__}: {error}"
             recorder.report(printable(f"{problem}; upgrade or remove the package that offers it"))

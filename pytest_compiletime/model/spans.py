@@ -30,6 +30,7 @@ class Interference(enum.Flag):
     TRACEMALLOC = enum.auto()
     COUNTER_DISPLACED = enum.auto()  # stopping tracemalloc removed our allocation counter
     DEBUG_LOGGING = enum.auto()
+    UNKNOWN = enum.auto()  # a stored run names a tool that this release does not know
 
 
 class Cost(NamedTuple):

@@ -29,7 +29,7 @@ OPTIONS = (
     ("fail-on", "LIST", "any of regressed, inconclusive, no-baseline, new-test; or never (default: regressed)"),
     ("confirm", "TIME", "most time to spend re-measuring suspects; 0 switches it off (default: 60s)"),
     ("cache", "cold|keep", "cold gives every compiler a new, empty disk cache (default: cold)"),
-    ("arch", "sm_90", "with no GPU, explicit and eager compiles work for this target"),
+    ("arch", "sm_90", "with no GPU, compile CUDA kernels for this architecture"),
     ("report", "PATH", "write a report, in the format that the ending names; repeatable"),
     ("wrap", "KIND=pkg.mod:Class.fn", "time any function as a phase, a pass, a build or a compile; repeatable"),
 )

@@ -20,6 +20,7 @@ _INTERFERENCE = {
         "an allocator that displaced the counter (tracemalloc, started before the run and stopped in it)"
     ),
     Interference.DEBUG_LOGGING: "debug logging",
+    Interference.UNKNOWN: "an unknown tool",
 }
 
 
@@ -56,8 +57,8 @@ def interference_to_text(interference: Interference) -> str:
 
 @functools.cache
 def interference_from_text(text: str) -> Interference:
-    """Return the tools that `interference_to_text` has named, or raise ValueError."""
+    """Return the tools that `interference_to_text` has named."""
     for number in range(2 ** len(_INTERFERENCE)):
         if interference_to_text(Interference(number)) == text:
             return Interference(number)
-    raise ValueError(f"unknown conditions {text!r}")
+    return Interference.UNKNOWN

@@ -19,6 +19,7 @@ _TOOLS = {
         "an allocator that displaced the counter (tracemalloc, started before the run and stopped in it)"
     ),
     Interference.DEBUG_LOGGING: "debug logging",
+    Interference.UNKNOWN: "an unknown tool",
 }
 _ORDER_EFFECTS = {
     facts.OrderEffect.MOVES_BUILD_WORK: "move a build's work",

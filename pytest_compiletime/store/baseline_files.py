@@ -100,7 +100,7 @@ def _unclosed_brackets(text: str, name: str) -> int:
     for bracket in _NOT_BRACKETS.sub("", _STRING.sub("", text)):
         depth += 1 if bracket in "[{" else -1
         if depth > MAX_DEPTH:
-            raise UserError(f"{name} nests deeper than {MAX_DEPTH} levels, so it is no baseline; {_FIX}")
+            raise UserError(f"{name} nests deeper than {MAX_DEPTH} levels, so it cannot be a baseline; {_FIX}")
     return depth
 
 

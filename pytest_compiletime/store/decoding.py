@@ -52,6 +52,8 @@ def convert(value: object, kind: type[T], place: str = "") -> T:
         problem, _, path = str(error).partition(" - at `$")
         path = path.removesuffix("`")
         raise Invalid((place + path).removeprefix("."), _plain(problem, value, path)) from None
+    except UnicodeEncodeError as error:  # msgspec fails like this on a lone surrogate where it expects no free text
+        raise Invalid(place, f"{_quoted(error.object)} does not fit the field that it stands in") from None
 
 
 def from_json(text: str, kind: type[T]) -> T:

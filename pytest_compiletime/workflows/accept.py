@@ -38,7 +38,7 @@ def accept(
     if baseline is None:
         raise UserError(f"run {loaded.info.number} was not gated against a baseline; give --baseline, or --run")
     if not baseline.writable:
-        raise UserError(f"{baseline} is no saved baseline and cannot be changed; give a name or a file as --baseline")
+        raise UserError(f"{baseline} is a stored run, which cannot be changed; give a name or a file as --baseline")
 
     base = baselines.load(baseline)
     snapshot = take_snapshot(loaded)

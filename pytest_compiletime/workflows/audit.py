@@ -37,7 +37,7 @@ def _run(command: PytestCommand, name: str) -> Run:
     run = command.run().run
     if not run.info.succeeded or not run.tests or run.info.problems:
         advice = run.info.problems[0] if run.info.problems else "choose tests that pass"
-        raise UserError(f"the {name} run did not pass in full, so the audit would be blind; {advice}")
+        raise UserError(f"the {name} run did not pass in full, so the audit could miss kernels; {advice}")
     return run
 
 

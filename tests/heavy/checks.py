@@ -4,12 +4,14 @@ import re
 
 
 def passed(result):
-    assert (result.ret, " WARNING " in result.text) == (0, False), result.text
+    assert result.ret == 0, result.text
+    assert " WARNING " not in result.text, result.text
     return result.report["compilations"]
 
 
 def findings(result):
-    assert (result.ret, result.report["verdict"]) == (1, "regressed"), result.text
+    assert result.ret == 1, result.text
+    assert result.report["verdict"] == "regressed", result.text
     return {(each["name"], each["cause"]) for each in result.report["findings"] if each["scope"] == "kernel"}
 
 
@@ -19,6 +21,7 @@ def files(*folders):
 
 def every_hook_is_there(project, compiler):
     """`doctor` imports each module that a hook waits for."""
-    done = project.cli("doctor", "--rounds", "3")
+    done = project.compiletime("doctor", "--rounds", "3")
     [(installed, wanted)] = re.findall(rf"\b{compiler} \S+: (\d+) of (\d+) hooks", done.text)
-    assert (installed, "problem:" in done.text) == (wanted, False), done.text
+    assert installed == wanted, done.text
+    assert "problem:" not in done.text, done.text

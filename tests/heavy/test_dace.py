@@ -100,7 +100,9 @@ def test_records_each_build_once_and_passes_in_any_order(project, monkeypatch):
     ]
     double, fill, running, callee, _ = records
     assert {c["compiler"] for c in records} == {"dace"}
-    assert (double["file"], double["line"], double["cache"]) == ("kernels.py", 6, "off")
+    assert double["file"] == "kernels.py"
+    assert double["line"] == 6
+    assert double["cache"] == "off"
     assert {"frontend", "optimize", "validate", "codegen", "link"} <= set(double["phases"])
     assert {"validate", "codegen", "link"} <= set(fill["phases"])
     assert "frontend" not in fill["phases"]

@@ -118,7 +118,9 @@ def test_records_and_gates(project, monkeypatch):
     assert len(records) == 8
     fixed, free, gain = builds(records)
     for each in (fixed, free):
-        assert (each["compiler"], each["file"], each["cache"]) == ("gt4py", "kernels.py", "miss")
+        assert each["compiler"] == "gt4py"
+        assert each["file"] == "kernels.py"
+        assert each["cache"] == "miss"
         assert {"optimize", "lowering", "codegen", "link", "cache"} <= set(each["phases"])
     assert project.sql("SELECT input_size > 100 FROM phase_times WHERE phase = 'link'") == [(1,), (1,)]
     assert {"frontend", "optimize", "codegen", "cache"} <= set(gain["phases"])
@@ -166,7 +168,8 @@ def test_caches(project, monkeypatch):
 def test_a_stencil_built_as_cpp(project):
     project.write(test_stencils=STENCILS + '\n    def test_cpp():\n        check("gt:cpu_ifirst", 2)\n')
     (record,) = passed(project.run("-k", "cpp"))
-    assert (record["signature"], record["cache"]) == ("(GAIN=2) [gt:cpu_ifirst]", "miss")
+    assert record["signature"] == "(GAIN=2) [gt:cpu_ifirst]"
+    assert record["cache"] == "miss"
     assert project.sql("SELECT input_size > 100 FROM phase_times WHERE phase = 'link'") == [(1,)]
     assert not (project.path / ".gt_cache").exists()
 

@@ -92,7 +92,9 @@ def test_kernels_and_their_device_functions_are_recorded(suite):
         "leaf(float32) for linking": found["branch(float32)"]["id"],
     }
     assert len(compilations) == 5
-    assert (wave["compiler"], wave["file"], wave["cache"]) == ("numba-cuda-mlir", "kernels.py", "off")
+    assert wave["compiler"] == "numba-cuda-mlir"
+    assert wave["file"] == "kernels.py"
+    assert wave["cache"] == "off"
     assert {"frontend", "typing", "lowering", "optimize", "codegen", "link", "startup"} <= set(wave["phases"])
     assert {phase for (phase,) in suite.sql("SELECT phase FROM pass_times WHERE input_size")} == {
         "optimize",
@@ -158,9 +160,11 @@ def test_unchanged_code_passes_in_reverse_order(suite, monkeypatch, workers):
     suite.write(kernels="\n" * 100 + KERNELS)
     result = suite.run(*GATE, *workers)
     after = named(passed(result))
-    assert (result.report["verdict"], set(after)) == ("pass", set(before))
+    assert result.report["verdict"] == "pass"
+    assert set(after) == set(before)
     for name, was in before.items():
-        assert (after[name]["kernel_id"], after[name]["input_size"]) == (was["kernel_id"], was["input_size"])
+        assert after[name]["kernel_id"] == was["kernel_id"]
+        assert after[name]["input_size"] == was["input_size"]
         assert after[name]["allocations"] == pytest.approx(was["allocations"], abs=2000), name
 
 
@@ -213,8 +217,8 @@ def test_the_cache_is_cold_and_the_users_own_is_untouched(project, monkeypatch):
 
 def test_the_audit_finds_a_kernel_that_never_hits(project):
     project.write(test_cached=CACHED)
-    done = project.cli("audit-cache", "--", ARCH)
-    assert done.returncode == 0 and "PASSED cache audit: 0 of 1 kernel" in done.text, done.text
+    done = project.compiletime("audit-cache", "--", ARCH)
+    assert done.ret == 0 and "PASSED cache audit: 0 of 1 kernel" in done.text, done.text
     project.write(
         test_cached="""
         import os
@@ -228,8 +232,8 @@ def test_the_audit_finds_a_kernel_that_never_hits(project):
                 a[0] = pid
         """
     )
-    done = project.cli("audit-cache", "--", ARCH)
-    assert done.returncode == 1 and "a value that it closes over differs" in done.text, done.text
+    done = project.compiletime("audit-cache", "--", ARCH)
+    assert done.ret == 1 and "a value that it closes over differs" in done.text, done.text
 
 
 def test_only_compiling_is_stood_in_for(project):
@@ -300,10 +304,10 @@ def test_every_private_name_that_we_hook_is_still_there(suite):
     suite.write(
         test_zz="""
         import json, pathlib, sys
-        from pytest_compiletime import adapters
+        from pytest_compiletime.compilers import registry
 
         def test_hooks():
-            hooks = adapters.hooked["numba-cuda-mlir"]
+            hooks = registry.hooked["numba-cuda-mlir"]
             waiting = [target for target in hooks.installed if target.partition(":")[0] not in sys.modules]
             pathlib.Path("hooks.json").write_text(json.dumps(hooks.missing + waiting))
         """
@@ -311,7 +315,7 @@ def test_every_private_name_that_we_hook_is_still_there(suite):
     result = suite.run(ARCH)
     passed(result)
     missing = json.loads((suite.path / "hooks.json").read_text())
-    assert not missing, f"numba-cuda-mlir has moved {missing}: point adapters/numba_cuda_mlir.py at the new names"
+    assert not missing, f"numba-cuda-mlir has moved {missing}: point compilers/numba_cuda_mlir/ at the new names"
     assert "this version of" not in result.text and "recording failed" not in result.text, result.text
 
 

@@ -109,7 +109,9 @@ def test_each_kernel_is_recorded_once_however_often_it_is_launched(suite):
     ]
     assert "quadrants._kernels.fill_field(field=f32[4], val=3)" in named(compilations)
     power = own[0]
-    assert (power["compiler"], power["file"], power["cache"]) == ("quadrants", "kernels.py", "miss")
+    assert power["compiler"] == "quadrants"
+    assert power["file"] == "kernels.py"
+    assert power["cache"] == "miss"
     assert {"frontend", "codegen", "startup"} <= set(power["phases"])
     assert power["input_size"] > 0
     work = dict(suite.sql("SELECT phase, sum(allocations) FROM phase_times WHERE phase != 'startup' GROUP BY 1"))
@@ -125,9 +127,11 @@ def test_unchanged_code_passes_in_reverse_order(suite, monkeypatch, workers):
     suite.write(kernels="\n" * 100 + KERNELS)
     result = suite.run(*GATE, *workers)
     after = named(passed(result))
-    assert (result.report["verdict"], set(after)) == ("pass", set(before))
+    assert result.report["verdict"] == "pass"
+    assert set(after) == set(before)
     for name, was in before.items():
-        assert (after[name]["kernel_id"], after[name]["input_size"]) == (was["kernel_id"], was["input_size"])
+        assert after[name]["kernel_id"] == was["kernel_id"]
+        assert after[name]["input_size"] == was["input_size"]
         assert after[name]["allocations"] == pytest.approx(was["allocations"], abs=2000), name
 
 
@@ -160,7 +164,8 @@ def test_kernels_with_the_same_ir_pass_in_another_order(suite, monkeypatch, no_d
     assert [each["cache"] for each in passed(suite.run("--compile-timing-save=main"))] == ["miss", "memory"]
     monkeypatch.setenv("REVERSE", "1")
     result = suite.run(*GATE)
-    assert (result.ret, result.report["verdict"]) == (0, "pass"), result.text
+    assert result.ret == 0, result.text
+    assert result.report["verdict"] == "pass", result.text
 
 
 @pytest.mark.parametrize("fastcache", [False, True])
@@ -191,13 +196,13 @@ def test_the_cache_is_cold_and_the_users_own_is_untouched(suite, monkeypatch, fa
 
 def test_the_audit_finds_a_kernel_that_never_hits(suite, monkeypatch):
     suite.write(test_kernels=CACHED)
-    done = suite.cli("audit-cache")
-    assert done.returncode == 0 and "PASSED cache audit: 0 of 1 kernel" in done.text, done.text
+    done = suite.compiletime("audit-cache")
+    assert done.ret == 0 and "PASSED cache audit: 0 of 1 kernel" in done.text, done.text
     suite.write(test_kernels=CACHED.replace("a[0] = 1", "a[0] = PID") + "\n    import os; PID = os.getpid()")
-    done = suite.cli("audit-cache")
-    assert done.returncode == 1 and "test_kernels.one(f32[:])" in done.text, done.text
+    done = suite.compiletime("audit-cache")
+    assert done.ret == 1 and "test_kernels.one(f32[:])" in done.text, done.text
     monkeypatch.setenv("NO_DISK", "1")
-    assert "NOTHING TO CHECK" in suite.cli("audit-cache").text
+    assert "NOTHING TO CHECK" in suite.compiletime("audit-cache").text
 
 
 def test_observing_changes_no_generated_code(suite, monkeypatch):
@@ -223,10 +228,10 @@ def test_every_private_name_that_we_hook_is_still_there(suite):
     suite.write(
         test_zz="""
         import json, pathlib, sys
-        from pytest_compiletime import adapters
+        from pytest_compiletime.compilers import registry
 
         def test_hooks():
-            hooks = adapters.hooked["quadrants"]
+            hooks = registry.hooked["quadrants"]
             waiting = [target for target in hooks.installed if target.partition(":")[0] not in sys.modules]
             pathlib.Path("hooks.json").write_text(json.dumps(hooks.missing + waiting))
         """
@@ -234,7 +239,7 @@ def test_every_private_name_that_we_hook_is_still_there(suite):
     result = suite.run()
     passed(result)
     missing = json.loads((suite.path / "hooks.json").read_text())
-    assert not missing, f"Quadrants has moved {missing}: point adapters/quadrants.py at the new names"
+    assert not missing, f"Quadrants has moved {missing}: point compilers/quadrants.py at the new names"
     assert "recording failed" not in result.text, result.text
 
 

@@ -9,9 +9,10 @@ import types
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from devices import pretend_device
 
 from pytest_compiletime.kernels import CacheWarning, KernelCompiler
-from pytest_compiletime.kernels.disk import Disk
+from pytest_compiletime.kernels.cache.disk import Disk
 
 cuda = pytest.importorskip("numba.cuda")
 pytestmark = pytest.mark.filterwarnings("error::pytest_compiletime.kernels.CacheWarning")
@@ -68,11 +69,8 @@ def kernel(a):
 @pytest.mark.parametrize("seed", range(2))
 def test_the_cache_always_equals_a_fresh_compile(seed, tmp_path, monkeypatch):
     """The reference is built from new modules, so it can share no remembered value with the live ones."""
-    from pytest_compiletime.kernels import isolation
-
     # A device function with a signature compiles as it is decorated, and asks for a device.
-    device = types.SimpleNamespace(compute_capability=(9, 0))
-    monkeypatch.setattr(isolation, "_stock_current_device", lambda: device)
+    pretend_device(monkeypatch)
     rng = random.Random(seed)
     state = dict.fromkeys(LIBRARY, "2.0")
 
@@ -223,7 +221,7 @@ def python(code, *args, cwd=None):
 
 def test_racing_processes_never_see_half_an_entry(tmp_path):
     code = """import sys
-from pytest_compiletime.kernels.disk import Disk
+from pytest_compiletime.kernels.cache.disk import Disk
 disk = Disk(sys.argv[1], 2**30)
 for n in range(200):
     disk.write("a" * 32, bytes([n]) * 200_000)
@@ -276,7 +274,9 @@ def test_headers_at_any_depth(tmp_path):
         return KernelCompiler(tmp_path / "cache").compile_source(source, "k", include_dirs=[tmp_path])
 
     first, again = build("#define K 3.0\n"), build("#define K 3.0 // three\n", "// note\n")
-    assert (again.cache, again.cubin, again.parameters) == ("disk", first.cubin, first.parameters)
+    assert again.cache == "disk"
+    assert again.cubin == first.cubin
+    assert again.parameters == first.parameters
     edited = build("#define K 5.0\n")
     assert edited.miss_reason == "the header inner.h changed"
     assert edited.cubin != first.cubin
@@ -312,12 +312,12 @@ def test_each_call_is_recorded_once(project):
 
 
 def test_numbas_private_names_are_where_we_read_them():
-    from pytest_compiletime.kernels import frontend, numba_state
+    from pytest_compiletime.kernels.frontend import build, extensions, numba_state
 
     KernelCompiler().compile(module(SHARED).apart, SIGNATURE)
     classes = [place for places in numba_state._CLASSES.values() for place in places]
-    settings = [(frontend.cuda.config.__name__, name) for name in numba_state.SETTINGS if name != "CUDA_ENABLE_NRT"]
-    wanted = [*classes, *numba_state.REGISTRIES, *settings]
+    settings = [(build.cuda.config.__name__, name) for name in numba_state.SETTINGS if name != "CUDA_ENABLE_NRT"]
+    wanted = [*classes, *extensions.REGISTRIES, *settings]
     assert [place for place in wanted if not hasattr(sys.modules.get(place[0]), place[1])] == []
     assert numba_state.settings() == {}
 
@@ -338,7 +338,8 @@ def test_other_ways_to_reach_a_global(source):
     m, compiler = module(source, __name__), KernelCompiler()
     for m.K, cache in [(3.0, "miss"), (5.0, "miss"), (3.0, "memory")]:
         kernel = compiler.compile(m.k, SIGNATURE)
-        assert (kernel.cache, holds(kernel.ptx, m.K)) == (cache, True)
+        assert kernel.cache == cache
+        assert holds(kernel.ptx, m.K)
 
 
 @pytest.mark.parametrize("folder", ["with space", "naïve"])

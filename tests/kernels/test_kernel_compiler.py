@@ -251,7 +251,8 @@ def test_compiles_source(compiler, source, name):
     assert "sqrt.rn.f32" in kernel.ptx
     assert kernel.cubin.startswith(ELF)
     assert kernel.symbol.encode() in kernel.cubin
-    assert (kernel.name, kernel.cache) == (name, "miss")
+    assert kernel.name == name
+    assert kernel.cache == "miss"
 
 
 def test_source_errors(compiler, tmp_path):

@@ -1,12 +1,12 @@
 import pytest
 
 from pytest_compiletime.kernels import KernelCompiler, NoDeviceError
-from pytest_compiletime.kernels.parameters import entries
+from pytest_compiletime.kernels.launch.parameters import entries
 
 np = pytest.importorskip("numpy")
 cuda = pytest.importorskip("numba.cuda")
 cupy = pytest.importorskip("cupy")
-launch = pytest.importorskip("pytest_compiletime.kernels.launch")
+arguments = pytest.importorskip("pytest_compiletime.kernels.launch.arguments")
 
 FILL = "__global__ void fill(float *out, float value, int n) { if (threadIdx.x < n) out[threadIdx.x] = value; }"
 
@@ -28,7 +28,7 @@ def takes_one(x):
 
 
 def pack(kernel, *args):
-    return launch.pack(kernel.name, kernel.parameters, args)
+    return arguments.pack(kernel.name, kernel.parameters, args)
 
 
 def compile_for(type_):
@@ -144,14 +144,14 @@ def test_mismatched_source_argument(args, message):
 
 
 def test_dimensions_are_padded():
-    assert launch.dimensions("grid", np.int32(4)) == (4, 1, 1)
-    assert launch.dimensions("grid", [4, 2]) == (4, 2, 1)
+    assert arguments.dimensions("grid", np.int32(4)) == (4, 1, 1)
+    assert arguments.dimensions("grid", [4, 2]) == (4, 2, 1)
 
 
 @pytest.mark.parametrize("value", [0, -1, 2.0, (), (1, 0), (1, 1, 1, 1), "4", None])
 def test_bad_dimensions(value):
     with pytest.raises(ValueError, match="block must be one to three positive integers"):
-        launch.dimensions("block", value)
+        arguments.dimensions("block", value)
 
 
 @pytest.mark.skipif(cuda.is_available(), reason="needs a machine with no GPU")

@@ -1,13 +1,17 @@
 """Routes to old code that no name in a kernel shows, and requests that must not be taken for others."""
 
+import shutil
 import subprocess
 import sys
 import types
 import warnings
+from pathlib import Path
 
 import pytest
+from devices import pretend_device
 
-from pytest_compiletime.kernels import CacheWarning, KernelCompiler, headers
+from pytest_compiletime.kernels import CacheWarning, KernelCompiler
+from pytest_compiletime.kernels.fingerprint import headers, toolchain
 
 pytest.importorskip("numba.cuda")
 pytestmark = pytest.mark.filterwarnings("error::pytest_compiletime.kernels.CacheWarning")
@@ -105,9 +109,7 @@ for NARROW, cache in [(False, "miss"), (False, "memory"), (True, "miss"), ([], "
     ids=["a literal", "several returns", "declared", "the same type", "no telling"],
 )
 def test_the_return_type_of_an_explicit_signature(signature, body, before, after, cache, monkeypatch):
-    from pytest_compiletime.kernels import isolation
-
-    monkeypatch.setattr(isolation, "_stock_current_device", lambda: types.SimpleNamespace(compute_capability=(9, 0)))
+    pretend_device(monkeypatch)
     result, _, early = body.partition("\n")
     m = module(
         f"K = {before}\n@cuda.jit({signature!r}, device=True)\ndef f(x):\n{early}\n    return {result}\n"
@@ -136,7 +138,8 @@ def test_a_forced_target_is_in_the_key(monkeypatch):
         patch.setattr(m.cuda.config, "FORCE_CUDA_CC", (8, 0))
         compiler.compile(m.k, SIGNATURE)
     kernel = compiler.compile(m.k, SIGNATURE)
-    assert (kernel.cache, ".target sm_90" in kernel.ptx) == ("miss", True)
+    assert kernel.cache == "miss"
+    assert ".target sm_90" in kernel.ptx
 
 
 def test_spaces_in_a_signature():
@@ -165,3 +168,15 @@ def test_odd_requests(tmp_path):
         compiler.compile(m.g, SIGNATURE)
     with pytest.raises(TypeError, match="name of a __global__ function"):
         compiler.compile_source("__global__ void k() {}", None)
+
+
+def test_an_edit_in_any_subfolder_of_our_own_compiler_changes_the_key(tmp_path):
+    ours = Path(toolchain.__file__).parents[1]
+    copy = shutil.copytree(ours, tmp_path / "kernels", ignore=shutil.ignore_patterns("__pycache__"))
+    digests = [toolchain.source_digest(copy)]
+    assert digests[0] in toolchain.versions().values()
+    for name in ("compiler.py", "frontend/build.py", "fingerprint/keys.py", "cache/artifact.py"):
+        with open(copy / name, "a") as file:
+            file.write("edited = True\n")
+        digests.append(toolchain.source_digest(copy))
+    assert len(set(digests)) == len(digests)

@@ -1,7 +1,9 @@
+import cProfile
 import importlib
 import inspect
 import math
 import pickle
+import pstats
 import re
 import sys
 import threading
@@ -12,8 +14,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_compiletime.kernels import KernelCompiler, positions, validation
+from pytest_compiletime.kernels import KernelCompiler
 from pytest_compiletime.kernels.errors import ToolchainError
+from pytest_compiletime.kernels.frontend import positions
+from pytest_compiletime.kernels.job import POSITION_MODES
 
 cuda = pytest.importorskip("numba.cuda")
 
@@ -21,7 +25,7 @@ from numba.cuda import debuginfo, descriptor, dispatcher, extending  # noqa: E40
 from numba.cuda.core import errors, ir  # noqa: E402
 from numba.cuda.cudadrv import nvvm  # noqa: E402
 
-from pytest_compiletime.kernels import ownership  # noqa: E402
+from pytest_compiletime.kernels.frontend import ownership  # noqa: E402
 
 VECTOR = "void(float32[::1])"
 MIXED = "void(float32[::1], float64[:, :], int32, float32, boolean)"
@@ -199,7 +203,7 @@ def test_errors_read_as_they_do_in_stock_numba_cuda(monkeypatch, fn):
 
     monkeypatch.setattr(descriptor.cuda_target.typing_context.resolve_value_type(math.sqrt), "_depth", 0)
     expected = outcome(stock)
-    assert [outcome(ours, mode) for mode in positions.MODES] == [expected] * 3
+    assert [outcome(ours, mode) for mode in POSITION_MODES] == [expected] * 3
 
 
 def test_an_error_caught_by_the_users_code_has_its_text():
@@ -217,7 +221,7 @@ def test_an_error_caught_by_the_users_code_has_its_text():
     assert seen[5] == (True, True)
 
 
-@pytest.mark.parametrize("mode", positions.MODES)
+@pytest.mark.parametrize("mode", POSITION_MODES)
 def test_a_good_kernel_formats_no_source_and_looks_at_no_stack(spy, monkeypatch, mode):
     def kernel(out):
         i = cuda.grid(1)
@@ -264,7 +268,8 @@ def test_positions_follow_a_module_that_is_edited_and_reloaded(tmp_path, load, m
     write(SOURCE)
     module = load(tmp_path / "all.zip" if zipped else tmp_path, "edited")
     ptx = ours(mode, module.kernel)
-    assert (files(ptx), lines(ptx)) == ({"edited.py"}, {6, 7, 8})
+    assert files(ptx) == {"edited.py"}
+    assert lines(ptx) == {6, 7, 8}
     assert "    out[0] = out.first\n" in re.sub(r"\x1b\[\d+m", "", str(failure(ours, mode, module.broken)))
 
     write(EDITED)
@@ -419,8 +424,25 @@ def test_numba_cuda_still_has_the_private_names_that_we_read(name):
     assert ownership.find(name) is not None
 
 
+def test_a_compile_goes_through_the_names_that_we_hook():
+    """A hook on a name that numba-cuda still has, but no longer calls, would be installed and do nothing."""
+    frontend = Path(ownership.__file__).parent
+    hooks = set()
+    for path in frontend.glob("*.py"):
+        names = re.findall(r"@hook\([^@]*?\)\n\s*def (\w+)", path.read_text(encoding="utf-8"))
+        hooks.update((path.name, name) for name in names)
+    assert len(hooks) > 10
+
+    def kernel(out):
+        out[0] = abs(complex(out[1], out[2]) * 1j) + max(out[1], out[2]) ** 2
+
+    with cProfile.Profile() as profile:
+        ours("light", kernel)
+        failure(ours, "light", bad_type)
+    called = {(Path(file).name, name) for file, _, name in pstats.Stats(profile).stats if Path(file).parent == frontend}
+    assert hooks - called == set()
+
+
 def test_a_hooked_name_that_has_moved_is_named():
-    with validation.mode(False):
-        assert all(map(ownership.find, ownership.HOOKED))
     with pytest.raises(ToolchainError, match=r"not supported: it has no numba\.cuda\.lowering:gone"):
         ownership.hook("numba.cuda.lowering:gone")(print)

@@ -3,7 +3,8 @@ import threading
 
 import pytest
 
-from pytest_compiletime.kernels import KernelCompiler, validation
+from pytest_compiletime.kernels import KernelCompiler
+from pytest_compiletime.kernels.frontend import validation
 
 cuda = pytest.importorskip("numba.cuda")
 

@@ -1,0 +1,69 @@
+"""Triton, JAX and loopy are gated with no configuration, in any order."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from installed import needs
+from reading import regressions
+
+SUITES = Path(__file__).parents[2] / "benchmarks" / "suites"
+REVERSED = """
+    import json, os
+
+    from pytest_compiletime.compilers import registry
+
+    def pytest_collection_modifyitems(items):
+        if "REVERSE" in os.environ:
+            items.reverse()
+
+    def pytest_sessionfinish():
+        with open("hooks.json", "w") as file:
+            json.dump({name: hooks.missing for name, hooks in registry.hooked.items()}, file)
+"""
+PHASES = {
+    "triton": {"frontend", "optimize", "lowering", "codegen", "link", "cache"},
+    "jax": {"frontend", "lowering", "codegen"},
+    "loopy": {"frontend", "optimize", "codegen", "validate", "link", "cache"},
+}
+
+
+@pytest.fixture(autouse=True)
+def own_caches(project, monkeypatch):
+    """Where each compiler would keep the user's cache."""
+    for name in ("TRITON_CACHE_DIR", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(project.path / "own-cache"))
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    return project.path / "own-cache"
+
+
+@pytest.mark.parametrize("compiler", [pytest.param(name, marks=needs(name)) for name in PHASES])
+def test_any_order_passes_and_two_more_specialisations_fail(project, monkeypatch, own_caches, compiler):
+    shutil.copy(SUITES / f"test_on_{compiler}.py", project.path)
+    project.write(conftest=REVERSED)
+    result = project.run("--compile-timing-save=base.json")
+    compilations = result.report["compilations"]
+    assert json.loads((project.path / "hooks.json").read_text())[compiler] == []
+    assert result.ret == 0
+    assert " WARNING " not in result.text
+    assert not own_caches.exists()
+    assert {each["compiler"] for each in compilations} == {compiler}
+    assert {phase for each in compilations for phase in each["phases"]} >= PHASES[compiler]
+    assert {each["file"] for each in compilations} == {f"test_on_{compiler}.py"}
+    assert compiler in result.report["versions"]
+    assert project.sql("SELECT count(*) > 0 FROM phase_times WHERE input_size > 0") == [(1,)]
+
+    monkeypatch.setenv("REVERSE", "1")
+    strict = "--compile-timing-baseline=base.json", "--compile-timing-threshold=3%", "--compile-timing-min-delta=10ms"
+    for args in ((), ("-pxdist", "-n2")):
+        report = project.run(*strict, *args).report
+        assert report["verdict"] == "pass"
+        assert report["findings"] == []
+        assert report["compared"] == report["kernels"]
+
+    monkeypatch.setenv("EXTRA_SPECIALISATIONS", "1")
+    result = project.run("--compile-timing-baseline=base.json")
+    assert result.ret == 1
+    assert regressions(result) == {("softmax", "new-signature")}
+    assert "new signature: argument" in result.text

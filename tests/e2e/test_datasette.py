@@ -1,0 +1,82 @@
+"""Serves dashboards/datasette.yml with the documented command, and asks each query."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+import pytest
+from generated import kernel, run
+
+from pytest_compiletime.store import database, runs
+
+ROOT = Path(__file__).parents[2]
+CONFIGURATION = ROOT / "dashboards" / "datasette.yml"
+EXPECTED = {  # a query's parameters, one of its columns, and what that holds
+    "recent_runs": ("", "is_shard", [0, 0, 0, 1, 0]),
+    "suite_trend": ("", "seconds", [0.3, 0.5]),
+    "phase_trend": ("branch=feature", "phase", ["codegen", "frontend", "lowering", "optimize", "typing"]),
+    "kernel_trend": ("kernel=lib.a", "seconds", [0.2, 0.4]),
+    "cache_hit_rate": ("", "percent", [0, 50]),
+    "upgrades": ("", "now", ["0.69.0"]),
+    "dearest_kernels": ("run=1", "kernel", ["lib.a", "lib.b"]),
+    "dearest_tests": ("", "test", ["t.py::a"]),
+    "dearest_passes": ("run=1", "phase", ["lowering", "optimize", "typing", "codegen", "frontend"]),
+    "compare_runs": ("base=1&new=3", "percent", [99.9, 0]),
+}
+
+
+@pytest.fixture(scope="module")
+def get(tmp_path_factory):
+    pytest.importorskip("datasette")
+    folder = tmp_path_factory.mktemp("served")
+    clean = {"branch": "main", "dirty": False}
+    shard = run(kernel("lib.a", work=9), commit="b" * 40, **clean)
+    upgraded = {"environment": {"versions": {"numba": "0.69.0"}}, "shards": [shard.info.uuid]}
+    stored = [
+        run(kernel("lib.a"), kernel("lib.b", seconds=0.1), commit="a" * 40, **clean),
+        shard,
+        run(kernel("lib.a", work=2), kernel("lib.b", seconds=0.1, cache="disk"), commit="b" * 40, **clean, **upgraded),
+        run(kernel("lib.a", work=9), commit="b" * 40, branch="main", dirty=True),
+        run(kernel("lib.a", work=9), commit="c" * 40, branch="feature", dirty=False),
+    ]
+    with database.writing(folder / database.DEFAULT) as db:
+        for each in stored:
+            runs.add(db, each)
+    [line] = re.findall(r"^datasette .*", (ROOT / "docs" / "dashboard.md").read_text(encoding="utf-8"), re.MULTILINE)
+    words = [str(ROOT / word) if word.startswith("dashboards/") else word for word in shlex.split(line)]
+    command = [sys.executable, "-m", *words, "--port", "0"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            said = ""
+            while not (address := re.search(r"http://127\.0\.0\.1:\d+", said)):
+                more = server.stderr.readline()
+                assert more, said
+                said += more
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+            def fetch(path):
+                with opener.open(address[0] + path, timeout=120) as response:
+                    return response.read().decode()
+
+            yield fetch
+        finally:
+            server.terminate()
+
+
+def test_every_query_is_tested_and_documented():
+    names = re.findall(r"^ {6}(\w+):$", CONFIGURATION.read_text(), re.MULTILINE)
+    assert names == list(EXPECTED)
+    page = (ROOT / "docs" / "dashboard.md").read_text(encoding="utf-8")
+    assert [name for name in names if f"`{name}`" not in page] == []
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_query_answers(get, name):
+    parameters, column, values = EXPECTED[name]
+    rows = json.loads(get(f"/timings/{name}.json?_shape=array&{parameters}"))
+    assert [row[column] for row in rows] == values
+    assert "message-error" not in get(f"/timings/{name}")  # as first opened, with its form empty

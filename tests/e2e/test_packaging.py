@@ -1,0 +1,123 @@
+"""What a user downloads: an sdist, and the wheel that is built from it."""
+
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import zipfile
+from importlib.metadata import distributions
+from pathlib import Path
+
+import pytest
+
+from pytest_compiletime.workflows import explain, rerun
+
+ROOT = Path(__file__).resolve().parents[2]
+COUNTER = "pytest_compiletime/record/_counter"
+
+
+def build(kind, source, out, **env):
+    # With the `dev` extra's setuptools the build needs no network.
+    current = any(int(each.version.split(".")[0]) >= 77 for each in distributions(name="setuptools"))
+    flags = ["--no-isolation"] if current else []
+    command = [sys.executable, "-m", "build", f"--{kind}", *flags, f"--outdir={out}", str(source)]
+    done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    [made] = out.iterdir()
+    return made
+
+
+@pytest.fixture(scope="module")
+def sdist(tmp_path_factory):
+    # From a copy, since a stale egg-info in the checkout would list files that the configuration has lost.
+    folder = tmp_path_factory.mktemp("sdist")
+    ignore = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "*.so", "build", "dist")
+    return build("sdist", shutil.copytree(ROOT, folder / "source", ignore=ignore), folder / "out")
+
+
+def install(sdist, folder, **env):
+    """Builds a wheel from the sdist, and returns the folder that it is unpacked into."""
+    shutil.unpack_archive(sdist, folder / "source", **({"filter": "data"} if hasattr(tarfile, "data_filter") else {}))
+    [source] = (folder / "source").iterdir()
+    with zipfile.ZipFile(build("wheel", source, folder / "out", **env)) as wheel:
+        wheel.extractall(folder / "site")
+    return folder / "site"
+
+
+def time_a_build(project, site, monkeypatch):
+    # -S keeps out the editable install, whose import hook would supply the checkout's counter.
+    monkeypatch.setenv(
+        "PYTHONPATH",
+        os.pathsep.join([str(site), *(p for p in sys.path if p.endswith("-packages"))]),
+        prepend=os.pathsep,
+    )
+    project.write(
+        test_scene=f"""
+        import pytest_compiletime
+
+        def test_scene(compile_timer):
+            assert pytest_compiletime.__file__.startswith({str(site)!r})
+            with compile_timer.build("scene"):
+                [str(n) for n in range(1000)]
+        """
+    )
+    command = [sys.executable, "-S", "-m", "pytest", "--compile-timing"]
+    output = subprocess.check_output(command, encoding="utf-8", timeout=300)
+    assert project.sql("select test from test_times where build_seconds > 0") == [("test_scene.py::test_scene",)]
+    return " ".join(output.split())
+
+
+def test_the_sdist_holds_the_c_source(sdist):
+    with tarfile.open(sdist) as archive:
+        assert f"{COUNTER}.c" in {name.partition("/")[2] for name in archive.getnames()}
+
+
+def test_the_wheel_holds_every_module_and_data_file(sdist, tmp_path):
+    site = install(sdist, tmp_path, CC="false")
+    for pattern in ("*.py", "*.pyi", "py.typed", "schema_*.sql"):
+        wanted = {path.relative_to(ROOT) for path in (ROOT / "pytest_compiletime").rglob(pattern)}
+        assert wanted
+        assert {path.relative_to(site) for path in site.rglob(pattern)} == wanted
+
+
+def test_the_wheel_installs_the_pth_file_that_follows_child_processes(sdist, tmp_path):
+    install(sdist, tmp_path, CC="false")
+    [wheel] = (tmp_path / "out").iterdir()
+    # By a real installer, since where a wheel's data folder lands is the installer's doing.
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True, timeout=300)
+    python = tmp_path / "env" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    pip = [sys.executable, "-m", "pip", "--isolated", "--python", python]
+    subprocess.run([*pip, "install", "--no-index", "--no-deps", "--no-compile", wheel], check=True, timeout=300)
+    ask = "import sysconfig; print(sysconfig.get_path('purelib'))"
+    site = Path(subprocess.check_output([python, "-I", "-c", ask], text=True, timeout=300).strip())
+    assert (site / "pytest_compiletime.pth").read_text() == (ROOT / "pytest_compiletime.pth").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_with_a_c_compiler_the_wheel_counts_allocations(sdist, tmp_path, project, monkeypatch):
+    site = install(sdist, tmp_path)
+    assert list(site.glob(f"{COUNTER}.*.so"))
+    assert "counter was not built" not in time_a_build(project, site, monkeypatch)
+
+
+def test_with_no_c_compiler_it_works_and_says_what_it_lacks(sdist, tmp_path, project, monkeypatch):
+    site = install(sdist, tmp_path, CC="false")
+    assert not list(site.glob(f"{COUNTER}.*.so"))
+    assert "counter was not built" in time_a_build(project, site, monkeypatch)
+
+
+def test_the_pth_file_names_a_function_that_exists():
+    # Python would say nothing if it did not, since the file must swallow errors.
+    text = (ROOT / "pytest_compiletime.pth").read_text()
+    [(module, function)] = re.findall(r"import ([\w.]+) as follow; follow\.(\w+)\(\)", text)
+    assert callable(getattr(importlib.import_module(module), function))
+
+
+@pytest.mark.parametrize("name", ["repeat", "profiling"])
+def test_the_plugins_that_a_release_asks_another_interpreter_for_keep_their_names(name):
+    assert f"pytest_compiletime.measure.{name}" in (rerun.REPEAT_PLUGIN, explain.PROFILING_PLUGIN)
+    [target] = importlib.import_module(f"pytest_compiletime.measure.{name}").pytest_plugins
+    assert importlib.util.find_spec(target) is not None

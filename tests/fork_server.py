@@ -1,0 +1,54 @@
+"""Starts Python programs from a process that has already imported the libraries that they all need.
+
+The tests start pytest several hundred times, and importing these libraries takes most of each start. No compiler and
+nothing of pytest-compiletime is imported here, so a program still loads and hooks those as it would for a user.
+
+Each line of input is a request in JSON, and is answered with a line that holds the program's exit code.
+"""
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import runpy
+import signal
+import sys
+import tempfile
+
+LIBRARIES = ("pytest", "sqlite_utils", "msgspec", "coverage", "numpy", "scipy.linalg", "ml_dtypes", "yaml")
+
+
+def serve():
+    """Fork for each request. Only a child returns a request."""
+    for line in sys.stdin:
+        child = os.fork()
+        if child == 0:
+            return json.loads(line)
+        _, status = os.waitpid(child, 0)
+        print(os.waitstatus_to_exitcode(status), flush=True)
+    sys.exit()
+
+
+def become(module, args, folder, environment, stdout, stderr, timeout):
+    """Do what `python -m MODULE ARGS` would do in that folder and environment."""
+    signal.alarm(timeout)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(os.open(stdout, os.O_WRONLY), 1)
+    os.dup2(os.open(stderr, os.O_WRONLY), 2)
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    tempfile.tempdir = None
+    sys.dont_write_bytecode = bool(environment.get("PYTHONDONTWRITEBYTECODE"))
+    sys.path[:0] = [folder, *filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))]
+    sys.argv[1:] = args
+    runpy.run_module(module, run_name="__main__", alter_sys=True)
+
+
+if __name__ == "__main__":
+    for library in LIBRARIES:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(library)
+    gc.freeze()
+    become(**serve())

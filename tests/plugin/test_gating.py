@@ -1,0 +1,120 @@
+"""Gating and saving from pytest."""
+
+import json
+from xml.etree import ElementTree
+
+from installed import needs_counter
+from toys import EXACT, GATED, SAVE, XDIST, blamed, both_ways, section, write_suite
+
+
+@needs_counter
+def test_doubling_one_kernel_blames_it_alone(project):
+    def write(lines, order):
+        body = "".join(f"    a[{i}] = shared(a[{i + 1}]) * {i}.5 + a[0]\n" for i in range(lines))
+        project.write(
+            lib="from numba import njit\n@njit\ndef shared(x): return x + 1\n"
+            f"@njit\ndef steady(a): return shared(a[0])\n@njit\ndef grown(a):\n{body}",
+            test_lib="import lib, numpy\n" + "".join(f"def test_{n}(): lib.{n}(numpy.ones(99))\n" for n in order),
+        )
+
+    write(12, ["steady", "grown"])
+    assert project.pytest(SAVE).ret == 0
+    write(12, ["grown", "steady"])
+    same = project.run(GATED, EXACT, *XDIST)
+    assert same.ret == 0
+    assert same.report["verdict"] == "pass"
+    assert same.report["findings"] == []
+    assert "3 of 3 kernels compared" in same.text
+
+    write(24, ["grown", "steady"])
+    result = project.run(GATED, EXACT, "--junitxml=junit.xml")
+    (finding,) = result.report["findings"]
+    assert result.ret == 1
+    assert result.report["verdict"] == "regressed"
+    assert [finding[key] for key in ("scope", "name", "status", "basis", "cause")] == [
+        "kernel",
+        "lib.grown",
+        "regressed",
+        "work",
+        "more-work",
+    ]
+    assert {"kernel_id", "baseline_seconds", "seconds", "estimated_seconds"} <= set(finding)
+    (failure,) = ElementTree.parse(project.path / "junit.xml").iter("failure")
+    for text in (result.text, failure.text):
+        assert "lib.grown(float64[::1])" in text
+        assert f"most of it in {finding['phase']}" in text
+    assert max(map(len, section(result))) <= 80
+
+
+@both_ways
+def test_a_failed_gate_is_one_junit_failure_and_no_test(project, workers):
+    write_suite(project)
+    project.pytest(SAVE, *workers)
+    write_suite(project, size=3000)
+    result = project.run(GATED, EXACT, "--junitxml=junit.xml", *workers)
+    assert result.ret == 1
+    assert blamed(result) == [("lib.a", "more-work")]
+    assert "2 passed, 1 compile-time failure" in result.outlines[-1]
+    suite = ElementTree.parse(project.path / "junit.xml").find("testsuite")
+    assert suite.get("tests") == "3"
+    assert suite.get("failures") == "1"
+    assert len(suite.findall("testcase")) == 3
+    lastfailed = project.path / ".pytest_cache" / "v" / "cache" / "lastfailed"
+    assert not lastfailed.exists() or json.loads(lastfailed.read_text()) == {}
+
+
+def test_verdicts_that_fail_only_on_request(project):
+    write_suite(project)
+    project.pytest(SAVE)
+    write_suite(project, more="def test_new(): build('lib.new')\ndef test_idle(): pass")
+    for flags, verdict, fail_on in (((), "pass", "new-test"), (("-k", "idle"), "inconclusive", "inconclusive")):
+        result = project.run(GATED, EXACT, *flags)
+        assert result.ret == 0
+        assert result.report["verdict"] == verdict
+        assert project.pytest(GATED, *flags, f"--compile-timing-fail-on={fail_on}").ret == 1
+    assert project.pytest(GATED, "-k", "nothing", "--compile-timing-fail-on=inconclusive").ret == 5
+
+
+def test_save_refusals(project):
+    write_suite(project)
+    save = "--compile-timing-save=base.json"
+    project.pytest(save)
+    saved = (project.path / "base.json").read_bytes()
+    for more, flags, code, words in (
+        ("", ("-k", "test_a"), 1, "leaves out 1 of its tests"),
+        ("", ("test_lib.py::test_b", *XDIST), 1, "leaves out 1 of its tests"),
+        ("def test_c(): assert 0", (), 1, "tests failed"),
+        ("def test_c(): raise KeyboardInterrupt", (), 2, "cut short"),
+        ("def test_c(): pytest.exit('enough', 0)", (), 1, "cut short"),
+        ("def test_c(): import os; os._exit(1)", XDIST, 1, "lost a process"),
+    ):
+        write_suite(project, more=more)
+        result = project.pytest(save, *flags)
+        assert result.ret == code, (more, flags)
+        assert "REFUSED" in result.text, (more, flags)
+        assert words in result.text, (more, flags)
+    assert (project.path / "base.json").read_bytes() == saved
+    assert project.sql("SELECT count(*) FROM runs") == [(7,)]
+
+
+def test_a_run_that_runs_no_test_is_not_stored(project):
+    write_suite(project)
+    listed = project.pytest("--compile-timing", "--collect-only")
+    assert listed.ret == 0
+    assert "compile time" not in listed.text
+    # Exit 0 would say that the baseline is saved.
+    result = project.pytest(SAVE, "--collect-only")
+    assert result.ret == 4
+    assert "runs no test" in result.text
+    assert not (project.path / ".compiletime").exists()
+
+
+@needs_counter
+def test_with_no_compiler_installed_it_gates_builds(project):
+    suite = "def test_it(compile_timer):\n    with compile_timer.build('scene'): [[] for _ in range({})]"
+    project.write(absent="import sys; sys.modules.update(numba=None, cupy=None)", test_it=suite.format(50_000))
+    assert project.pytest("-p", "absent", SAVE).ret == 0
+    project.write(test_it=suite.format(150_000))
+    result = project.run("-p", "absent", GATED, EXACT)
+    assert result.ret == 1
+    assert blamed(result) == [("scene", "more-work")]

@@ -1,0 +1,112 @@
+"""What a release wrote must open, whole, in every later one. Never rewrite a sample: add a folder for a new format."""
+
+import json
+import shutil
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from generated import MAIN, kernel, run, ungated
+
+from pytest_compiletime.gate import pipeline
+from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.spans import Interference
+from pytest_compiletime.model.verdicts import Policy
+from pytest_compiletime.record import wire
+from pytest_compiletime.report import formats
+from pytest_compiletime.report.facts import sentence, sentences
+from pytest_compiletime.store import baseline_files, database, runs
+from pytest_compiletime.store.migrations import migrations
+from pytest_compiletime.workflows import finish
+from pytest_compiletime.workflows.baselines import Baselines
+
+SAMPLES = Path(__file__).parents[1] / "formats"
+
+
+def test_there_is_a_sample_of_every_format():
+    assert {path.parent.name for path in SAMPLES.glob("*/timings.db")} == {str(n + 1) for n in range(database.FORMAT)}
+    assert {path.parent.name for path in SAMPLES.glob("*/baseline.json")} == {
+        str(n + 1) for n in range(baseline_files.FORMAT)
+    }
+
+
+@pytest.mark.parametrize("written_to", [False, True])
+def test_format_1(tmp_path, written_to):
+    shutil.copytree(SAMPLES / "1", tmp_path, dirs_exist_ok=True)
+    path = tmp_path / "timings.db"
+    if written_to:
+        new = run(kernel("f"))
+        assert finish.store(path, new, ungated(new))[0] == 4
+    with database.reading(path) as db:
+        stored, comparison = runs.load(db, 3), runs.load_comparison(db, 3)
+        query = "SELECT test, compilations, cache_hits FROM test_times WHERE run_id = 3"
+        assert db.execute(query).fetchall() == [("test_sample.py::test_outer", 2, 0)]
+        query = "SELECT sum(seconds) FROM phase_times WHERE run_id = 3"
+        assert db.execute(query).fetchone()[0] == pytest.approx(sum(s.self_seconds for s in stored.compilations))
+    outer, inner = stored.compilations
+    assert outer.kernel == "test_sample.outer"
+    assert inner.signature == "(int64)"
+    assert inner.parent_id == outer.id
+    # Ids are part of the format: a change to them would orphan every saved kernel.
+    assert inner.kernel_id == kernel("test_sample.inner", signature="(int64)").kernel_id
+    assert "native_lowering" in [each.name for each in inner.passes]
+    assert [build.kernel for build in stored.builds] == ["scene"]
+    assert stored.tests[0].limits.threshold == 0.15
+    assert comparison.verdict == "regressed"
+    assert comparison.findings[0].name == "test_sample.inner"
+    assert all("test_sample.inner" in formats.render(name, stored, comparison) for name in formats.FORMATS)
+    for reference in map(Reference.parse, ("main", "baseline.json")):
+        base = Baselines(path, tmp_path).load(reference)
+        assert [(each.reason, list(each.names)) for each in base.accepted] == [
+            ("a longer sum", ["test_sample.inner", "test_sample.outer"])
+        ]
+        again = pipeline.compare(base, stored, Policy(), reference, decided=[])
+        assert again.verdict == "pass"
+        assert again.compared == 2
+
+
+def test_there_is_a_migration_for_every_format():
+    with closing(sqlite3.connect(":memory:")) as empty:
+        assert len(migrations.pending(database.with_utils(empty))) == database.FORMAT
+
+
+def test_a_released_baseline_file_is_written_back_unchanged():
+    text = (SAMPLES / "1" / "baseline.json").read_text(encoding="utf-8")
+    assert baseline_files.to_text(baseline_files.from_text(text, "baseline.json")) == text
+
+
+def test_a_released_run_loses_nothing_on_its_way_through_the_model(tmp_path):
+    sample = shutil.copy(SAMPLES / "1" / "timings.db", tmp_path / "sample.db")
+    with database.reading(sample) as source, database.writing(tmp_path / "copy.db") as copy:
+        for number in (1, 2, 3):
+            runs.add(copy, runs.load(source, number))
+            runs.set_comparison(copy, number, runs.load_comparison(source, number), sentence)
+            assert runs.load_comparison(copy, number) == runs.load_comparison(source, number)
+        for query in (
+            "SELECT info, modules FROM runs",
+            "SELECT code, calls, inherited, conditions, origin, pace, readings FROM spans",
+            *(f"SELECT * FROM {table}" for table in ("tests", "costs", "test_times", "phase_times", "pass_times")),
+        ):
+            assert Counter(copy.execute(query)) == Counter(source.execute(query)), query
+
+
+def test_a_span_from_a_child_that_runs_a_release_is_read_whole():
+    row = json.loads((SAMPLES / "1" / "span.json").read_text(encoding="utf-8"))
+    span = wire.span_from_row(row)
+    assert span.kernel == "lib.f"
+    assert span.interference == Interference.TRACER | Interference.TRACEMALLOC
+    assert list(span.calls) == ["lib.g"]
+    assert span.after_clear
+    assert span.costs["codegen"].input_size == 1500
+    assert json.loads(wire.dumps(wire.span_to_row(span))) == row
+
+
+def test_work_under_a_tool_that_this_release_does_not_know_is_not_compared():
+    text = baseline_files.to_text(take_snapshot(run(kernel("f", interference=Interference.PROFILER))))
+    base = baseline_files.from_text(text.replace("a profiler", "a sampler"), "b.json")
+    result = pipeline.compare(base, run(kernel("f", work=2, size=1)), Policy(), MAIN, decided=[])
+    assert result.findings == []
+    assert "an unknown tool" in " ".join(sentences(result.notes))

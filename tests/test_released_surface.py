@@ -1,0 +1,48 @@
+"""A program that was written against a release keeps working. Never edit a list in released/: add one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import surface
+from programs import cli
+
+RELEASED = Path(__file__).parent / "released"
+SAMPLES = Path(__file__).parent / "formats" / "1"
+
+
+def test_nothing_that_was_released_is_gone(project):
+    releases = sorted(RELEASED.glob("*.txt"))
+    assert releases
+    current = set(surface.lines())
+    for release in releases:
+        gone = set(release.read_text(encoding="utf-8").splitlines()) - current
+        assert sorted(gone) == [], release.name
+
+
+def test_a_stored_run_exports_with_the_values_that_its_release_gave(project):
+    shutil.copy(SAMPLES / "timings.db", "sample.db")
+    released = json.loads((SAMPLES / "report.json").read_text(encoding="utf-8"))
+    exported = json.loads(cli("export", "--db", "sample.db").stdout)
+    assert {field: exported[field] for field in released} == released
+
+
+@pytest.mark.parametrize(
+    ("args", "code"),
+    [(["compare", "main", "3"], 0), (["compare", "1", "3"], 1), (["compare", "1", "99"], 2), (["show", "3"], 0)],
+    ids=["passed", "regressed", "bad input", "showing a failure"],
+)
+def test_the_commands_exit_codes(project, args, code):
+    shutil.copy(SAMPLES / "timings.db", "sample.db")
+    assert cli(*args, "--db", "sample.db").ret == code
+
+
+@pytest.mark.parametrize(
+    ("flags", "code"),
+    [([], 0), (["--compile-timing-fail-on=no-baseline"], 1), (["--compile-timing-baseline=absent"], 4)],
+    ids=["passed", "the gate failed", "bad input"],
+)
+def test_pytests_exit_codes(project, flags, code):
+    project.write(test_it="def test_it(): pass")
+    assert project.pytest("--compile-timing", *flags).ret == code
