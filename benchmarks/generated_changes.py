@@ -14,6 +14,14 @@ from pytest_compiletime.record.identity import digest
 
 CHANGES = []
 FACTORS = (0.3, 0.8, 1.05, 1.12, 1.2, 1.35, 1.6, 3.0)  # on both sides of each limit and margin
+TOOLS = (
+    Interference.TRACER,
+    Interference.PROFILER,
+    Interference.TRACEMALLOC,
+    Interference.COUNTER_DISPLACED,
+    Interference.DEBUG_LOGGING,
+    Interference.TRACER | Interference.DEBUG_LOGGING,
+)
 ENVIRONMENTS = (
     {"python": "3.12.1"},
     {"python": "3.11.9"},
@@ -328,7 +336,7 @@ def mark_tests(chance, suite, kernel):
 
 @change(2)
 def add_tracer(chance, suite, kernel):
-    tools = chance.choice([*Interference, Interference.TRACER | Interference.DEBUG_LOGGING])
+    tools = chance.choice(TOOLS)
     for each in chance.choice([[kernel], suite.all_kernels()]):
         each.interference = tools
         each.work *= 1.3
