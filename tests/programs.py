@@ -35,12 +35,12 @@ class Result:
         """All output on one line, so that a check does not depend on where it was wrapped."""
         return " ".join((self.stdout + " " + self.stderr).split())
 
-    def assert_outcomes(self, passed):
-        """Check that pytest's last line counts this many passed tests, and none that failed or was skipped."""
+    def assert_outcomes(self, **expected):
+        """Check that pytest's last line counts these outcomes, such as `passed=2`, and no others."""
         __tracebackhide__ = True
         counts = pytest.RunResult.parse_summary_nouns([re.sub(r"\x1b\[\d+m", "", line) for line in self.outlines])
         outcomes = {name: counts[name] for name in ("passed", "failed", "errors", "skipped") if name in counts}
-        assert outcomes == {"passed": passed}
+        assert outcomes == expected
 
 
 def cli(*args):

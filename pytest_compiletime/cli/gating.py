@@ -54,7 +54,7 @@ def accept(kernels: tuple[str, ...], reason: str, run: str | None, baseline: str
 
     With KERNELS, it takes only theirs. Without, it takes every finding and every new test.
     """
-    done = accept_workflow.accept(common.baselines_of(db), kernels, reason, run, common.optional_reference(baseline))
+    done = accept_workflow.accept(common.baselines_of(db), kernels, reason, run, _unless_empty(baseline))
     taken = ", ".join(done.names) or "the new tests"
     common.echo(wrapped(f"Accepted into {done.baseline}, from run {done.run_number}: {taken}"))
 
@@ -83,7 +83,7 @@ def merge(
     The runs of each DB are copied. If their last runs are shards of one commit, those are joined as well.
     """
     request = finish.Request(
-        common.baselines_of(db), policy, common.optional_reference(baseline), common.optional_reference(save), reports
+        common.baselines_of(db), policy, _unless_empty(baseline), common.optional_reference(save), reports
     )
     copied = merge_workflow.copy(sources, request)
     click.echo(f"Copied {plural(copied.runs, 'run')} into {visible(str(db))}.")
@@ -96,12 +96,13 @@ def merge(
         click.echo(f"Joined {plural(len(copied.last_runs), 'shard')} as run {kept.number}.")
     if kept.saved:
         click.echo(f"Saved the baseline {visible(str(save))}.")
+    if baseline or reports or joined.comparison.failed:
+        _tell(joined.run, joined.comparison, verbose)
     if kept.failures:
         raise kept.failures[0].error
     if kept.refusal is not None:
         raise UserError(f"refused to save the baseline {save}: {kept.refusal}")
-    if baseline or reports or joined.comparison.failed:
-        _conclude(joined.run, joined.comparison, verbose)
+    sys.exit(int(joined.comparison.failed))
 
 
 @click.command(context_settings=common.PASS_ON_UNKNOWN_OPTIONS)
@@ -141,14 +142,24 @@ def _show_progress(text: str) -> None:
     click.echo(text, err=True)
 
 
-def _conclude(run: Run, comparison: Comparison, verbose: int, reports: Sequence[Path] = ()) -> NoReturn:
-    """Print the verdict, write the reports, and exit with the gate's status."""
-    common.echo(terminal.verdict(comparison, verbose))
+def _unless_empty(baseline: str | None) -> Reference | None:
+    """Parse `--baseline`. An empty value, as from a CI variable that is not set, counts as none."""
+    return common.optional_reference(baseline or None)
+
+
+def _conclude(run: Run, comparison: Comparison, verbose: int, reports: Sequence[Path]) -> NoReturn:
+    """Tell the verdict, write the reports, and exit with the gate's status."""
+    _tell(run, comparison, verbose)
     for path in reports:
         outputs.write_report(path, run, comparison)
+    sys.exit(int(comparison.failed))
+
+
+def _tell(run: Run, comparison: Comparison, verbose: int) -> None:
+    """Print the verdict, and under GitHub Actions publish it there."""
+    common.echo(terminal.verdict(comparison, verbose))
     for annotation in outputs.publish_to_github(run, comparison, Path.cwd(), os.environ):
         click.echo(annotation)
-    sys.exit(int(comparison.failed))
 
 
 COMMANDS = [compare, accept, merge, ab]

@@ -39,7 +39,8 @@ def compare(
         reference: What the user called the baseline.
         fresh_runs: The suspects' tests, run again in new processes. They confirm or refute the suspects.
         earlier_times: Looks up how long kernels took in recent runs, so that a noisy kernel gets a wider margin.
-        decided: If fresh runs were made earlier, what they found. These findings take the place of all suspects.
+        decided: Findings that were reached elsewhere: by a stored run's own fresh runs, or by the rounds of `ab`. They
+            take the place of all suspects, so the time rule does not run.
     """
     if isinstance(new, Run):
         run, tests = take_snapshot(new), new.tests
@@ -47,12 +48,12 @@ def compare(
         run, tests = new, ()
     limits = limits_for(policy, tests)
 
+    # A fresh run goes through the same stages as the run itself.
     ledger = attribute(match(base, run))
+    fresh_ledgers = [attribute(match(base, fresh)) for fresh in fresh_runs]
 
     findings = _by_work_and_count(ledger, limits)
-    fresh_ledgers = [attribute(match(base, fresh)) for fresh in fresh_runs]
-    repeats = [order.Repeat(each.matching.run, _by_work_and_count(each, limits)) for each in fresh_ledgers]
-    findings = order.check(findings, base, run, repeats)
+    findings = order.check(findings, base, run, _as_repeats(fresh_ledgers, limits))
     if decided is None:
         findings += time.check(ledger, limits, _blamed_entries(findings), fresh_ledgers, earlier_times)
     else:
@@ -91,9 +92,7 @@ def compare_stored(
 
 def decided_by_fresh_runs(comparisons: Sequence[Comparison], new: Run | Snapshot) -> list[Finding]:
     """Return those findings of a run's earlier verdicts that are of a kind that fresh runs decide."""
-    findings = [
-        each for comparison in comparisons for each in comparison.findings if each.status is not Status.IMPROVED
-    ]
+    findings = [each for comparison in comparisons for each in comparison.findings if each.status.blames]
     if not findings:
         return []
     run = take_snapshot(new) if isinstance(new, Run) else new
@@ -104,11 +103,15 @@ def _by_work_and_count(ledger: Ledger, limits: GateLimits) -> list[Finding]:
     return [*work.check(ledger, limits), *count.check(ledger, limits), *totals.check(ledger, limits)]
 
 
+def _as_repeats(fresh_ledgers: Sequence[Ledger], limits: GateLimits) -> list[order.Repeat]:
+    return [order.Repeat(ledger.matching.run, _by_work_and_count(ledger, limits)) for ledger in fresh_ledgers]
+
+
 def _blamed_entries(findings: Sequence[Finding]) -> set[str]:
     """Return the ids of the entries that a regression or a suspect covers already."""
     blamed: set[str] = set()
     for finding in findings:
-        if finding.status is not Status.IMPROVED:
+        if finding.status.blames:
             blamed.update(finding.entries)
     return blamed
 

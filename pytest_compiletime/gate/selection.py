@@ -38,7 +38,7 @@ def filters_no_more(selection: Selection, other: Selection) -> bool:
 
 
 @dataclass(frozen=True)
-class Coverage:
+class TestOverlap:
     """How the tests of a run relate to those of its baseline."""
 
     base_tests: frozenset[str]
@@ -68,8 +68,8 @@ class Coverage:
         return self.whole or any(member.test in self.selected for member in entry.members)
 
 
-def coverage(base: Snapshot, run: Snapshot) -> Coverage:
-    """Work out which of the baseline's tests the run covers."""
+def overlap_of(base: Snapshot, run: Snapshot) -> TestOverlap:
+    """Work out which of the baseline's tests the run includes."""
     base_tests = frozenset(base.tests)
     passed = frozenset(run.tests)
     # A member may belong to a test that did not pass, and so is not among the baseline's tests.
@@ -77,7 +77,7 @@ def coverage(base: Snapshot, run: Snapshot) -> Coverage:
     for entry in base.entries.values():
         known.update(member.test for member in entry.members if member.test is not None)
     selected = passed | {test for test in known - passed if would_run(run.info, base.info, test)}
-    return Coverage(
+    return TestOverlap(
         base_tests=base_tests,
         base_files=frozenset(test.partition("::")[0] for test in base_tests),
         base_modules=frozenset(base.modules),

@@ -18,6 +18,8 @@ _ENOUGH_PACE_READINGS = 5
 _MIN_STARTUP_SECONDS_PER_SPAN = 0.005
 # Smaller one-time costs are noise, and would only fill the baseline file.
 _MIN_STARTUP_SECONDS_PER_ITEM = 0.001
+# The least time that is divided by.
+_NOT_ZERO = 1e-9
 
 
 def take_snapshot(run: Run) -> Snapshot:
@@ -52,7 +54,7 @@ def _kernel_entries(compilations: Sequence[Span]) -> Iterable[Entry]:
             occurrences.append(Occurrence(span.process, span.worker, _member(span, _pulled_in_by(span, by_id))))
         if first.stepwise:
             occurrences = steps.join_steps(occurrences)
-        building_processes = [each.process for each in occurrences if not each.member.loaded]
+        compiling_processes = [each.process for each in occurrences if not each.member.loaded]
         yield Entry(
             scope=Scope.KERNEL,
             id=kernel_id,
@@ -63,8 +65,8 @@ def _kernel_entries(compilations: Sequence[Span]) -> Iterable[Entry]:
             file=first.file,
             line=first.line,
             internal=first.internal,
-            times_built=len(building_processes),
-            most_in_process=most_in_one(building_processes),
+            times_compiled=len(compiling_processes),
+            most_in_process=most_in_one(compiling_processes),
             occurrences=occurrences,
         )
 
@@ -179,7 +181,7 @@ def _startup_entry(spans: Sequence[Span]) -> Entry | None:
 
 def _startup_items(span: Span) -> Iterable[tuple[str, PhaseCost]]:
     total = span.costs["startup"]
-    off_cpu = max(total.seconds - total.cpu_seconds, total.blocked_seconds, 1e-9)
+    off_cpu = max(total.seconds - total.cpu_seconds, total.blocked_seconds, _NOT_ZERO)
     for each in span.passes:
         if each.phase != "startup" or each.name == READ_MODULES_PASS:
             continue

@@ -149,7 +149,7 @@ def _notes(matching: Matching) -> Iterator[facts.Note]:
 def _new_tests(matching: Matching) -> list[str]:
     """Return the tests that the baseline lacks, and that compiled or built something."""
     paying = {member.test for entry in matching.run.entries.values() for member in entry.members}
-    return [test for test in matching.run.tests if test not in matching.coverage.base_tests and test in paying]
+    return [test for test in matching.run.tests if test not in matching.tests.base_tests and test in paying]
 
 
 def _gravest_first(finding: Finding) -> tuple[int, float]:

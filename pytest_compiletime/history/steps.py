@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from pytest_compiletime.gate.rules.totals import MIN_PHASE_SHARE
+from pytest_compiletime.gate.rules.totals import PHASE_SHARE_FLOOR
 from pytest_compiletime.model.snapshots import Scope
 from pytest_compiletime.model.verdicts import Policy
 
@@ -77,7 +77,7 @@ def changes_between(before: Work, after: Work, policy: Policy) -> Changes:
     suite, phases = _totals(before, after, small)
     if exceeds(suite.added, suite.before, policy):
         return Changes([suite, *steps], creep=[])
-    floor = MIN_PHASE_SHARE * suite.before
+    floor = PHASE_SHARE_FLOOR * suite.before
     phase_steps = [move for move in phases if exceeds(move.added, max(move.before, floor), policy)]
     if phase_steps:
         return Changes([*phase_steps, *steps], creep=[])

@@ -103,8 +103,8 @@ class Entry(NamedTuple):
     file: str | None = None
     line: int | None = None
     internal: bool = False
-    times_built: int = 1  # in all processes together; a load from a cache is no build
-    most_in_process: int = 1  # the most times that one process built it
+    times_compiled: int = 1  # in all processes together; a load from a cache does not count
+    most_in_process: int = 1  # the most times that one process compiled it
     occurrences: Sequence[Occurrence] = ()  # not kept in a baseline file
 
 

@@ -42,6 +42,11 @@ class Status(StrEnum):
     INCONCLUSIVE = "inconclusive"
     IMPROVED = "improved"
 
+    @property
+    def blames(self) -> bool:
+        """Whether a finding with this status holds its entries to be slower, for certain or not."""
+        return self in (Status.REGRESSED, Status.INCONCLUSIVE)
+
 
 class Basis(StrEnum):
     """The kind of evidence behind a finding."""

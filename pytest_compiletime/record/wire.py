@@ -1,7 +1,7 @@
 """Records as JSON text, for the trip from an xdist worker or a child process, and for the journal.
 
-The other process may run an older release, as when a test starts another interpreter. So the layout is fixed here,
-apart from the model. A new field goes at the end of its row, and must be optional to the reader.
+The other process may run another release, as when a test starts another interpreter. So each field has a fixed place in
+its row, whatever the model calls it. A new field goes at the end of its row, and must be optional to the reader.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ _RESULT_FIELDS = (
     *("test", "outcome", "worker", "seconds", "build_seconds", "compilations", "cache_hits", "gc_seconds"),
     *("peak_memory", "limits"),
 )
+_COST_FIELDS = 7
 _LIMITS_FIELDS = ("threshold", "max_seconds", "max_compilations", "ignore")
 
 
@@ -85,7 +86,7 @@ def span_from_row(row: Sequence[Any]) -> Span:
     fields["source"], fields["variant"] = flat_fields.split_code(fields.pop("code"))
     fields["calls"], fields["after_clear"] = flat_fields.split_calls(fields["calls"])
     fields["interference"] = flat_fields.interference_from_text(fields.pop("conditions"))
-    fields["costs"] = {sys.intern(phase): small_cost(*cost) for phase, cost in fields["costs"].items()}
+    fields["costs"] = {sys.intern(phase): small_cost(*cost[:_COST_FIELDS]) for phase, cost in fields["costs"].items()}
     return Span(**fields)
 
 

@@ -58,8 +58,12 @@ def convert(value: object, kind: type[T], place: str = "") -> T:
 
 def from_json(text: str, kind: type[T]) -> T:
     """Return the struct that a column of the database holds."""
-    # Python's parser, since a user's text may hold an escaped lone surrogate, which msgspec's refuses.
-    return convert(json.loads(text), kind)
+    try:
+        # Python's parser, since a user's text may hold an escaped lone surrogate, which msgspec's refuses.
+        value = json.loads(text)
+    except ValueError as error:
+        raise Invalid("", f"it is not valid JSON: {error}") from None
+    return convert(value, kind)
 
 
 def to_json(value: object) -> str:

@@ -1,4 +1,4 @@
-"""Copies runs and baseline names from one database into another, row by row and without decoding them."""
+"""Copies runs and baseline names from one database into another, row by row."""
 
 from __future__ import annotations
 
@@ -24,16 +24,25 @@ def copy_runs(sources: Sequence[Path], target: Path) -> int:
                 source = database.with_utils(source_connection)
                 for run in source.table("runs").rows_where(order_by="id"):
                     if runs.number_of(target_connection, run["uuid"]) is None:
+                        _check_readable(source, run["id"])
                         _copy_run(source, into, run)
                         copied += 1
                 _copy_names(source, into)
     return copied
 
 
+def _check_readable(source: Database, number: int) -> None:
+    """Refuse a damaged run, which would otherwise spoil a database with a long history."""
+    runs.load(source.conn, number)
+    runs.load_comparison(source.conn, number)
+
+
 def _copy_run(source: Database, into: Database, run: dict[str, Any]) -> None:
     """Copy one run, under the next free number."""
     old_number = run.pop("id")
-    new_number = into.table("runs").insert(run).last_pk
+    # Someone may have added a column of their own to the source.
+    known = {column: value for column, value in run.items() if column in into.table("runs").columns_dict}
+    new_number = into.table("runs").insert(known).last_pk
     new_pass_lists = {}
     for old_id, names in runs.pass_lists_of(source.conn, old_number).items():
         new_pass_lists[old_id] = runs.pass_list_id(into.conn, names)

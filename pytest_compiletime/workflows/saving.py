@@ -11,9 +11,9 @@ from pytest_compiletime.model.verdicts import Comparison
 
 # A kernel keeps its line in the file while its figures stay this close. Work repeats to a fraction of a percent.
 # Time is left alone within the gate's own margin, and for small kernels within a few scheduler ticks.
-_SAME_WORK = 0.01
-_SAME_TIME = 0.25
-_SAME_SECONDS = 0.01
+_KEEP_WITHIN_WORK = 0.01
+_KEEP_WITHIN_TIME = 0.25
+_KEEP_WITHIN_SECONDS = 0.01
 
 
 def refusal(run: Run, comparison: Comparison, replaced: Snapshot | None) -> str | None:
@@ -55,7 +55,7 @@ def with_small_diff(old: Snapshot | None, new: Snapshot) -> Snapshot:
 
 
 def _same_entry(old: Entry, new: Entry, tests: set[str]) -> bool:
-    if (old.times_built, old.most_in_process, old.file) != (new.times_built, new.most_in_process, new.file):
+    if (old.times_compiled, old.most_in_process, old.file) != (new.times_compiled, new.most_in_process, new.file):
         return False
     if len(old.members) != len(new.members):
         return False
@@ -72,10 +72,10 @@ def _by_code(entry: Entry) -> list[Member]:
 def _same_member(old: Member, new: Member) -> bool:
     if (old.code, old.cache, old.interference) != (new.code, new.cache, new.interference):
         return False
-    if abs(_work(old) - _work(new)) > _SAME_WORK * _work(old):
+    if abs(_work(old) - _work(new)) > _KEEP_WITHIN_WORK * _work(old):
         return False
     seconds = new.steady_seconds * old.pace / new.pace
-    return abs(seconds - old.steady_seconds) <= max(_SAME_TIME * old.steady_seconds, _SAME_SECONDS)
+    return abs(seconds - old.steady_seconds) <= max(_KEEP_WITHIN_TIME * old.steady_seconds, _KEEP_WITHIN_SECONDS)
 
 
 def _work(member: Member) -> int:

@@ -99,3 +99,28 @@ def test_a_stored_verdict_reports_as_it_did_when_it_was_made(name):
     if name in ("json", "trace"):  # whose objects may list their keys in any order
         exported, live = json.loads(exported), json.loads(live)
     assert exported == live
+
+
+@pytest.mark.parametrize("damage", ["comparison = substr(comparison, 1, 20)", "info = '[]'"])
+def test_merge_copies_nothing_from_a_database_with_a_damaged_run(damage):
+    for path in (database.DEFAULT, Path("shard.db"), Path("shard.db")):
+        stored = run(kernel("f"))
+        finish.store(path, stored, ungated(stored))
+    with database.writing(Path("shard.db")) as db:
+        db.execute(f"UPDATE runs SET {damage} WHERE id = 1")
+    before = database.DEFAULT.read_bytes()
+
+    result = cli("merge", "shard.db")
+    assert result.ret == 2
+    assert "shard.db holds a damaged run" in result.text
+    assert database.DEFAULT.read_bytes() == before
+
+
+def test_merge_takes_an_empty_baseline_for_none_and_leaves_a_users_own_column_behind():
+    shard = run(kernel("f"))
+    finish.store(Path("shard.db"), shard, ungated(shard))
+    with database.writing(Path("shard.db")) as db:
+        db.execute("ALTER TABLE runs ADD COLUMN note")
+    result = cli("merge", "shard.db", "--baseline", "")
+    assert result.ret == 0
+    assert "Copied 1 run" in result.text

@@ -96,8 +96,8 @@ def _credit_vanished(matching: Matching, paired: list[PairedAccount], base_pace:
 
 def _charge_new_imports(matching: Matching, paired: list[PairedAccount]) -> None:
     """Charge `startup` with each lazily imported package that the baseline never loaded."""
-    known_modules = matching.coverage.base_modules
-    if not known_modules or matching.coverage.has_new_tests:  # a new test may be what needs the package
+    known_modules = matching.tests.base_modules
+    if not known_modules or matching.tests.has_new_tests:  # a new test may be what needs the package
         return
     for account in paired:
         if account.entry.scope is not Scope.STARTUP:

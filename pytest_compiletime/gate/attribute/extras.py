@@ -73,7 +73,7 @@ def _outermost_extra(extra: Extra, extras: Mapping[str, Extra], paired: Mapping[
         caller = extras.get(extra.member.parent or "")
         if caller is None or caller.entry.id in visited:
             return extra
-        # A known kernel that was merely built once more did not bring in something new by that.
+        # A known kernel that was merely compiled once more did not bring in something new by that.
         if caller.entry.id in paired and extra.cause in (Cause.NEW_KERNEL, Cause.NEW_SIGNATURE):
             return extra
         visited.add(caller.entry.id)
@@ -105,10 +105,10 @@ def _baseline_totals(base: Snapshot) -> _BaselineTotals:
     for entry in base.entries.values():
         if entry.scope is Scope.STARTUP:
             continue
-        builds_per_member = max(1.0, entry.most_in_process / len(entry.members))
+        times_per_member = max(1.0, entry.most_in_process / len(entry.members))
         for member in entry.members:
             seconds = member.steady_seconds
-            totals.by_function[entry.compiler, entry.name] += seconds * builds_per_member
+            totals.by_function[entry.compiler, entry.name] += seconds * times_per_member
             totals.by_test[member.test] += seconds
-            totals.by_compiler[entry.compiler] += seconds * builds_per_member
+            totals.by_compiler[entry.compiler] += seconds * times_per_member
     return totals

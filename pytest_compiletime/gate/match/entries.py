@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from pytest_compiletime.gate.match.members import match_members
-from pytest_compiletime.gate.match.renames import SEARCH_LIMIT, match_renamed
+from pytest_compiletime.gate.match.renames import MAX_CANDIDATES, match_renamed
 from pytest_compiletime.gate.match.result import Extra, Matching, Pair
 from pytest_compiletime.gate.pricing import total_work
-from pytest_compiletime.gate.selection import coverage
+from pytest_compiletime.gate.selection import overlap_of
 from pytest_compiletime.gate.setups import comparability
 from pytest_compiletime.model.snapshots import Entry, Occurrence, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Cause
@@ -17,7 +17,7 @@ from pytest_compiletime.model.verdicts import Cause
 
 def match(base: Snapshot, run: Snapshot) -> Matching:
     """Pair the run's entries with the baseline's, and list what is left over on each side."""
-    matching = Matching(base, run, coverage(base, run), comparability(base.info.environment, run.info.environment))
+    matching = Matching(base, run, overlap_of(base, run), comparability(base.info.environment, run.info.environment))
     matching.vanished = {key: entry for key, entry in base.entries.items() if key not in run.entries}
 
     unmatched = []
@@ -29,7 +29,7 @@ def match(base: Snapshot, run: Snapshot) -> Matching:
     unmatched = match_renamed(matching, unmatched)
     _add_new_entries(matching, unmatched)
 
-    matching.vanished = {key: entry for key, entry in matching.vanished.items() if matching.coverage.is_gone(entry)}
+    matching.vanished = {key: entry for key, entry in matching.vanished.items() if matching.tests.is_gone(entry)}
     # A kept cache could have held either kernel, so only cold caches show that two share an entry.
     if base.info.environment.cache == run.info.environment.cache == "cold":
         _match_shared_cache_entries(matching)
@@ -47,7 +47,7 @@ def _add_new_entries(matching: Matching, entries: Sequence[Entry]) -> None:
     for entry in entries:
         # A build, or a kernel from a baseline file, has only its members.
         occurrences = entry.occurrences or [Occurrence(0, "", member) for member in entry.members]
-        in_old_tests = [each for each in occurrences if not matching.coverage.is_new(each.member)]
+        in_old_tests = [each for each in occurrences if not matching.tests.is_new(each.member)]
         if not in_old_tests:
             matching.appeared.append(entry)
             continue
@@ -60,25 +60,25 @@ def _add_new_entries(matching: Matching, entries: Sequence[Entry]) -> None:
 
 
 def _match_shared_cache_entries(matching: Matching) -> None:
-    """Pair two kernels that have one cache key. Whichever comes first is built, and the other is loaded."""
+    """Pair two kernels that have one cache key. Whichever comes first is compiled, and the other is loaded."""
     now_loaded: dict[str | None, list[Pair]] = defaultdict(list)
-    now_built = []
+    now_compiled = []
     for pair in matching.cache_mismatches:
         if pair.after.loaded:
             now_loaded[pair.run_entry.compiler].append(pair)
         else:
-            now_built.append(pair)
+            now_compiled.append(pair)
 
     unexplained = []
-    for built in now_built:
-        candidates = now_loaded[built.run_entry.compiler]
+    for compiled in now_compiled:
+        candidates = now_loaded[compiled.run_entry.compiler]
         if not candidates:
-            unexplained.append(built)
+            unexplained.append(compiled)
             continue
-        work = total_work(built.after)
-        partner = min(candidates[:SEARCH_LIMIT], key=lambda pair: abs(total_work(pair.before) - work))
+        work = total_work(compiled.after)
+        partner = min(candidates[:MAX_CANDIDATES], key=lambda pair: abs(total_work(pair.before) - work))
         candidates.remove(partner)
-        matching.pairs.append(Pair(partner.base_entry, built.run_entry, partner.before, built.after))
+        matching.pairs.append(Pair(partner.base_entry, compiled.run_entry, partner.before, compiled.after))
     for candidates in now_loaded.values():
         unexplained += candidates
     matching.cache_mismatches = unexplained
@@ -87,6 +87,6 @@ def _match_shared_cache_entries(matching: Matching) -> None:
 def _drop_steps_of_new_tests(matching: Matching) -> None:
     """Leave out a step that only a new test takes, as when it compiles a kernel that the old tests only traced."""
     for position, pair in enumerate(matching.pairs):
-        if pair.after.stepwise and matching.coverage.is_new(pair.after):
+        if pair.after.stepwise and matching.tests.is_new(pair.after):
             phases = {phase: cost for phase, cost in pair.after.phases.items() if phase in pair.before.phases}
             matching.pairs[position] = pair._replace(after=pair.after._replace(phases=phases))

@@ -1,9 +1,9 @@
-"""Matches the members of one entry, and finds the builds of it that the baseline does not explain."""
+"""Matches the members of one entry, and finds the compilations of it that the baseline does not explain."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from pytest_compiletime.gate.match.closest import MemberIndex, closest
 from pytest_compiletime.gate.match.result import Extra, Matching, Pair
@@ -13,7 +13,7 @@ from pytest_compiletime.model.snapshots import Entry, Member
 from pytest_compiletime.model.verdicts import Cause
 
 # The most members that are looked at for one member of a new test, so that thousands of lambdas take linear time.
-_SEARCH_LIMIT = 256
+_MAX_MEMBERS_SEARCHED = 256
 
 
 def match_members(matching: Matching, old: Entry, new: Entry) -> None:
@@ -22,18 +22,18 @@ def match_members(matching: Matching, old: Entry, new: Entry) -> None:
         matching.pairs.append(Pair(old, new, old.members[0], new.members[0]))
         return
     added_codes = _pair_members(matching, old, new)
-    if old.times_built:
-        matching.extras += _repeated_builds(matching, old, new, added_codes)
+    if old.times_compiled:
+        matching.extras += _repeated_compilations(matching, old, new, added_codes)
 
 
 def _is_plain_repeat(matching: Matching, old: Entry, new: Entry) -> bool:
-    """Say whether each side has the same one function, built at most once. Nearly every kernel is like that."""
-    if len(old.members) != 1 or len(new.members) != 1 or new.times_built > 1:
+    """Say whether each side has the same one function, compiled at most once. Nearly every kernel is like that."""
+    if len(old.members) != 1 or len(new.members) != 1 or new.times_compiled > 1:
         return False
     before, after = old.members[0], new.members[0]
     if before.code != after.code or before.loaded != after.loaded:
         return False
-    return not matching.coverage.is_new(after) or matching.coverage.was_selected(before)
+    return not matching.tests.is_new(after) or matching.tests.was_selected(before)
 
 
 def _pair_members(matching: Matching, old: Entry, new: Entry) -> set[Hashable]:
@@ -48,13 +48,13 @@ def _pair_members(matching: Matching, old: Entry, new: Entry) -> set[Hashable]:
     indexes: dict[Hashable, MemberIndex] = {}
     added_codes: set[Hashable] = set()
     paired: set[int] = set()  # the baseline's members, by id()
-    deferred: list[tuple[Member, MemberIndex]] = []
+    of_new_tests: list[tuple[Member, MemberIndex]] = []
     for after in new.members:
         code = after.code if after.code in by_code else None
         candidates = by_code[code]
         if not candidates:
             added_codes.add(after.code)
-            if not matching.coverage.is_new(after):
+            if not matching.tests.is_new(after):
                 matching.extras.append(Extra(new, after, Cause.NEW_KERNEL))
             continue
 
@@ -66,67 +66,76 @@ def _pair_members(matching: Matching, old: Entry, new: Entry) -> set[Hashable]:
             continue
 
         before = index.closest(after)
-        if matching.coverage.is_new(after) and not has_same_work(before, after):
-            deferred.append((after, index))
+        if matching.tests.is_new(after) and not has_same_work(before, after):
+            of_new_tests.append((after, index))
         else:
             paired.add(id(before))
             matching.pairs.append(Pair(old, new, before, after))
 
-    # A new test may bring a closure of its own, which is not gated. But it may also just happen to run first, and
-    # compile the closure that an old test then finds ready. That leaves the baseline's member free, so pair the two.
-    for after, index in deferred:
-        free = []
-        for before in index.members[:_SEARCH_LIMIT]:
-            if id(before) not in paired and matching.coverage.was_selected(before):
-                free.append(before)
-        if free:
-            before = closest(after, free)
-            paired.add(id(before))
-            matching.pairs.append(Pair(old, new, before, after))
+    for after, index in of_new_tests:
+        free = _free_member(matching, after, index.members, paired)
+        if free is not None:
+            paired.add(id(free))
+            matching.pairs.append(Pair(old, new, free, after))
     return added_codes
 
 
+def _free_member(matching: Matching, after: Member, candidates: Sequence[Member], paired: set[int]) -> Member | None:
+    """Return the baseline's member that a new test has compiled in an old test's place, if there is one.
+
+    A new test may bring a closure of its own, which is not gated. But it may also just happen to run first, and compile
+    the closure that an old test then finds ready. That leaves the baseline's member without a pair.
+    """
+    free = []
+    for before in candidates[:_MAX_MEMBERS_SEARCHED]:
+        if id(before) not in paired and matching.tests.was_selected(before):
+            free.append(before)
+    if not free:
+        return None
+    return closest(after, free)
+
+
 def _note_cache_change(matching: Matching, pair: Pair) -> None:
-    """Record a member that was built on one side and only loaded on the other."""
+    """Record a member that was compiled on one side and only loaded on the other."""
     if pair.after.cache == "off":
         matching.extras.append(Extra(pair.run_entry, pair.after, Cause.CACHE_MISS))
         return
-    # Whether a kernel that was built is also loaded depends on which worker got which test.
-    also_built = pair.after.loaded and pair.run_entry.times_built > 0
-    if not also_built:
+    # Whether a kernel that was compiled is also loaded depends on which worker got which test.
+    also_compiled = pair.after.loaded and pair.run_entry.times_compiled > 0
+    if not also_compiled:
         matching.cache_mismatches.append(pair)
 
 
-def _repeated_builds(matching: Matching, old: Entry, new: Entry, added_codes: set[Hashable]) -> list[Extra]:
-    """Return the builds of a kernel that no order of the tests and no number of workers could explain."""
+def _repeated_compilations(matching: Matching, old: Entry, new: Entry, added_codes: set[Hashable]) -> list[Extra]:
+    """Return the compilations of a kernel that no order of the tests and no number of workers could explain."""
     if not new.occurrences:
-        # The run's side is a baseline file, which keeps the counts but not which test each build was in.
-        if matching.coverage.has_new_tests:
+        # The run's side is a baseline file, which keeps the counts but not which test each compilation was in.
+        if matching.tests.has_new_tests:
             return []
-        excess = new.most_in_process - old.times_built - len(added_codes)
+        excess = new.most_in_process - old.times_compiled - len(added_codes)
         return [Extra(new, new.members[0], Cause.RECOMPILED) for _ in range(excess)]
 
-    builds = []
+    compilations = []
     for occurrence in new.occurrences:
         member = occurrence.member
-        if not member.loaded and member.code not in added_codes and not matching.coverage.is_new(member):
-            builds.append(occurrence)
+        if not member.loaded and member.code not in added_codes and not matching.tests.is_new(member):
+            compilations.append(occurrence)
 
     lost_hits = _has_loads(old) and not _has_loads(new)
     if lost_hits:
-        # The child processes of one worker share a disk cache, so between them they should build it once.
-        most_in_process = most_in_one(each.worker for each in builds)
+        # The child processes of one worker share a disk cache, so between them they should compile it once.
+        most_behind_one_cache = most_in_one(each.worker for each in compilations)
     else:
-        most_in_process = most_in_one(each.process for each in builds)
-    most_in_test = most_in_one((each.process, each.member.test) for each in builds)
+        most_behind_one_cache = most_in_one(each.process for each in compilations)
+    most_in_test = most_in_one((each.process, each.member.test) for each in compilations)
     # One process needs at most what all of the baseline's processes did, and one test at most what one process did.
-    excess = max(most_in_process - old.times_built, most_in_test - old.most_in_process)
+    excess = max(most_behind_one_cache - old.times_compiled, most_in_test - old.most_in_process)
     if excess <= 0:
         return []
 
-    # The extra builds are most likely those with options that the baseline lacks, and then the latest.
+    # The extra compilations are most likely those with options that the baseline lacks, and then the latest.
     known_options = {member.inherited for member in old.members}
-    latest_first = builds[::-1]
+    latest_first = compilations[::-1]
     likeliest_first = sorted(latest_first, key=lambda each: each.member.inherited in known_options)
     cause = Cause.CACHE_MISS if lost_hits else Cause.RECOMPILED
     return [Extra(new, each.member, cause) for each in likeliest_first[:excess]]

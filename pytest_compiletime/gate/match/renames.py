@@ -8,14 +8,14 @@ from collections.abc import Callable, Hashable
 from pytest_compiletime.gate.match.members import match_members
 from pytest_compiletime.gate.match.result import Matching, source_failed
 from pytest_compiletime.gate.pricing import has_same_work, total_work
-from pytest_compiletime.gate.selection import Coverage
+from pytest_compiletime.gate.selection import TestOverlap
 from pytest_compiletime.model.snapshots import Entry, Scope
 
 # The most candidates that are looked at for one entry, so that renaming thousands of builds takes linear time.
-SEARCH_LIMIT = 64
+MAX_CANDIDATES = 64
 
 Key = Callable[[Entry], Hashable]
-Condition = Callable[[Coverage, Entry, Entry], bool]
+Condition = Callable[[TestOverlap, Entry, Entry], bool]
 
 
 def match_renamed(matching: Matching, unmatched: list[Entry]) -> list[Entry]:
@@ -37,7 +37,7 @@ def _pair_by(matching: Matching, unmatched: list[Entry], key: Key, condition: Co
     left = []
     for new in unmatched:
         same_key = vanished.get(key(new), [])
-        candidates = [old for old in same_key[:SEARCH_LIMIT] if condition(matching.coverage, old, new)]
+        candidates = [old for old in same_key[:MAX_CANDIDATES] if condition(matching.tests, old, new)]
         if not candidates:
             left.append(new)
             continue
@@ -76,18 +76,18 @@ def _test_alone(entry: Entry) -> Hashable:
     return entry.compiler, first.test, first.origin, first.parent is None
 
 
-def _moved(coverage: Coverage, old: Entry, new: Entry) -> bool:
+def _moved(tests: TestOverlap, old: Entry, new: Entry) -> bool:
     if new.scope is Scope.BUILD:
         # The build in a shared fixture moves to whichever test is first.
-        return not coverage.is_new(new.members[0]) or old.members[0].test not in coverage.passed
-    if coverage.is_gone(old):
+        return not tests.is_new(new.members[0]) or old.members[0].test not in tests.passed
+    if tests.is_gone(old):
         return True
     return not new.internal and has_same_work(old.members[0], new.members[0])
 
 
-def _replaced(coverage: Coverage, old: Entry, new: Entry) -> bool:
-    return coverage.is_gone(old) and not coverage.is_new(new.members[0])
+def _replaced(tests: TestOverlap, old: Entry, new: Entry) -> bool:
+    return tests.is_gone(old) and not tests.is_new(new.members[0])
 
 
-def _replaced_by_the_user(coverage: Coverage, old: Entry, new: Entry) -> bool:
-    return _replaced(coverage, old, new) and not old.internal and not new.internal
+def _replaced_by_the_user(tests: TestOverlap, old: Entry, new: Entry) -> bool:
+    return _replaced(tests, old, new) and not old.internal and not new.internal

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pytest_compiletime.gate.selection import Coverage
+from pytest_compiletime.gate.selection import TestOverlap
 from pytest_compiletime.gate.setups import Comparability
 from pytest_compiletime.model.snapshots import Entry, Member, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Cause
@@ -18,6 +18,11 @@ class Pair(NamedTuple):
     run_entry: Entry
     before: Member
     after: Member
+
+    @property
+    def key(self) -> int:
+        """Finds the same pair in a fresh run, where the baseline's member is the same object."""
+        return id(self.before)
 
     @property
     def may_lack_phases(self) -> bool:
@@ -51,11 +56,11 @@ class Matching:
 
     base: Snapshot
     run: Snapshot
-    coverage: Coverage
+    tests: TestOverlap
     comparable: Comparability
     pairs: list[Pair] = field(default_factory=list)
     extras: list[Extra] = field(default_factory=list)
-    cache_mismatches: list[Pair] = field(default_factory=list)  # loaded on one side and built on the other
+    cache_mismatches: list[Pair] = field(default_factory=list)  # loaded on one side and compiled on the other
     appeared: list[Entry] = field(default_factory=list)  # only new tests reach these, so they are not gated
     vanished: dict[str, Entry] = field(default_factory=dict)  # only the baseline has these, by id
 

@@ -23,8 +23,8 @@ class Timing(NamedTuple):
 
     @property
     def key(self) -> int:
-        """Finds the same pair in a fresh run, where the baseline's member is the same object."""
-        return id(self.pair.before)
+        """The key of its pair."""
+        return self.pair.key
 
 
 def timings(matching: Matching) -> dict[int, Timing]:

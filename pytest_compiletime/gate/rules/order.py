@@ -32,16 +32,22 @@ def check(findings: Sequence[Finding], base: Snapshot, run: Snapshot, repeats: S
             continue
         if finding.status is not Status.REGRESSED:
             continue  # a gain that the order could explain is not worth a fresh run
-        # Work and counts are exact, so the first fresh run that reached the entry decides.
-        for fresh_run, regressed in repeated:
-            if any(key in fresh_run.entries for key in finding.entries):
-                if not regressed.isdisjoint(finding.entries):
-                    kept.append(finding)
-                break
-        else:
+        came_again = _came_again(finding, repeated)
+        if came_again is None:
             details = [*finding.details, Reordered(effect)]
             kept.append(dataclasses.replace(finding, status=Status.INCONCLUSIVE, details=details))
+        elif came_again:
+            kept.append(finding)
     return kept
+
+
+def _came_again(finding: Finding, repeated: Sequence[tuple[Snapshot, set[str]]]) -> bool | None:
+    """Say whether a fresh run has this regression too. Return None if no fresh run has reached its entries."""
+    for fresh_run, regressed in repeated:
+        # Work and counts are exact, so the first run that reached an entry decides.
+        if any(key in fresh_run.entries for key in finding.entries):
+            return not regressed.isdisjoint(finding.entries)
+    return None
 
 
 def possible_effect(finding: Finding, run: Snapshot) -> OrderEffect | None:

@@ -32,7 +32,7 @@ _CLEAR_DISTANCE = 0.08
 _MIN_KERNELS_OF_TOTAL = 3
 _MIN_SHARE_OF_TOTAL = 0.25
 # A phase with less than this share of the time is too noisy to be judged alone.
-_MIN_PHASE_SHARE = 0.15
+_SMALLEST_JUDGED_PHASE = 0.15
 # A difference in the machine's speed above this is mentioned, or the measured times would seem to deny the finding.
 _NOTABLE_SPEED_CHANGE = 0.1
 # The least expected time, which keeps a ratio finite.
@@ -70,7 +70,7 @@ def check(
     """
     matching = ledger.matching
     evidence = _Evidence(matching, limits, [timings(fresh.matching) for fresh in fresh_ledgers])
-    accounts = {id(account.pair.before): account for account in ledger.paired if not limits.ignores(account)}
+    accounts = {account.pair.key: account for account in ledger.paired if not limits.ignores(account)}
     candidates = []
     for timing in timings(matching).values():
         if timing.key in accounts and timing.pair.run_entry.id not in already_blamed:
@@ -139,7 +139,7 @@ def _check_total(name: str, group: Sequence[Timing], evidence: _Evidence) -> lis
     expected_in_all, _ = sum_seconds(group)
     for phase in sorted({phase for timing in group for phase in timing.expected}):
         _, measured = sum_seconds(group, phase)
-        if measured > _MIN_PHASE_SHARE * expected_in_all:
+        if measured > _SMALLEST_JUDGED_PHASE * expected_in_all:
             finding = _judge(_Subject(Scope.PHASE, phase, group, margin, phase), evidence)
             if finding is not None:
                 findings.append(finding)

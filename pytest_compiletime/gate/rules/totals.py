@@ -15,7 +15,7 @@ from pytest_compiletime.model.snapshots import Scope
 from pytest_compiletime.model.verdicts import TOTAL_NAMES, Cause, Finding, Status
 
 # A phase counts as at least this share of the suite, or a tiny phase could fail a run over next to nothing.
-MIN_PHASE_SHARE = 0.1
+PHASE_SHARE_FLOOR = 0.1
 # A kernel is listed as part of a total's change if it moved by more than this share of its own time.
 _MOVED = 0.01
 # A finding names this many of the helpers that were compiled more often, which is enough to see the pattern.
@@ -87,7 +87,7 @@ def _judge(
     added_by_phase = {phase: sums.added[phase] for phase in phases}
     added = sum(added_by_phase.values())
     baseline = sum(sums.steady_before[phase] for phase in phases)
-    relative_to = max(baseline, MIN_PHASE_SHARE * sum(sums.steady_before.values()))
+    relative_to = max(baseline, PHASE_SHARE_FLOOR * sum(sums.steady_before.values()))
     if not limits.exceeded(abs(added), relative_to, limits.policy.threshold):
         return None
 

@@ -142,7 +142,7 @@ def _entry_to_stored(entry: Entry) -> _Entry:
         file=entry.file,
         line=entry.line,
         internal=entry.internal,
-        built=entry.times_built,
+        built=entry.times_compiled,
         most_in_process=entry.most_in_process,
     )
 
@@ -162,7 +162,7 @@ def _entry_from_stored(stored: _Entry) -> Entry:
         file=_shared(stored.file),
         line=None if stored.line is None else int(stored.line),
         internal=stored.internal,
-        times_built=int(stored.built),
+        times_compiled=int(stored.built),
         most_in_process=int(stored.most_in_process),
     )
 
