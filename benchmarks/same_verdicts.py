@@ -37,6 +37,8 @@ REPORTS = ("--report", "report.json", "--report", "report.md")
 MAIN_COMPARISON = "compare two stored runs"
 SECOND_GATE = "gate the merged run again"
 KEPT_SUSPECTS = "gating a stored run again keeps an order-dependent phase total or recompile, which 0.1.0 dropped"
+SHOWN_VERDICT = "`merge` shows a failed verdict before it refuses to save, which 0.1.0 did not"
+VERDICT_BEFORE_REFUSAL = re.compile(r"^FAILED compile time.*(?=^Error: refused to save)", re.MULTILINE | re.DOTALL)
 
 
 class Step(NamedTuple):
@@ -242,6 +244,9 @@ def check_pair(case, chance, empty_database, other, this, tally):
         ours = this.take_step(case, step)
         if step.name == SECOND_GATE and set_aside_kept_suspects(theirs["report.json"], ours["report.json"]):
             tally.exempt[KEPT_SUSPECTS] += 1
+        if VERDICT_BEFORE_REFUSAL.search(ours["terminal"]) and not VERDICT_BEFORE_REFUSAL.search(theirs["terminal"]):
+            ours["terminal"] = VERDICT_BEFORE_REFUSAL.sub("", ours["terminal"])
+            tally.exempt[SHOWN_VERDICT] += 1
         tally.compare(f"{case}, `{' '.join(step.arguments)}`", theirs, ours)
         tally.commands[step.name] += 1
         if step.name == MAIN_COMPARISON:
