@@ -9,7 +9,7 @@ demo: $(READY)
 	"$(BIN)/python" scripts/demo.py
 
 test: $(READY)-compilers
-	"$(BIN)/python" -m pytest tests -n 2
+	"$(BIN)/python" -m pytest tests -n 2 --dist worksteal
 	cd sample_project && "$(BIN)/python" -m pytest
 
 lint: $(READY)

@@ -1,4 +1,5 @@
 import compileall
+import gc
 import os
 import sys
 from pathlib import Path
@@ -18,6 +19,10 @@ INNER_PLUGINS = Path(__file__).with_name("inner_plugins")
 # Other plugins load only where a test asks for them with -p, which saves a second a run.
 TIMED = "pytest_compiletime.plugin,short_lived"
 UNTIMED = f"{TIMED},untimed"
+
+
+def pytest_configure():
+    gc.set_threshold(100_000)  # with the compilers loaded, the default spends a fifth of the time collecting
 
 
 def pytest_runtest_setup(item):

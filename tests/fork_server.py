@@ -1,7 +1,7 @@
 """Starts Python programs from a process that has already imported the libraries that they all need.
 
-The tests start pytest several hundred times, and importing these libraries takes most of each start. No compiler and
-nothing of pytest-compiletime is imported here, so a program still loads and hooks those as it would for a user.
+The tests start pytest several hundred times, and importing these libraries takes most of each start. No compiler is
+imported here, nor our plugin or its recorder, so a program still loads and hooks those as it would for a user.
 
 Each line of input is a request in JSON, and is answered with a line that holds the program's exit code.
 """
@@ -16,7 +16,12 @@ import signal
 import sys
 import tempfile
 
-LIBRARIES = ("pytest", "sqlite_utils", "msgspec", "coverage", "numpy", "scipy.linalg", "ml_dtypes", "yaml")
+LIBRARIES = (
+    *("pytest", "unittest", "pdb", "_pytest.junitxml", "coverage", "sqlite_utils", "jinja2"),
+    *("numpy", "numpy.random", "scipy.linalg", "ml_dtypes", "yaml", "llvmlite.binding", "llvmlite.ir"),
+    *(f"pytest_compiletime.{name}" for name in ("gate.pipeline", "store.runs", "store.baseline_files")),
+    *(f"pytest_compiletime.report.{name}" for name in ("terminal", "summary", "formats", "github")),
+)
 
 
 def serve():

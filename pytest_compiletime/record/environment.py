@@ -40,10 +40,18 @@ def normalised(name: str) -> str:
 def _versions(pattern: str) -> dict[str, str]:
     versions: dict[str, str] = {}
     for distribution in importlib.metadata.distributions():
-        name = normalised(distribution.name or "")
+        name = normalised(_name_of(distribution))
         if re.fullmatch(pattern, name):
             versions.setdefault(name, distribution.version)
     return dict(sorted(versions.items()))
+
+
+def _name_of(distribution: importlib.metadata.Distribution) -> str:
+    """Return a package's name. Its `name` property parses the whole README too, which every run would pay for."""
+    header = re.search(r"^Name: *(\S+)", distribution.read_text("METADATA") or "", re.MULTILINE)
+    if header is not None:
+        return header[1]
+    return distribution.name or ""
 
 
 def _cpu() -> str:

@@ -56,14 +56,14 @@ def test_any_order_passes_and_two_more_specialisations_fail(project, monkeypatch
 
     monkeypatch.setenv("REVERSE", "1")
     strict = "--compile-timing-baseline=base.json", "--compile-timing-threshold=3%", "--compile-timing-min-delta=10ms"
-    for args in ((), ("-pxdist", "-n2")):
-        report = project.run(*strict, *args).report
-        assert report["verdict"] == "pass"
-        assert report["findings"] == []
-        assert report["compared"] == report["kernels"]
+    report = project.run(*strict, "-pxdist", "-n2").report
+    assert report["verdict"] == "pass"
+    assert report["findings"] == []
+    assert report["compared"] == report["kernels"]
 
+    # In one process and still reversed, so any other regression here would be the order's doing.
     monkeypatch.setenv("EXTRA_SPECIALISATIONS", "1")
-    result = project.run("--compile-timing-baseline=base.json")
+    result = project.run(*strict)
     assert result.ret == 1
     assert regressions(result) == {("softmax", "new-signature")}
     assert "new signature: argument" in result.text

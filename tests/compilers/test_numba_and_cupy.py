@@ -4,8 +4,6 @@ import json
 import os
 import re
 import sqlite3
-import subprocess
-import sys
 from collections import Counter
 from contextlib import closing
 
@@ -277,7 +275,7 @@ def test_list_hooks():
 
 
 class Suite:
-    def __init__(self, path, **modules):
+    def __init__(self, path, start, **modules):
         self.path = path
         (path / "pytest.ini").write_text("[pytest]")
         for name, source in modules.items():
@@ -288,11 +286,8 @@ class Suite:
             "NUMBA_CACHE_DIR": str(path / "own-cache"),
             "CUPY_CACHE_DIR": str(path / "own-cache"),
         }
-        command = [sys.executable, "-m", "pytest", "--compile-timing-report=report.json"]
-        done = subprocess.run(
-            command, cwd=path, env=os.environ | variables, capture_output=True, text=True, timeout=600
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
+        done = start("pytest", ["--compile-timing-report=report.json"], path, os.environ | variables)
+        assert done.ret == 0, done.stdout + done.stderr
         self.output = done.stdout
         self.report = json.loads((path / "report.json").read_text())
         self.compilations = self.report["compilations"]
@@ -311,9 +306,10 @@ class Suite:
 
 
 @pytest.fixture(scope="module")
-def suite(tmp_path_factory):
+def suite(tmp_path_factory, start):
     return Suite(
         tmp_path_factory.mktemp("compilers"),
+        start,
         conftest=CONFTEST,
         test_cpu=CPU,
         test_cuda=CUDA,

@@ -18,10 +18,10 @@ def compile(fn, types):
 """,
     "front": "def parse(fn):\n    return [f'op {n}' for n in range(fn())]",
     "back": """
-import subprocess, sys
+import os, subprocess, sys
 
 def assemble(lines):
-    subprocess.run([sys.executable, "-S", "-c", "import time; sum(range(5_000_000)); time.sleep(0.3)"], check=True)
+    subprocess.run([sys.executable, "-S", "-c", os.environ.get("ASSEMBLER", "pass")], check=True)
     return "\\n".join(lines)
 """,
     "cache": """
@@ -69,7 +69,8 @@ def mylang(project):
     return project
 
 
-def test_another_packages_adapter_is_recorded_and_gated(mylang):
+def test_another_packages_adapter_is_recorded_and_gated(mylang, monkeypatch):
+    monkeypatch.setenv("ASSEMBLER", "import time; sum(range(5_000_000)); time.sleep(0.3)")
     result = mylang.run("--compile-timing-save=main")
     result.assert_outcomes(passed=2)
     rows = [

@@ -13,7 +13,7 @@ COMPILER = """
 
     class Compiler:
         def compile(self, fn, dtype):
-            return lower(300)
+            return lower(60)
 
     def unused():
         pass
@@ -45,7 +45,7 @@ def test_a_wrapped_compiler_is_gated_and_its_stack_walk_is_explained(project):
     assert [build["name"] for build in report["builds"]] == ["inhouse.lower"]
 
     project.write(inhouse=COMPILER.format(annotation="inspect.stack()"))
-    result = project.run("--compile-timing-baseline=main", "--compile-timing-confirm=0")
+    result = project.run("--compile-timing-baseline=main", "--compile-timing-confirm=0", "--compile-timing-min-delta=0")
     first = result.report["findings"][0]
     assert result.ret == 1
     assert first["name"] == "test_inhouse.saxpy"
@@ -54,7 +54,7 @@ def test_a_wrapped_compiler_is_gated_and_its_stack_walk_is_explained(project):
 
     done = project.compiletime("explain", "saxpy", "--base", "HEAD", "--output", "saxpy.prof")
     assert done.ret == 0, done.text
-    assert "in 300 calls of inspect.stack, for inhouse.annotate" in done.text
+    assert "in 60 calls of inspect.stack, for inhouse.annotate" in done.text
     assert "in calls" in done.text
     assert max(map(len, done.stdout.splitlines())) <= 80
     profiled = {name for _, _, name in pstats.Stats(str(project.path / "saxpy.prof")).stats}

@@ -47,6 +47,12 @@ def install(sdist, folder, **env):
     return folder / "site"
 
 
+@pytest.fixture(scope="module")
+def without_c(sdist, tmp_path_factory):
+    """A wheel that was built with no C compiler, unpacked."""
+    return install(sdist, tmp_path_factory.mktemp("wheel"), CC="false")
+
+
 def time_a_build(project, site, monkeypatch):
     # -S keeps out the editable install, whose import hook would supply the checkout's counter.
     monkeypatch.setenv(
@@ -75,17 +81,15 @@ def test_the_sdist_holds_the_c_source(sdist):
         assert f"{COUNTER}.c" in {name.partition("/")[2] for name in archive.getnames()}
 
 
-def test_the_wheel_holds_every_module_and_data_file(sdist, tmp_path):
-    site = install(sdist, tmp_path, CC="false")
+def test_the_wheel_holds_every_module_and_data_file(without_c):
     for pattern in ("*.py", "*.pyi", "py.typed", "schema_*.sql"):
         wanted = {path.relative_to(ROOT) for path in (ROOT / "pytest_compiletime").rglob(pattern)}
         assert wanted
-        assert {path.relative_to(site) for path in site.rglob(pattern)} == wanted
+        assert {path.relative_to(without_c) for path in without_c.rglob(pattern)} == wanted
 
 
-def test_the_wheel_installs_the_pth_file_that_follows_child_processes(sdist, tmp_path):
-    install(sdist, tmp_path, CC="false")
-    [wheel] = (tmp_path / "out").iterdir()
+def test_the_wheel_installs_the_pth_file_that_follows_child_processes(without_c, tmp_path):
+    [wheel] = (without_c.parent / "out").iterdir()
     # By a real installer, since where a wheel's data folder lands is the installer's doing.
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True, timeout=300)
     python = tmp_path / "env" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
@@ -103,10 +107,9 @@ def test_with_a_c_compiler_the_wheel_counts_allocations(sdist, tmp_path, project
     assert "counter was not built" not in time_a_build(project, site, monkeypatch)
 
 
-def test_with_no_c_compiler_it_works_and_says_what_it_lacks(sdist, tmp_path, project, monkeypatch):
-    site = install(sdist, tmp_path, CC="false")
-    assert not list(site.glob(f"{COUNTER}.*.so"))
-    assert "counter was not built" in time_a_build(project, site, monkeypatch)
+def test_with_no_c_compiler_it_works_and_says_what_it_lacks(without_c, project, monkeypatch):
+    assert not list(without_c.glob(f"{COUNTER}.*.so"))
+    assert "counter was not built" in time_a_build(project, without_c, monkeypatch)
 
 
 def test_the_pth_file_names_a_function_that_exists():

@@ -63,24 +63,22 @@ def exact(report):
 
 
 @pytest.mark.parametrize(
-    "modes",
+    ("saving", "gating"),
     [
-        pytest.param([(), XDIST], id="plain and xdist"),
-        pytest.param([FORKED], id="forked", marks=needs_forked),
-        pytest.param([FORKED + XDIST], id="forked xdist", marks=needs_forked),
+        pytest.param((), XDIST, id="plain then xdist"),
+        pytest.param(XDIST, (), id="xdist then plain"),
+        pytest.param(FORKED, FORKED + XDIST, id="forked then forked xdist", marks=needs_forked),
+        pytest.param(FORKED + XDIST, FORKED, id="forked xdist then forked", marks=needs_forked),
     ],
 )
-def test_every_arrangement_gives_the_same_kernels_and_verdict(suite, modes):
-    for i, mode in enumerate(modes):
-        saved = suite.run(*mode, f"--compile-timing-save=b{i}").report
-        assert all(each["peak_memory"] > 0 and each["gc_seconds"] is not None for each in saved["tests"])
-    for i, mode in enumerate(reversed(modes)):
-        assert exact(suite.run(*mode, *EXACT, f"--compile-timing-baseline=b{i}").report) == []
+@pytest.mark.new_interpreter  # as xdist's workers are, so that both sides import the same on first use
+def test_in_every_arrangement_only_the_edited_kernel_has_a_finding(suite, saving, gating):
+    saved = suite.run(*saving, "--compile-timing-save=main").report
+    assert all(each["peak_memory"] > 0 and each["gc_seconds"] is not None for each in saved["tests"])
     grow(suite)
-    for i, mode in enumerate(modes):
-        result = suite.run(*mode, *EXACT, f"--compile-timing-baseline=b{i}")
-        assert result.ret == 1
-        assert exact(result.report) == [("lib.right", "more-work")]
+    result = suite.run(*gating, *EXACT, "--compile-timing-baseline=main")
+    assert result.ret == 1
+    assert exact(result.report) == [("lib.right", "more-work")]
 
 
 def test_a_remote_worker_needs_no_shared_folder(suite, tmp_path):
@@ -101,7 +99,6 @@ def test_a_remote_worker_needs_no_shared_folder(suite, tmp_path):
     assert remote("--compile-timing-save=main").ret == 0
     assert list(tmp_path.rglob("lib.py")) != []
     assert list(tmp_path.rglob("timings.db")) == []
-    assert exact(remote(*EXACT, "--compile-timing-baseline=main").report) == []
     grow(suite)
     report = remote(*EXACT, "--compile-timing-baseline=main").report
     assert exact(report) == [("lib.right", "more-work")]

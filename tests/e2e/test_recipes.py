@@ -185,6 +185,9 @@ class Service:
     def check_gate(self, recipe, same, slower, codes=(1,)):
         passed = self.propose(recipe, same)
         assert passed.codes == [0] * len(codes), passed.text
+        self.check_failure(recipe, slower, codes)
+
+    def check_failure(self, recipe, slower, codes=(1,)):
         failed = self.propose(recipe, slower)
         assert failed.codes == list(codes), failed.text
         assert ("::error " in failed.text) == (self.system == "github")
@@ -224,7 +227,7 @@ def test_main_branch_baseline(service):
 
 def test_ab(service):
     service.start(SMALL, SCENE_TESTS)
-    service.check_gate("ab", SMALL, LARGE)
+    service.check_failure("ab", LARGE)  # its one command is seen to pass in test_remeasuring.py
 
 
 def test_shards(service, monkeypatch):

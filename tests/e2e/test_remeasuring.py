@@ -1,4 +1,4 @@
-"""Runs that measure again. A build that sleeps for half a second or not at all is far from every limit."""
+"""Runs that measure again. A build that sleeps for half a second longer is far from every limit."""
 
 import json
 import sys
@@ -13,7 +13,7 @@ SCENE = """
         log = pathlib.Path(os.environ["VISITS"])
         seen = len(log.read_text()) if log.exists() else 0
         log.write_text("x" * (seen + 1))
-        time.sleep(0.5 if seen < {slow_visits} else 0)
+        time.sleep(0.55 if seen < {slow_visits} else 0.05)
 """
 TESTS = """
     import scene

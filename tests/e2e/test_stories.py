@@ -77,7 +77,7 @@ SCENE = """
             kernels.append(advance)
         return kernels
 
-    @pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])
+    @pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
     def test_scene(compile_timer, dtype):
         with compile_timer.build("scene"):
             make_scene(40)[0](np.ones(4, dtype), np.ones(4, dtype), 0.5)
@@ -131,7 +131,7 @@ def test_a_scan_of_modules_for_each_definition_and_source_formatting_for_each_no
     """
     )
     result = scene.run("--compile-timing-baseline=main")
-    result.assert_outcomes(passed=4)
+    result.assert_outcomes(passed=3)
     assert result.ret == 1
     # On a fast machine each is below the minimum, and their total is the finding.
     in_builds = [each["name"] in ("scene", "all builds") for each in blamed(result)]

@@ -250,7 +250,7 @@ def test_a_thousand_runs_stay_small_and_usable(monkeypatch):
         ]
 
 
-def test_the_demo_history_has_a_step_with_its_reason(tmp_path, monkeypatch):
+def test_the_demo_history_has_a_step_with_its_reason(project, monkeypatch):
     monkeypatch.setenv("PYTEST_ADDOPTS", "-k seven_points")
     script = Path(__file__).parents[2] / "dashboards" / "demo_history.py"
     subprocess.run([sys.executable, script, "demo", "--commits=2", "--tests=tests/test_stencil.py"], check=True)

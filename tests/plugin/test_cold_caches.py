@@ -37,5 +37,5 @@ def test_the_cache_stays_cold_with_no_warning(project, change):
 
 def test_a_suite_that_overwrites_a_variable_is_told(project):
     project.write(test_it=TESTS.format(change="os.environ['NUMBA_CACHE_DIR'] = 'own'"), kernel=KERNEL)
-    assert "the suite sets NUMBA_CACHE_DIR itself, so its cache is not cold" in project.run().text
-    assert "WARNING" not in project.run("--compile-timing-cache=keep").text
+    assert "the suite sets NUMBA_CACHE_DIR itself, so its cache is not cold" in project.run("-k", "here").text
+    assert "WARNING" not in project.run("--compile-timing-cache=keep", "-k", "here").text

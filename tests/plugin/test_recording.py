@@ -88,6 +88,7 @@ def test_what_a_run_records(project, workers):
         assert words in result.text
 
 
+@pytest.mark.new_interpreter
 def test_with_no_counter_it_works_and_says_what_it_lacks(project):
     project.write(absent="import sys; sys.modules['pytest_compiletime.record._counter'] = None")
     write_suite(project)
