@@ -6,6 +6,7 @@ imported here, nor our plugin or its recorder, so a program still loads and hook
 Each line of input is a request in JSON, and is answered with a line that holds the program's exit code.
 """
 
+import atexit
 import contextlib
 import gc
 import importlib
@@ -19,6 +20,7 @@ import tempfile
 LIBRARIES = (
     *("pytest", "unittest", "pdb", "_pytest.junitxml", "coverage", "sqlite_utils", "jinja2"),
     *("numpy", "numpy.random", "scipy.linalg", "ml_dtypes", "yaml", "llvmlite.binding", "llvmlite.ir"),
+    *("cuda.core", "jaxlib.xla_client", "opt_einsum", "scipy.special", "islpy", "pymbolic"),
     *(f"pytest_compiletime.{name}" for name in ("gate.pipeline", "store.runs", "store.baseline_files")),
     *(f"pytest_compiletime.report.{name}" for name in ("terminal", "summary", "formats", "github")),
 )
@@ -48,7 +50,18 @@ def become(module, args, folder, environment, stdout, stderr, timeout):
     sys.dont_write_bytecode = bool(environment.get("PYTHONDONTWRITEBYTECODE"))
     sys.path[:0] = [folder, *filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))]
     sys.argv[1:] = args
-    runpy.run_module(module, run_name="__main__", alter_sys=True)
+    try:
+        runpy.run_module(module, run_name="__main__", alter_sys=True)
+    except SystemExit as end:
+        leave(end.code or 0)
+
+
+def leave(code):
+    """End as Python does, but without taking every module apart, which would copy most of the shared pages."""
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)
 
 
 if __name__ == "__main__":

@@ -137,7 +137,7 @@ def test_a_scan_of_modules_for_each_definition_and_source_formatting_for_each_no
     in_builds = [each["name"] in ("scene", "all builds") for each in blamed(result)]
     assert set(in_builds) == {True, False}
     assert result.text.count("build scene") <= 1
-    assert "source formatting for each node" in scene.compiletime("explain", "advance", "--base", "HEAD").text
+    assert "source formatting for each node" in scene.compiletime("explain", "advance").text
     text = scene.compiletime("explain", "scene").text
     assert re.search(r"a scan of sys.modules: \d+% in 40 calls of habits", text)
     assert "source formatting" not in text  # that is the kernel's, and no part of the build's self cost
