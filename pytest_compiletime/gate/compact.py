@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import struct
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pytest_compiletime.model.snapshots import PhaseCost, Snapshot
@@ -70,7 +70,8 @@ class _CostsByPhase(Mapping[str, PhaseCost]):
         self._packed = b"".join(map(_pack, costs.values()))
 
     def __getitem__(self, phase: str) -> PhaseCost:
-        return _unpack(*_COST.unpack_from(self._packed, self._positions[phase] * _COST.size))
+        row = _COST.unpack_from(self._packed, self._positions[phase] * _COST.size)
+        return _as_costs([row])[0]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._positions)
@@ -80,7 +81,7 @@ class _CostsByPhase(Mapping[str, PhaseCost]):
 
     # The inherited `values` and `items` would look up each phase in turn, which is slower.
     def values(self) -> Any:
-        return [_unpack(*row) for row in _COST.iter_unpack(self._packed)]
+        return _as_costs(_COST.iter_unpack(self._packed))
 
     def items(self) -> Any:
         return list(zip(self._positions, self.values(), strict=True))
@@ -91,5 +92,12 @@ def _pack(cost: PhaseCost) -> bytes:
     return _COST.pack(cost.seconds, cost.busy_seconds, cost.blocked_seconds, work, cost.native)
 
 
-def _unpack(seconds: float, busy_seconds: float, blocked_seconds: float, work: int, native: bool) -> PhaseCost:
-    return PhaseCost(seconds, busy_seconds, blocked_seconds, None if work == _NO_WORK else work, native)
+def _as_costs(rows: Iterable[tuple[Any, ...]]) -> list[PhaseCost]:
+    costs = []
+    for row in rows:
+        # A large run makes millions of these, and this takes a third of the time of the class's own constructor.
+        cost = tuple.__new__(PhaseCost, row)
+        if cost.work == _NO_WORK:
+            cost = cost._replace(work=None)
+        costs.append(cost)
+    return costs

@@ -1,4 +1,4 @@
-"""The span stack, its meters and its hooks, with no compiler and no pytest plugin."""
+"""The span stack and its meters, with no compiler and no pytest plugin."""
 
 import gc
 import linecache
@@ -11,74 +11,13 @@ import types
 
 import pytest
 from installed import needs_counter
+from spans import allocate, compiling, spent
 
 from pytest_compiletime.model.spans import Interference
 from pytest_compiletime.record import guards, meters, wire
 from pytest_compiletime.record.children import Spool
-from pytest_compiletime.record.hooks import CompilerHooks
-from pytest_compiletime.record.identity import Identity
-from pytest_compiletime.record.meters import Real
 from pytest_compiletime.record.patching import targets
 from pytest_compiletime.record.recorder import recorder
-from pytest_compiletime.record.stack import OpenSpan
-
-
-@pytest.fixture
-def heard(monkeypatch):
-    """Finished spans, by name. The collector runs only where a test asks."""
-    spans = {}
-
-    def listener(span):
-        spans[span.kernel] = span
-
-    monkeypatch.setattr(recorder, "problems", [])
-    monkeypatch.setattr(recorder, "_failed_places", set())
-    recorder.listen(listener)
-    gc.disable()
-    yield spans
-    gc.enable()
-    recorder.forget(listener)
-
-
-@pytest.fixture
-def advance(monkeypatch):
-    """Stops the clocks, and gives the function that moves them on by whole seconds."""
-    now = [Real.wall()]
-    monkeypatch.setattr(Real, "wall", lambda: now[0])
-    monkeypatch.setattr(Real, "cpu", lambda: now[0])
-
-    def by(seconds):
-        now[0] += seconds * 10**9
-
-    return by
-
-
-@pytest.fixture
-def library(monkeypatch):
-    """A compiler of one function, which its package also exports."""
-    package, module = types.ModuleType("toy"), types.ModuleType("toy.core")
-    exec("def build(x): return 1 / x", vars(module))
-    package.build = module.build
-    monkeypatch.setitem(sys.modules, "toy", package)
-    monkeypatch.setitem(sys.modules, "toy.core", module)
-    return package
-
-
-def opened(name, compiler="toy"):
-    return OpenSpan(compiler, lambda: Identity(name))
-
-
-def compiling(name, compiler="toy"):
-    return recorder.span(opened(name, compiler))
-
-
-def allocate(number):
-    for _ in [None] * number:
-        object()
-
-
-def spent(span):
-    return {phase: seconds for phase, seconds in span.phases.items() if seconds}
 
 
 def test_no_second_counts_twice(heard, advance):
@@ -264,48 +203,6 @@ def test_a_tracer_is_noted(heard):
     finally:
         sys.settrace(before)
     assert Interference.TRACER in heard["kernel"].interference
-
-
-def test_a_hook_passes_results_and_errors_through(heard, library):
-    CompilerHooks("toy").span("toy.core:build", lambda x: opened(f"by {x}"))
-    assert library.build(2) == 0.5
-    with pytest.raises(ZeroDivisionError):
-        library.build(0)
-    assert {name: span.failed for name, span in heard.items()} == {"by 2": False, "by 0": True}
-    assert recorder.problems == []
-
-
-@pytest.mark.parametrize("where", ["before", "after", "naming"])
-def test_our_failure_is_reported_once_and_never_raised(heard, library, where):
-    def fail(*args):
-        raise RuntimeError("ours")
-
-    toy = CompilerHooks("toy")
-    if where == "naming":
-        toy.span("toy.core:build", lambda x: OpenSpan("toy", fail))
-    else:
-        toy.observe("toy.core:build", **{where: fail})
-    assert library.build(1) == 1
-    assert library.build(2) == 0.5
-    (problem,) = recorder.problems
-    assert "RuntimeError: ours" in problem
-    assert recorder.current is None
-
-
-def test_a_span_that_cannot_be_named_does_not_take_its_caller_along(heard, library):
-    CompilerHooks("toy").span("toy.core:build", lambda x: OpenSpan("toy", lambda: 1 / 0))
-    with compiling("caller"):
-        library.build(1)
-    assert list(heard) == ["caller"]
-
-
-def test_a_missing_hook_is_reported(heard, library):
-    toy = CompilerHooks("toy")
-    for target in ("toy.core:moved", "toy.gone:build", "toy.core:build"):
-        toy.phase(target, "typing", "pass")
-    assert toy.missing == ["toy.core:moved", "toy.gone:build"]
-    assert toy.installed == ["toy.core:build"]
-    assert "this version of toy has no toy.core:moved" in recorder.problems[0]
 
 
 def test_a_span_survives_the_trip_from_a_child(heard, tmp_path):
