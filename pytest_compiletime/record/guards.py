@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pytest_compiletime.model.phases import IMPORT_PASS_PREFIX, READ_MODULES_PASS
+from pytest_compiletime.record.headroom import Headroom
 from pytest_compiletime.record.meters import uncounted
 from pytest_compiletime.record.patching import targets
 from pytest_compiletime.record.patching.targets import Function
@@ -33,6 +34,7 @@ class Guards:
         self._begin_startup = begin_startup
         self._lock = threading.Lock()
         self._open_spans = 0
+        self.headroom = Headroom()
         self._patches: list[targets.Patch] = []
         for target in CACHE_FILLS:
             self._prepare(target, uncounted)
@@ -54,11 +56,13 @@ class Guards:
             self._open_spans -= 1
             if self._open_spans == 0:
                 self._undo()
+                self.headroom.give_back()
 
     def reset(self) -> None:
         """Start afresh in a forked child, which has none of its parent's open spans."""
         self._lock = threading.Lock()
         self._open_spans = 0
+        self.headroom = Headroom()  # the limit stays raised, since the child goes on in the same deep stack
         self._undo()
 
     def _undo(self) -> None:

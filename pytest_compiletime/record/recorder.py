@@ -25,6 +25,9 @@ from pytest_compiletime.record.steps import HeldSteps
 
 Listener = Callable[[Span], None]
 
+# With fewer open spans and passes than this, our frames are too few to be worth a walk over the stack.
+_DEEPLY_NESTED = 16
+
 
 class _PerThread(threading.local):
     def __init__(self) -> None:
@@ -103,6 +106,8 @@ class Recorder:
         if levels:
             stack.charge(levels[-1])
             span.parent = levels[-1].span
+        if len(levels) >= _DEEPLY_NESTED:
+            self._guards.headroom.make_room()
         self._note_surroundings(span)
         if self.held_steps.spans:
             self.held_steps.offer(span)

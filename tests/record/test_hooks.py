@@ -176,3 +176,21 @@ def test_a_miss_is_explained_only_in_an_audit(heard, monkeypatch, auditing):
         toy.explain_miss("its key holds an address")
     assert toy.auditing == auditing
     assert ("its key holds an address" in heard["kernel"].pass_names) == auditing
+
+
+def test_nested_compilations_overflow_the_stack_at_about_the_same_depth_as_unrecorded(heard, library):
+    source = "def build(depth): return infer(depth)\ndef infer(depth): return depth and build(depth - 1)"
+    exec(source, vars(library))
+    limit = sys.getrecursionlimit()
+    deepest = (limit - len(inspect.stack(0))) // 2 - 20
+    library.build(deepest)
+
+    toy = CompilerHooks("toy")
+    toy.compilation("toy:build", lambda depth: Kernel(f"f{depth}"))
+    toy.phase("toy:infer", "typing")
+    library.build(deepest)
+    assert len(heard) == deepest + 1
+    assert recorder.problems == []
+    with pytest.raises(RecursionError):
+        library.build(deepest + 50)
+    assert sys.getrecursionlimit() == limit
