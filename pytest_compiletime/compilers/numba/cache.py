@@ -10,6 +10,8 @@ from typing import Any
 from pytest_compiletime.api import Hooks
 from pytest_compiletime.record.recorder import recorder
 
+_VARIABLE = "NUMBA_CACHE_DIR"
+
 
 def install(hooks: Hooks, package: str) -> None:
     """Hook the cache in one compiler's copy of `numba.core`."""
@@ -20,11 +22,17 @@ def install(hooks: Hooks, package: str) -> None:
     config: Any = sys.modules[f"{package}.config"]
     config.reload_config()
 
-    def keep_cold(*args: Any, **kwargs: Any) -> None:
-        # numba reads the environment again at each compile, and a test may have cleared it.
-        config.CACHE_DIR = config.CACHE_DIR or hooks.cold_folder("NUMBA_CACHE_DIR") or ""
+    hooks.observe(f"{package}.caching:CacheImpl.__init__", functools.partial(_choose_folder, hooks, config))
 
-    hooks.observe(f"{package}.caching:CacheImpl.__init__", keep_cold)
+
+def _choose_folder(hooks: Hooks, config: Any, cache: Any, py_func: Any) -> None:
+    """Set the folder for one function's cache. It is set each time, since a test may have cleared the environment."""
+    cold = hooks.cold_folder(_VARIABLE)
+    if cold is None or config.CACHE_DIR not in ("", cold):
+        return
+    # A module that a test has just written has a cold cache anyway, and the test may look for it beside the module.
+    is_new_module = hooks.cold_folder(_VARIABLE, os.path.dirname(py_func.__code__.co_filename)) is None
+    config.CACHE_DIR = "" if is_new_module else cold
 
 
 def _loaded(hooks: Hooks, result: Any, cache: Any, signature: Any, *args: Any, **kwargs: Any) -> None:
