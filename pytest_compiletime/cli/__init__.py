@@ -9,7 +9,7 @@ import click
 
 from pytest_compiletime import __version__
 from pytest_compiletime.cli import gating, investigating, viewing
-from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.errors import UserError, permissions_as_user_errors
 from pytest_compiletime.report.text import visible
 
 _EXIT_BAD_INPUT = 2  # a failed gate exits with 1
@@ -20,7 +20,8 @@ class _Group(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with permissions_as_user_errors():
+                return super().invoke(ctx)
         except UserError as error:
             click.echo(f"Error: {visible(str(error))}", err=True)
             sys.exit(_EXIT_BAD_INPUT)

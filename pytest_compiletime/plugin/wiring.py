@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from pytest_compiletime.model.arch import Arch
-from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.errors import UserError, permissions_as_user_errors
 from pytest_compiletime.plugin import settings
 from pytest_compiletime.plugin.worker import Worker
 from pytest_compiletime.record import meters
@@ -86,6 +86,7 @@ def kernel_cache(config: pytest.Config) -> Path | None:
 @contextmanager
 def _as_usage_errors() -> Iterator[None]:
     try:
-        yield
+        with permissions_as_user_errors():
+            yield
     except UserError as error:
         raise pytest.UsageError(str(error)) from None

@@ -124,3 +124,27 @@ def test_as_a_program(project):
     assert done.ret == 2
     assert done.stdout == ""
     assert done.stderr.startswith("Error: there is no database")
+
+
+def test_a_folder_that_may_not_be_read_gets_a_message(project):
+    # Root may read anything, so the refusal is made here.
+    refuse = """
+        import os
+
+        def stat(path, *args, real=os.stat, **kwargs):
+            if "locked" in str(path) and not str(path).endswith("locked"):
+                raise PermissionError(13, "Permission denied", str(path))
+            return real(path, *args, **kwargs)
+
+        os.stat = stat
+    """
+    project.write(conftest=refuse, test_it="def test_it(): pass")
+    (project.path / "locked").mkdir()
+    result = project.pytest("--compile-timing-baseline=locked/base.json")
+    assert result.ret == 4
+    assert "base.json: Permission denied; check its permissions" in result.text
+
+    project.write(untimed="import conftest\ndef widen(): pass")  # the command imports this module first
+    result = project.compiletime("runs", "--db=locked/timings.db")
+    assert result.ret == 2
+    assert "timings.db: Permission denied; check its permissions" in result.text
