@@ -124,5 +124,9 @@ static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_counter", NULL,
 PyMODINIT_FUNC PyInit__counter(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module != NULL && PyModule_AddType(module, &UncountedType) < 0) Py_CLEAR(module);
+#ifdef Py_GIL_DISABLED
+    /* All counts are per thread. Without this, importing the module would switch the GIL back on. */
+    if (module != NULL && PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED) < 0) Py_CLEAR(module);
+#endif
     return module;
 }

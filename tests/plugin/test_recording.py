@@ -2,6 +2,7 @@
 
 import re
 import sys
+import sysconfig
 import uuid
 
 import pytest
@@ -172,3 +173,10 @@ def test_it_records_and_gates_where_there_is_no_proc(project):
     result = project.run("-p", "no_proc", GATED, EXACT, "--compile-timing-confirm=0")
     assert result.ret == 1
     assert ("lib.a", "more-work") in blamed(result)
+
+
+@pytest.mark.new_interpreter
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs a free-threaded Python")
+def test_recording_leaves_the_gil_off(project):
+    project.write(test_it="import sys\ndef test_it():\n    assert not sys._is_gil_enabled()")
+    project.run("-W", "error").assert_outcomes(passed=1)
