@@ -41,6 +41,15 @@ class TestResult(NamedTuple):
     gc_seconds: float | None = None
     peak_memory: int | None = None
     limits: Limits | None = None
+    draws: bool = False  # it draws its inputs at random, as a Hypothesis test does
+
+
+class Clocks(StrEnum):
+    """What the system's clocks can tell apart."""
+
+    WALL = "wall"  # nothing: the CPU clock is too coarse, so wall time stands in for CPU time
+    CPU = "cpu"  # running from not running
+    SCHEDULER = "scheduler"  # also a sleep from a wait for a CPU
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,10 @@ class Environment:
     arch: str | None = None  # the value of --compile-timing-arch
     simulator: bool = False  # numba's CUDA simulator was on
     versions: Mapping[str, str] = field(default_factory=dict)  # of the compilers' packages
+    clocks: Clocks = Clocks.SCHEDULER
+    # By compiler, the variables that are set and that change its work. None if the run did not record them.
+    settings: Mapping[str, Mapping[str, str]] | None = None
+    disabled: Mapping[str, str] = field(default_factory=dict)  # by compiler, the variable that switches its JIT off
 
 
 @dataclass(frozen=True)
@@ -108,6 +121,8 @@ class RunInfo:
     status: RunStatus = RunStatus.COMPLETE
     tests_failed: int = 0
     problems: Sequence[str] = ()  # where recording itself fell short
+    # The files and folders whose tests pytest never saw, since the suite skipped or ignored them or they had an error.
+    not_collected: Mapping[str, Outcome] = field(default_factory=dict)
     number: int | None = None  # in the database that it was read from
 
     @property

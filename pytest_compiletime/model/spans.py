@@ -45,6 +45,7 @@ class Cost(NamedTuple):
     blocked_seconds: float
     allocations: int | None  # None where they could not be counted
     input_size: int | None  # None for a Python phase, and 0 for a native one whose input could not be measured
+    native_allocations: int | None = None  # by the compiler's own native code; None where they are not counted
 
 
 class Pass(NamedTuple):
@@ -95,6 +96,7 @@ class Span(NamedTuple):
     collector: str | None = None  # the test file that was being collected
     stepwise: bool = False  # its compiler caches each step separately, so another test may have paid for some
     after_clear: bool = False  # its process had emptied the compiler's caches earlier
+    target: str = ""  # what it generates code for, such as sm_90 or a CPU model; empty where that is not known
 
     @property
     def build_id(self) -> str:
@@ -135,6 +137,14 @@ class Span(NamedTuple):
                 return None
             total += cost.allocations
         return total
+
+    @property
+    def native_allocations(self) -> int | None:
+        """Native allocations in its own phases, or None if they were counted in none of them."""
+        counts = [cost.native_allocations for cost in self.own_costs if cost.native_allocations is not None]
+        if not counts:
+            return None
+        return sum(counts)
 
     @property
     def input_size(self) -> int | None:

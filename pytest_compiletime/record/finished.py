@@ -53,7 +53,7 @@ def to_record(span: OpenSpan, end: int, pace: float, process: int) -> Span:
         seconds=(end - span.start) / 1e9,
         pace=pace,
         readings=_usable_readings(span, phases),
-        costs={phase: _cost(tally, span.counting) for phase, tally in phases.items()},
+        costs={phase: _cost(span, phase, tally) for phase, tally in phases.items()},
         pass_names=sys.intern(wire.dumps(names)),
         pass_figures=wire.dumps(figures),
         thread=printable(threading.current_thread().name),
@@ -61,6 +61,7 @@ def to_record(span: OpenSpan, end: int, pace: float, process: int) -> Span:
         process=process,
         stepwise=span.step is not None,
         after_clear=span.after_clear,
+        target=span.target,
     )
 
 
@@ -70,15 +71,16 @@ def _pass_order(name: tuple[str, str]) -> tuple[bool, bool, bool]:
     return phase == "startup", phase == "gc", pass_name == RECORDING_PASS
 
 
-def _cost(tally: Tally, counting: bool) -> Cost:
+def _cost(span: OpenSpan, phase: str, tally: Tally) -> Cost:
     return Cost(
         calls=tally.calls,
         seconds=tally.wall / 1e9,
         cpu_seconds=tally.cpu / 1e9,
         busy_seconds=tally.busy / 1e9,
         blocked_seconds=tally.blocked / 1e9,
-        allocations=tally.allocations if counting else None,
+        allocations=tally.allocations if span.counting else None,
         input_size=tally.size,
+        native_allocations=tally.native if phase in span.native_phases else None,
     )
 
 

@@ -6,12 +6,12 @@ Times here are in nanoseconds.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
 from pytest_compiletime.model.phases import RECORDING_PASS
 from pytest_compiletime.model.spans import Interference, Span
-from pytest_compiletime.record import meters, pace
+from pytest_compiletime.record import meters, native, pace
 from pytest_compiletime.record.identity import Identity
 from pytest_compiletime.record.meters import Real, count
 
@@ -26,10 +26,10 @@ _MOVING_MEAN_WEIGHT = 2
 class Tally:
     """The running cost of one pass of one span. The fields are those of `Cost`."""
 
-    __slots__ = ("allocations", "blocked", "busy", "calls", "cpu", "size", "wall")
+    __slots__ = ("allocations", "blocked", "busy", "calls", "cpu", "native", "size", "wall")
 
     def __init__(self) -> None:
-        self.calls = self.wall = self.cpu = self.busy = self.blocked = self.allocations = 0
+        self.calls = self.wall = self.cpu = self.busy = self.blocked = self.allocations = self.native = 0
         self.size: int | None = None
 
     def add_size(self, size: int) -> None:
@@ -44,6 +44,7 @@ class Tally:
         self.busy += other.busy
         self.blocked += other.blocked
         self.allocations += other.allocations
+        self.native += other.native
         if other.size is not None:
             self.add_size(other.size)
 
@@ -64,6 +65,8 @@ class OpenSpan:
         self.inherited = ""
         self.calls: set[str] = set()
         self.after_clear = False
+        self.target = ""
+        self.native_phases: Container[str] = ()  # those whose native allocations are work
         self.step: str | None = None  # its phase, if it is one step of a compilation
         self.unfinished = False  # the next step may follow at once
 
@@ -127,7 +130,7 @@ class Stack:
         # The collector's callback replaces this, and it may do so in the middle of any method here.
         self.gc = GcTotals()
         self._gc_charged = self.gc
-        self._wall = self._cpu = self._allocations = 0
+        self._wall = self._cpu = self._allocations = self._native = 0
         self._waited: int | None = None
         self._pace_read_at = 0
         self._readings = 0
@@ -138,6 +141,7 @@ class Stack:
         self.read_pace(span, Real.cpu())
         self._waited = meters.waited()
         self._gc_charged = self.gc
+        self._native = native.count()
         self._wall, self._cpu, self._allocations = Real.wall(), Real.cpu(), count()
         return self._wall
 
@@ -168,8 +172,11 @@ class Stack:
 
         tally.wall += wall
         tally.cpu += cpu
+        native_now = native.count()
         if counted:
             tally.allocations += allocations
+            tally.native += native_now - self._native
+        self._native = native_now
         if timed:
             tally.busy += cpu
 

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from pytest_compiletime.model.runs import Environment, Limits, Outcome, TestResult
+from pytest_compiletime.model.runs import Clocks, Environment, Limits, Outcome, TestResult
 from pytest_compiletime.model.spans import Cost, Span
 from pytest_compiletime.record import flat_fields
 
@@ -22,12 +22,13 @@ _SPAN_FIELDS = (
     *("id", "parent_id", "compiler", "kernel_id", "kernel", "signature", "file", "line", "internal", "code", "cache"),
     *("failed", "calls", "inherited", "conditions", "origin", "start", "seconds", "pace", "readings", "costs"),
     *("pass_names", "pass_figures", "thread", "counted", "process", "worker", "test", "collector", "stepwise"),
+    "target",
 )
 _RESULT_FIELDS = (
     *("test", "outcome", "worker", "seconds", "build_seconds", "compilations", "cache_hits", "gc_seconds"),
-    *("peak_memory", "limits"),
+    *("peak_memory", "limits", "draws"),
 )
-_COST_FIELDS = 7
+_COST_FIELDS = 8
 _LIMITS_FIELDS = ("threshold", "max_seconds", "max_compilations", "ignore")
 
 
@@ -66,7 +67,7 @@ def parcel_from_text(text: str) -> Parcel:
     results = [(position, _result_from_row(row)) for position, row in result_rows]
     facts = None
     if rest and rest[0]:
-        facts = ProcessFacts(**rest[0] | {"environment": Environment(**rest[0]["environment"])})
+        facts = ProcessFacts(**rest[0] | {"environment": _environment(rest[0]["environment"])})
     return Parcel(spans, results, facts)
 
 
@@ -96,12 +97,24 @@ def interned(row: Sequence[Any]) -> list[Any]:
 
 
 def small_cost(
-    calls: int, seconds: float, cpu: float, busy: float, blocked: float, allocations: int | None, size: int | None
+    calls: int,
+    seconds: float,
+    cpu: float,
+    busy: float,
+    blocked: float,
+    allocations: int | None,
+    size: int | None,
+    native_allocations: int | None = None,
 ) -> Cost:
     """Return a cost whose equal figures are one object. A large run holds a million costs."""
     if busy == cpu:
         busy = cpu
-    return Cost(calls, seconds, cpu, busy, blocked or 0.0, allocations, size)
+    return Cost(calls, seconds, cpu, busy, blocked or 0.0, allocations, size, native_allocations)
+
+
+def _environment(fields: dict[str, Any]) -> Environment:
+    environment = Environment(**fields)
+    return dataclasses.replace(environment, clocks=Clocks(environment.clocks))
 
 
 def _cost_to_row(cost: Cost) -> tuple[Any, ...]:
@@ -113,6 +126,7 @@ def _cost_to_row(cost: Cost) -> tuple[Any, ...]:
         cost.blocked_seconds,
         cost.allocations,
         cost.input_size,
+        cost.native_allocations,
     )
 
 
