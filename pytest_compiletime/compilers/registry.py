@@ -35,7 +35,7 @@ BUNDLED = (
         trigger="numba",
         module="numba.adapter",
         caches=["NUMBA_CACHE_DIR"],
-        packages=["numba", "llvmlite", "numpy"],
+        packages=["numba", "llvmlite", "numpy", "scipy"],  # numba imports SciPy if it is installed
     ),
     _bundled(
         "numba-cuda",

@@ -79,6 +79,7 @@ class Assembly:
             status=self._status(tests, session, exit_status),
             tests_failed=session.testsfailed,
             problems=list(dict.fromkeys(problem for facts in self.facts for problem in facts.problems)),
+            not_collected=self._not_collected(),
         )
         modules = sorted({name for facts in self.facts for name in facts.modules})
         spans, self._spans = self._spans, []
@@ -94,6 +95,12 @@ class Assembly:
         if any(result.outcome is Outcome.CRASHED for result in tests):
             return RunStatus.PARTIAL
         return RunStatus.COMPLETE
+
+    def _not_collected(self) -> dict[str, Outcome]:
+        found: dict[str, Outcome] = {}
+        for facts in self.facts:
+            found.update(facts.not_collected)
+        return dict(sorted(found.items()))
 
     def _selection(self) -> Selection:
         option = self._config.option

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Generator, Sequence
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from pytest_compiletime.compilers import registry
+from pytest_compiletime.compilers import settings as compiler_settings
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Environment, Limits, Outcome, TestResult
 from pytest_compiletime.model.spans import Span
+from pytest_compiletime.plugin import uncollected
 from pytest_compiletime.plugin.markers import limits_of
 from pytest_compiletime.plugin.node_names import node_name
 from pytest_compiletime.plugin.settings import Settings
@@ -34,6 +37,7 @@ class _Attempt:
     test: str
     position: int
     limits: Limits | None
+    draws: bool
     first: bool = True
     outcome: Outcome = Outcome.PASSED
     usage: Usage = dataclasses.field(default_factory=Usage)
@@ -57,12 +61,22 @@ class Worker:
         self._limits: dict[pytest.Item, Limits] = {}
         self._bad_marker: str | None = None
         self._deselected = 0
+        self._not_collected: dict[str, Outcome] = {}
+        self._compiler_settings = compiler_settings.changed()
+        self._disabled = compiler_settings.disabled()
 
     def environment(self) -> Environment:
         """Return what this process measures with."""
         found = environment.describe(registry.distributions())
         forked = bool(getattr(self._config.option, "forked", False))
-        return dataclasses.replace(found, forked=forked, cache=self.settings.cache, arch=self.settings.arch)
+        return dataclasses.replace(
+            found,
+            forked=forked,
+            cache=self.settings.cache,
+            arch=self.settings.arch,
+            settings=self._compiler_settings,
+            disabled=self._disabled,
+        )
 
     def last_parcel(self) -> Parcel:
         """Return all that has not been passed on yet, with the facts about this process."""
@@ -72,7 +86,12 @@ class Worker:
         self._collect_spans()
         self._attempt = None
         facts = ProcessFacts(
-            self.environment(), self._paths.modules(), list(recorder.problems), self._deselected, self._bad_marker
+            environment=self.environment(),
+            modules=self._paths.modules(),
+            problems=list(recorder.problems),
+            deselected=self._deselected,
+            bad_marker=self._bad_marker,
+            not_collected=self._not_collected,
         )
         return self._take_parcel()._replace(facts=facts)
 
@@ -89,14 +108,26 @@ class Worker:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
-        """Note which test file was being imported when something compiled."""
-        if not isinstance(collector, pytest.File):
-            return (yield)
-        self._collect_spans()
+        """Note which test file was being imported when something compiled, and what could not be collected."""
+        if isinstance(collector, pytest.File):
+            self._collect_spans()
         try:
-            return (yield)
+            report = yield
         finally:
-            self._collect_spans(collector=node_name(collector, self._paths))
+            if isinstance(collector, pytest.File):
+                self._collect_spans(collector=node_name(collector, self._paths))
+        outcome = uncollected.outcome_of(report)
+        if outcome is not None:
+            self._not_collected[node_name(collector, self._paths)] = outcome
+        return report
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> Generator[None, Any, Any]:
+        """Note the files and folders that the suite itself leaves out."""
+        ignored = yield
+        if ignored and uncollected.is_ignored_by_the_suite(collection_path, self._config):
+            self._not_collected[self._paths.file(str(collection_path))] = Outcome.SKIPPED
+        return ignored
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         """Read the markers, so that a bad one is refused before any test runs."""
@@ -118,7 +149,9 @@ class Worker:
         self._deselected += len(items)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        """Note the order of the tests."""
+        """Note the order of the tests, and the settings that they begin with, which a conftest may have changed."""
+        self._compiler_settings = compiler_settings.changed()
+        self._disabled = compiler_settings.disabled()
         self._positions = {item: position for position, item in enumerate(session.items)}
         self.recording.tests_begin()
         self._collect_spans()
@@ -128,7 +161,7 @@ class Worker:
         """Begin a test's first attempt."""
         self.recording.before_test()
         position = self._positions.get(item, len(self._positions))
-        self._attempt = _Attempt(node_name(item, self._paths), position, self._limits.get(item))
+        self._attempt = _Attempt(node_name(item, self._paths), position, self._limits.get(item), _draws(item))
         result = yield
         self._attempt = None  # not in a `finally`, so that `last_parcel` finds the test that was interrupted
         return result
@@ -161,7 +194,7 @@ class Worker:
         if report.when in ("setup", "call") and str(report.outcome) != "rerun":
             return
         self._end_attempt(attempt)
-        self._attempt = _Attempt(attempt.test, attempt.position, attempt.limits, first=False)
+        self._attempt = _Attempt(attempt.test, attempt.position, attempt.limits, attempt.draws, first=False)
         if self.deliver is not None:
             self.deliver(self._take_parcel())
         else:
@@ -207,6 +240,7 @@ class Worker:
             gc_seconds=attempt.usage.gc_seconds,
             peak_memory=attempt.usage.peak_memory,
             limits=attempt.limits,
+            draws=attempt.draws,
         )
         self._parcel.results.append((attempt.position, result))
 
@@ -214,6 +248,11 @@ class Worker:
         parcel = self._parcel
         self._parcel = Parcel([], [])
         return parcel
+
+
+def _draws(item: pytest.Item) -> bool:
+    """Say whether this is a Hypothesis test. `@given` marks its function, and a state machine its `runTest`."""
+    return getattr(getattr(item, "obj", None), "is_hypothesis_test", False) is True
 
 
 def _outcome_of(report: pytest.TestReport) -> Outcome | None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pytest_compiletime.model.runs import Clocks, Environment, Limits, Outcome, TestResult
@@ -40,6 +40,7 @@ class ProcessFacts(NamedTuple):
     problems: Sequence[str]
     deselected: int
     bad_marker: str | None  # the error about a marker that could not be read
+    not_collected: Mapping[str, Outcome] = {}
 
 
 class Parcel(NamedTuple):
@@ -67,7 +68,7 @@ def parcel_from_text(text: str) -> Parcel:
     results = [(position, _result_from_row(row)) for position, row in result_rows]
     facts = None
     if rest and rest[0]:
-        facts = ProcessFacts(**rest[0] | {"environment": _environment(rest[0]["environment"])})
+        facts = _facts(rest[0])
     return Parcel(spans, results, facts)
 
 
@@ -110,6 +111,12 @@ def small_cost(
     if busy == cpu:
         busy = cpu
     return Cost(calls, seconds, cpu, busy, blocked or 0.0, allocations, size, native_allocations)
+
+
+def _facts(fields: dict[str, Any]) -> ProcessFacts:
+    fields["environment"] = _environment(fields["environment"])
+    facts = ProcessFacts(**fields)
+    return facts._replace(not_collected={name: Outcome(outcome) for name, outcome in facts.not_collected.items()})
 
 
 def _environment(fields: dict[str, Any]) -> Environment:

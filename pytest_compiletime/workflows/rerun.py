@@ -45,13 +45,20 @@ class PytestCommand:
     python: str = sys.executable
 
     def run(
-        self, tests: Sequence[str] | None = None, timeout: float | None = None, keep_coverage: bool = False
+        self,
+        tests: Sequence[str] | None = None,
+        timeout: float | None = None,
+        keep_coverage: bool = False,
+        count_calls: bool = False,
     ) -> Rerun:
-        """Run it with cold caches, and return what it recorded. Given `tests`, run only those, in that order."""
+        """Run it with cold caches, and return what it recorded. Given `tests`, run only those, in that order.
+
+        With `count_calls`, the new process also counts the Python calls that compiling makes.
+        """
         with tempfile.TemporaryDirectory(prefix="compiletime-", ignore_cleanup_errors=True) as folder:
             scratch = Path(folder)
             db, plan, log = scratch / "run.db", scratch / "plan.json", scratch / "output"
-            plan.write_text(json.dumps({"tests": tests, "traced": keep_coverage}))
+            plan.write_text(json.dumps({"tests": tests, "traced": keep_coverage, "calls": count_calls}))
             environment = {**self.environment, PLAN_VARIABLE: str(plan), "COVERAGE_FILE": str(scratch / "coverage")}
             environment.pop("GITHUB_ACTIONS", None)
             with open(log, "wb") as output:

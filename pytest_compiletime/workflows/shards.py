@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Sequence
 
 from pytest_compiletime.gate.setups import Purpose, can_compare
-from pytest_compiletime.model.runs import Run, RunInfo, RunStatus, Selection
+from pytest_compiletime.model.runs import Outcome, Run, RunInfo, RunStatus, Selection
 from pytest_compiletime.record.assemble import assemble_run
 
 
@@ -69,9 +69,23 @@ def _joined_info(shards: Sequence[Run], expected: int | None) -> RunInfo:
         status=RunStatus.COMPLETE if complete else RunStatus.PARTIAL,
         tests_failed=sum(info.tests_failed for info in infos),
         problems=problems,
+        not_collected=_joined_not_collected(shards),
         shards=uuids,
         all_shards=expected is not None and not too_few,
     )
+
+
+def _joined_not_collected(shards: Sequence[Run]) -> dict[str, Outcome]:
+    """Return what no shard collected. A suite may split itself by ignoring the files of the other shards."""
+    tests = [result.test for shard in shards for result in shard.tests]
+    joined: dict[str, Outcome] = {}
+    for shard in shards:
+        for name, outcome in shard.info.not_collected.items():
+            if outcome is Outcome.FAILED:
+                joined[name] = outcome
+            elif not any(test.startswith((f"{name}::", f"{name}/")) for test in tests):
+                joined.setdefault(name, outcome)
+    return dict(sorted(joined.items()))
 
 
 def _joined_selection(shards: Sequence[Run]) -> Selection:

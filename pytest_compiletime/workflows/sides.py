@@ -28,9 +28,9 @@ class Side(NamedTuple):
     pytest: PytestCommand
     check_imports: Callable[[Sequence[str]], None] | None = None  # refuses a run that imported the other side's code
 
-    def run(self, tests: Sequence[str] | None = None) -> Run:
+    def run(self, tests: Sequence[str] | None = None, count_calls: bool = False) -> Run:
         """Run this side's tests in a new process."""
-        run, imported_files = self.pytest.run(tests)
+        run, imported_files = self.pytest.run(tests, count_calls=count_calls)
         if self.check_imports is not None:
             self.check_imports(imported_files)
         return run
