@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+import pytest_compiletime
 from pytest_compiletime.cli import main
 
 TIMEOUT_SECONDS = 600  # only against a hang
@@ -68,7 +69,7 @@ class ForkServer:
 
     def __init__(self):
         environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # a fork does not copy threads
-        environment.pop("PYTHONPATH", None)
+        environment["PYTHONPATH"] = str(Path(pytest_compiletime.__file__).parents[1])  # the copy that is under test
         command = [sys.executable, "-P", str(Path(__file__).with_name("fork_server.py"))]
         self._process = subprocess.Popen(
             command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
