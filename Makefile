@@ -29,7 +29,7 @@ heavy:
 setup: $(READY)
 
 # The stamp comes last, so that an install that was cut short is tried again.
-$(READY): pyproject.toml setup.py constraints.txt pytest_compiletime.pth pytest_compiletime/record/_counter.c
+$(READY): pyproject.toml setup.py constraints.txt pytest_compiletime.pth $(wildcard pytest_compiletime/record/*.c)
 	test -x "$(BIN)/pip" || $(PYTHON) -m venv $(VENV)
 	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[cuda13,dev]"
 	touch $@

@@ -1,4 +1,4 @@
-"""What pyproject.toml cannot say: the allocation counter, which may fail to build, and the .pth file."""
+"""What pyproject.toml cannot say: the allocation counters, which may fail to build, and the .pth file."""
 
 from setuptools import Distribution, Extension, setup
 
@@ -10,7 +10,8 @@ class WithData(Distribution):
 setup(
     distclass=WithData,
     ext_modules=[
-        Extension("pytest_compiletime.record._counter", ["pytest_compiletime/record/_counter.c"], optional=True)
+        Extension("pytest_compiletime.record._counter", ["pytest_compiletime/record/_counter.c"], optional=True),
+        Extension("pytest_compiletime.record._native", ["pytest_compiletime/record/_native.c"], optional=True),
     ],
     # From a wheel's data folder, this is the way to site-packages, in an editable install too.
     data_files=[("../purelib", ["pytest_compiletime.pth"])],

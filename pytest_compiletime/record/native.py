@@ -1,8 +1,43 @@
-"""Counts the allocations of the compilers' native libraries."""
+"""Counts the allocations of the compilers' native libraries. `_native.c` says how."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-# Returns this thread's native allocations so far.
-count: Callable[[], int] = int
+if TYPE_CHECKING:
+    from pytest_compiletime.record.stack import OpenSpan
+
+try:
+    from pytest_compiletime.record import _native
+except ImportError:
+    HAVE_COUNTER = False
+else:
+    HAVE_COUNTER = True
+
+# Returns this thread's native allocations so far, or always 0 with no counter.
+count: Callable[[], int] = _native.count if HAVE_COUNTER else int
+
+
+def attach(library: str) -> bool:
+    """Count a loaded library's allocations from now on, and say whether that worked.
+
+    `library` is the name of its file up to a dot, such as `libnvrtc` for `libnvrtc.so.13`.
+    """
+    return HAVE_COUNTER and _native.attach(library)
+
+
+def count_in(span: OpenSpan | None, library: str, *phases: str) -> None:
+    """Make a library's allocations the work of these phases of a compilation. Call this before the library runs."""
+    if span is None or span.compiler is None:
+        return
+    if attach(library):
+        span.native_phases = span.native_phases.union(phases) - span.native_gaps
+    else:
+        leave_out(span, *phases)
+
+
+def leave_out(span: OpenSpan, *phases: str) -> None:
+    """Report no native allocations for these phases of a compilation, because some of their work was not counted."""
+    span.native_gaps = span.native_gaps.union(phases)
+    span.native_phases -= span.native_gaps

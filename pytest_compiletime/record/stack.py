@@ -6,7 +6,7 @@ Times here are in nanoseconds.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from typing import NamedTuple
 
 from pytest_compiletime.model.phases import RECORDING_PASS
@@ -66,7 +66,8 @@ class OpenSpan:
         self.calls: set[str] = set()
         self.after_clear = False
         self.target = ""
-        self.native_phases: Container[str] = ()  # those whose native allocations are work
+        self.native_phases: frozenset[str] = frozenset()  # those whose native allocations are work
+        self.native_gaps: frozenset[str] = frozenset()  # those in which a library ran that could not be counted
         self.step: str | None = None  # its phase, if it is one step of a compilation
         self.unfinished = False  # the next step may follow at once
 

@@ -80,6 +80,9 @@ def _absorb(span: OpenSpan, previous: OpenSpan) -> None:
     span.tallies = previous.tallies  # which has the passes in the order that they first ran
     span.calls |= previous.calls
     span.after_clear |= previous.after_clear
+    span.target = span.target or previous.target
+    span.native_gaps |= previous.native_gaps
+    span.native_phases = (span.native_phases | previous.native_phases) - span.native_gaps
     span.readings += previous.readings
     span.helper_cpu += previous.helper_cpu
     span.log_pace_sum += previous.log_pace_sum

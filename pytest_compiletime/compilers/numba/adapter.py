@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -9,7 +10,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from pytest_compiletime.compilers.numba import pipeline
 from pytest_compiletime.model.spans import UFUNC_LOOP_SUFFIX
-from pytest_compiletime.record import meters
+from pytest_compiletime.record import identity, meters, native
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.record.stack import OpenSpan
@@ -17,6 +18,9 @@ from pytest_compiletime.record.stack import OpenSpan
 COMPILER = "numba"
 _LIBRARY = "numba.core.codegen:CPUCodeLibrary"
 _UFUNC = "numba.np.ufunc"
+_LLVM = "libllvmlite"
+_LLVM_PHASES = ("optimize", "link", "codegen")
+_FEATURE_DIGITS = 6  # of the digest of a CPU's features: enough to tell a few dozen machines apart
 
 # IR instructions, by code library: its own, those of the module that was added last, and those with its callees'.
 _own_size: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
@@ -95,7 +99,27 @@ def _stencil(stencil: Any, result: Any, sigret: Any, ret: Any, typemap: Any, cal
     return pipeline.span_for(COMPILER, stencil.kernel_ir.func_id.func, args)
 
 
+@meters.uncounted
+def _note_llvm(library: Any) -> None:
+    """Count LLVM's allocations in the open compilation, and note the CPU that it compiles for."""
+    span = recorder.current
+    if span is not None and span.compiler == COMPILER and not span.target and not recorder.in_phase("startup"):
+        span.target = _target(library.codegen)
+        native.count_in(span, _LLVM, *_LLVM_PHASES)
+
+
+@functools.cache
+def _target(codegen: Any) -> str:
+    """Return the CPU's name and a digest of its features. A code generator keeps those that it was made with."""
+    _, host, features = codegen.magic_tuple()
+    name = getattr(codegen, "_cpu_name", "host")  # only one that compiles ahead of time has its own
+    if name == "host":
+        name = host
+    return f"{name or 'generic'}+{identity.digest(sorted(features.split(',')))[:_FEATURE_DIGITS]}"
+
+
 def _add_module(library: Any, module: Any) -> None:
+    _note_llvm(library)
     size = _last_size[library] = pipeline.instructions(module)
     _own_size[library] = _own_size.get(library, 0) + size
 
@@ -121,5 +145,6 @@ def _size_with_callees(library: Any) -> int:
 
 
 def _emit(library: Any) -> None:
+    _note_llvm(library)
     if not library._disable_inspection:  # else it is object code from the cache, and there is nothing to generate
         recorder.enter("codegen", "machine code", _size_with_callees(library))
