@@ -26,6 +26,7 @@ def describe(distributions: Iterable[str]) -> Environment:
         cpu=_cpu(),
         cores=os.cpu_count() or 1,
         counter=meters.HAVE_COUNTER,
+        clocks=meters.clocks(),
         simulator=bool(simulator),
         versions=_versions("|".join(fnmatch.translate(normalised(pattern)) for pattern in distributions)),
     )

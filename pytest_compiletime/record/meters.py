@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
+from pytest_compiletime.model.runs import Clocks
 from pytest_compiletime.model.spans import Interference
 
 try:
@@ -25,13 +27,31 @@ BINARY = getattr(os, "O_BINARY", 0)
 # The tool ids of sys.monitoring. Coverage moves on to a spare one (3 or 4) if its own is taken.
 _TRACER_TOOL_IDS = (0, 1, 3, 4)
 _PROFILER_TOOL_ID = 2
+# A fine CPU clock takes a step shorter than this within that many readings. A coarse one ticks in milliseconds.
+_FINE_STEP = 100_000
+_CLOCK_READINGS = 200
+
+
+def _is_fine(clock: Callable[[], int]) -> bool:
+    """Say whether a clock takes small steps. Its stated resolution cannot tell: Windows gives 100 ns for 15.6 ms."""
+    before = clock()
+    for _ in range(_CLOCK_READINGS):
+        reading = clock()
+        if 0 < reading - before < _FINE_STEP:
+            return True
+        before = reading
+    return False
+
+
+# If not, nearly every pass would read 0 and a few a whole tick, so the wall clock stands in for it.
+HAVE_CPU_CLOCK = _is_fine(time.thread_time_ns)
 
 
 class Real:
     """The real clocks and file functions. freezegun and pyfakefs replace module attributes, not class attributes."""
 
     wall = time.perf_counter_ns
-    cpu = time.thread_time_ns
+    cpu = time.thread_time_ns if HAVE_CPU_CLOCK else time.perf_counter_ns
     open = os.open
     read = os.read
     write = os.write
@@ -50,9 +70,24 @@ count: Callable[[], int] = _counter.count if HAVE_COUNTER else int
 
 
 def start_counting() -> None:
-    """Start counting Python allocations, if the counter was built. Calling this again does nothing."""
+    """Start counting Python allocations, if the counter was built. Calling this again does nothing.
+
+    It also has Python reuse the memory of its frames, so that time does not depend on the depth of the stack.
+    """
     if HAVE_COUNTER:
         _counter.install()
+
+
+def count_calls_instead() -> bool:
+    """Have `count` count calls of Python and C functions from now on. Return False if there is no counter.
+
+    Python 3.11 cannot profile another thread that is running already. `counting` is false in such a thread.
+    """
+    if not HAVE_COUNTER:
+        return False
+    threading.setprofile(_counter.profile_thread)
+    _counter.count_calls()
+    return True
 
 
 def counting() -> bool:
@@ -67,15 +102,29 @@ def uncounted(fn: Callable[..., Any]) -> Callable[..., Any]:
 
 def waited() -> int | None:
     """Return the time that this thread has spent ready to run but without a CPU, or None if that is unknown."""
+    if not HAVE_CPU_CLOCK:
+        return None
     try:
         # Not kept open: a test may count descriptors, or close them all.
         fd = Real.open("/proc/thread-self/schedstat", os.O_RDONLY)
         try:
-            return int(Real.read(fd, 128).split()[1])
+            _, waiting, turns = Real.read(fd, 128).split()
         finally:
             Real.close(fd)
-    except (OSError, ValueError, IndexError):
+        if turns == b"0":  # the kernel's statistics are switched off
+            return None
+        return int(waiting)
+    except (OSError, ValueError):
         return None
+
+
+def clocks() -> Clocks:
+    """Return what this system's clocks can tell apart."""
+    if not HAVE_CPU_CLOCK:
+        return Clocks.WALL
+    if waited() is None:
+        return Clocks.CPU
+    return Clocks.SCHEDULER
 
 
 def append(path: str, data: bytes, create: bool = False) -> bool:

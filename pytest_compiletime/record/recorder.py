@@ -180,6 +180,8 @@ class Recorder:
         stack = self._thread.stack
         if not stack.levels:  # after a fork
             return
+        if not meters.HAVE_CPU_CLOCK:  # the wait counts as CPU time already
+            return
         level = stack.levels[-1]
         stack.charge(level)
         level.span.helper_cpu += nanoseconds
