@@ -10,9 +10,9 @@ import pytest
 
 from pytest_compiletime.compilers import registry
 from pytest_compiletime.model.spans import Span
+from pytest_compiletime.record import blocks
 from pytest_compiletime.record.identity import Identity, printable
 from pytest_compiletime.record.recorder import recorder
-from pytest_compiletime.record.stack import OpenSpan
 
 _MAX_KERNELS_NAMED = 10  # in the failure of `no_compiles`
 
@@ -36,6 +36,7 @@ class CompileTimer:
         return self
 
     def __exit__(self, *error: object) -> None:
+        blocks.end_all(owner=self)
         recorder.forget(self._heard)
 
     def _heard(self, span: Span) -> None:
@@ -44,12 +45,16 @@ class CompileTimer:
 
     def build(self, name: str) -> AbstractContextManager[object]:
         """Time a named region, such as a scene build."""
-        return _build(_checked(name))
+        return self._block(name, is_phase=False)
 
     def phase(self, name: str) -> AbstractContextManager[object]:
         """Time a phase of the open build or compilation. Outside any, it is a build of that name."""
-        name = _checked(name)
-        return _phase(name, _build(name))
+        return self._block(name, is_phase=True)
+
+    def _block(self, name: str, is_phase: bool) -> blocks.Block:
+        caller = sys._getframe(2)  # the test's line, above the method that called this
+        identity = Identity(_checked(name), file=caller.f_code.co_filename, line=caller.f_lineno)
+        return blocks.Block(identity, is_phase, owner=self)
 
     @contextmanager
     def no_compiles(self) -> Iterator[None]:
@@ -70,19 +75,3 @@ def _checked(name: str) -> str:
     if not isinstance(name, str) or not name:
         raise TypeError(f'a build or a phase needs a name such as "scene", not {name!r}')
     return printable(name)
-
-
-def _build(name: str) -> AbstractContextManager[object]:
-    caller = sys._getframe(2)  # the test's line, above the method that called this
-    identity = Identity(name, file=caller.f_code.co_filename, line=caller.f_lineno)
-    return recorder.span(OpenSpan.of(None, identity))
-
-
-@contextmanager
-def _phase(name: str, build: AbstractContextManager[object]) -> Iterator[None]:
-    if recorder.current is None:
-        with build, recorder.phase(name):
-            yield
-    else:
-        with recorder.phase(name):
-            yield

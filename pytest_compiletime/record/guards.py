@@ -9,6 +9,7 @@ import contextlib
 import sys
 import threading
 from collections.abc import Callable
+from contextvars import Context
 from typing import Any
 
 from pytest_compiletime.model.phases import IMPORT_PASS_PREFIX, READ_MODULES_PASS
@@ -25,6 +26,8 @@ CACHE_FILLS = ("abc:ABCMeta.__subclasscheck__", "linecache:updatecache", "functo
 IMPORT = "_frozen_importlib:_find_and_load"
 # Their cost depends on sys.path and on whether there is a .pyc file, not on the module.
 IMPORT_FILES = ("_frozen_importlib:_find_spec", "_frozen_importlib_external:SourceLoader.get_code")
+# Runs each step of each task, in asyncio's own event loops.
+TASK_STEP = "asyncio.events:Handle._run"
 
 
 class Guards:
@@ -99,3 +102,37 @@ class Guards:
                     end()
 
         return read
+
+
+class TaskSwitches:
+    """Calls `on_switch` with the context of each task that asyncio is about to run, for as long as anybody watches."""
+
+    def __init__(self, on_switch: Callable[[Context], None]) -> None:
+        self._on_switch = on_switch
+        self._watchers: list[None] = []  # a list, which threads can add to and take from with no lock
+        self._patch: targets.Patch | None = None
+
+    def watch(self) -> None:
+        """Add a watcher."""
+        self._watchers.append(None)
+        if self._patch is None:
+            with contextlib.suppress(ImportError, AttributeError):
+                self._patch = targets.prepare(TASK_STEP, self._guard_step)
+        if self._patch is not None:
+            self._patch.apply_if_untouched()
+
+    def unwatch(self) -> None:
+        """Take a watcher away."""
+        self._watchers.pop()
+        if not self._watchers and self._patch is not None:
+            self._patch.undo()
+
+    def _guard_step(self, original: Function) -> Function:
+        def run(handle: Any) -> Any:
+            __tracebackhide__ = True
+            context = getattr(handle, "_context", None)
+            if context is not None:
+                self._on_switch(context)
+            return original(handle)
+
+        return run

@@ -47,6 +47,7 @@ class Recorder:
         self.problems: list[str] = []
         self.watched_loggers: list[logging.Logger] = []
         self.gc_nanoseconds = 0  # over all threads
+        self.forks = 0  # between the first process and this one
         self.held_steps = HeldSteps(self._announce)
         self._process = _process_token()
         self._thread = _PerThread()
@@ -159,9 +160,22 @@ class Recorder:
                     self._close(stack, level)
                 else:
                     stack.charge(level)
+            if depth <= stack.watched_depth:
+                stack.watcher()
         except Exception as error:
             del levels[depth:]
             self.report_failure("the span stack", error)
+
+    def when_left_to(self, depth: int | None, watcher: Callable[[], object] = int) -> None:
+        """Call `watcher` after each `leave` of this thread to this depth or a lower one. None stops that."""
+        stack = self._thread.stack
+        stack.watched_depth = -1 if depth is None else depth
+        stack.watcher = watcher
+
+    def charge_top(self) -> None:
+        """Charge the innermost open pass with all that has been spent so far, before the levels are reordered."""
+        stack = self._thread.stack
+        stack.charge(stack.levels[-1])
 
     def add_size(self, size: int) -> None:
         """Add to the work of the open pass, where that is known only from its result."""
@@ -299,6 +313,7 @@ class Recorder:
     def _after_fork(self) -> None:
         # The spans that were open belong to the parent, which will close them.
         self._thread.stack = Stack()
+        self.forks += 1
         self._guards.reset()
         self.held_steps = HeldSteps(self._announce, holding=False)
         self._process = _process_token()

@@ -112,6 +112,7 @@ class Level(NamedTuple):
     counted: bool = True  # its allocations are work
     timed: bool = True  # its time is gated
     opens_span: bool = False  # it is the span's outermost level
+    block: object = None  # the test's `with` block that it stands for, if any
 
 
 class GcTotals(NamedTuple):
@@ -128,6 +129,8 @@ class Stack:
 
     def __init__(self) -> None:
         self.levels: list[Level] = []
+        self.watched_depth = -1  # `watcher` is called when the stack is left to this depth or a lower one
+        self.watcher: Callable[[], object] = int
         # The collector's callback replaces this, and it may do so in the middle of any method here.
         self.gc = GcTotals()
         self._gc_charged = self.gc
@@ -153,7 +156,7 @@ class Stack:
             allocations_now, wall_now, cpu_now = count(), Real.wall(), Real.cpu()
             if gc is self.gc:
                 break
-        span, _, tally, counted, timed, _ = level
+        span, _, tally, counted, timed, _, _ = level
         wall = wall_now - self._wall
         cpu = cpu_now - self._cpu
         allocations = allocations_now - self._allocations
