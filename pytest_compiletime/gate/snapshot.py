@@ -7,7 +7,12 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from pytest_compiletime.gate import steps
 from pytest_compiletime.gate.pricing import SAME_WORK, total_work
-from pytest_compiletime.model.phases import IMPORT_PASS_PREFIX, INCIDENTAL_PHASES, READ_MODULES_PASS, UNCOMPARED_PHASES
+from pytest_compiletime.model.phases import (
+    IMPORT_PASS_PREFIX,
+    INCIDENTAL_PHASES,
+    UNCOMPARED_PHASES,
+    UNGATED_STARTUP_PASSES,
+)
 from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.model.snapshots import STARTUP_ID, Entry, Member, Occurrence, PhaseCost, Scope, Snapshot
 from pytest_compiletime.model.spans import Span
@@ -183,7 +188,7 @@ def _startup_items(span: Span) -> Iterable[tuple[str, PhaseCost]]:
     total = span.costs["startup"]
     off_cpu = max(total.seconds - total.cpu_seconds, total.blocked_seconds, _NOT_ZERO)
     for each in span.passes:
-        if each.phase != "startup" or each.name == READ_MODULES_PASS:
+        if each.phase != "startup" or each.name in UNGATED_STARTUP_PASSES:
             continue
         # Blocked time is recorded only for the whole phase. Each pass gets its share of the time off the CPU.
         blocked = total.blocked_seconds * max(0.0, each.seconds - each.cpu_seconds) / off_cpu

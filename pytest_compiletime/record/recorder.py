@@ -136,7 +136,8 @@ class Recorder:
             return None
         top = levels[-1]
         # All that runs during startup is startup, such as numba's runtime, which the same passes build as a kernel.
-        if top.phase == "startup" and phase != "startup":
+        # Nor is anything gated inside startup that is not, such as the imports of a GPU's driver.
+        if top.phase == "startup" and (phase != "startup" or not top.counted):
             return None
         stack.charge(top)
         if phase is None:
