@@ -47,7 +47,9 @@ def _start_recording(spool_path: str) -> None:
     from pytest_compiletime.record.children import Spool
     from pytest_compiletime.record.recorder import recorder
 
-    recorder.listen(Spool(spool_path).send_span)
+    spool = Spool(spool_path)
+    recorder.listen(spool.send_span)
+    recorder.problem_listeners.append(spool.send_problem)
     recorder.held_steps.holding = False
     registry.install()
     for kind, target in json.loads(os.environ.get(_WRAPS, "[]")):

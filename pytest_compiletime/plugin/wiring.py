@@ -34,7 +34,7 @@ def start_recording(config: pytest.Config, flags: Any) -> None:
     config.stash[_BEGAN] = meters.now()
     with _as_usage_errors():
         chosen = settings.read(config, flags)
-    recording = Recording(cold=chosen.cache == "cold", arch=chosen.arch, wraps=chosen.wraps)
+        recording = Recording(cold=chosen.cache == "cold", arch=chosen.arch, wraps=chosen.wraps)
     config.add_cleanup(recording.stop)
     recording.start()
     config.stash[_WORKER] = Worker(config, chosen, recording)

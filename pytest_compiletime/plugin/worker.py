@@ -84,6 +84,7 @@ class Worker:
             self._attempt.outcome = Outcome.CRASHED
             self._end_attempt(self._attempt)
         self._collect_spans()
+        self.recording.report_losses()
         self._attempt = None
         facts = ProcessFacts(
             environment=self.environment(),

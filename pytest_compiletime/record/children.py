@@ -1,7 +1,13 @@
-"""Carries records from child processes to the process that runs the tests, through one shared file."""
+"""Carries records from child processes to the process that runs the tests, through one shared file.
+
+A child that cannot write must still be able to say so, even on a full disk. So an empty file lies beside the shared
+one, and such a child renames it after the error, which takes no room.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import json
 import os
 from collections.abc import Sequence
@@ -13,6 +19,15 @@ from pytest_compiletime.record.meters import Real
 from pytest_compiletime.record.recorder import recorder
 
 _READ_SIZE = 1 << 16
+_CUT_OFF = "a child process was stopped while it wrote a record; have the test wait for its children to end"
+
+
+class _RealFiles:
+    """More of the functions that pyfakefs replaces. See `Real`."""
+
+    listdir = os.listdir
+    rename = os.rename
+    unlink = os.unlink
 
 
 class Usage(NamedTuple):
@@ -35,11 +50,19 @@ class Spool:
     def __init__(self, path: str) -> None:
         self.path = path
         self._bytes_read = 0
-        self._problems_sent = 0
+        self._line_is_open = False
+        self._cut_off = False
+        self._loss_reported = False
+        self._intact_flag = f"{path}.intact"
+        self._lost_flag = f"{path}.lost-"  # and the error's number
 
     def create(self) -> None:
-        """Make the file. A child never does, so one that outlives the run leaves nothing behind."""
-        Real.close(Real.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600))
+        """Make the files. A child never does, so one that outlives the run leaves nothing behind."""
+        try:
+            for path in (self.path, self._intact_flag):
+                Real.close(Real.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+        except OSError as error:
+            self._report_loss(error.errno)
 
     def send_span(self, span: Span) -> None:
         """Send a finished span to the parent."""
@@ -49,6 +72,10 @@ class Spool:
         """Send a forked test's usage to the parent."""
         self._send("usage", [usage.gc_seconds, usage.peak_memory])
 
+    def send_problem(self, problem: str) -> None:
+        """Send the parent a problem that this process has had with recording."""
+        self._send("problem", problem)
+
     def receive(self) -> Received:
         """Return what has arrived, and report the children's problems as this process's own."""
         spans = []
@@ -57,7 +84,7 @@ class Spool:
             try:
                 kind, value = json.loads(line)
             except ValueError:
-                recorder.report("a child process was stopped while it wrote a record")
+                self._cut_off = True
                 continue
             if kind == "span":
                 spans.append(wire.span_from_row(value))
@@ -67,15 +94,49 @@ class Spool:
                 usage = Usage(*value)
         return Received(spans, usage)
 
+    def report_losses(self) -> None:
+        """Report it if a record did not arrive whole. Only at the end can one that is half written be called lost."""
+        try:
+            folder, lost_flag = os.path.split(self._lost_flag)
+            names = _RealFiles.listdir(folder)
+        except OSError as error:
+            self._report_loss(error.errno)
+            return
+        for name in names:
+            if name.startswith(lost_flag):
+                self._report_loss(int(name.removeprefix(lost_flag)))
+        if os.path.basename(self._intact_flag) not in names:
+            self._report_loss(None)
+        elif self._cut_off or self._line_is_open:
+            recorder.report(_CUT_OFF)
+
+    def _report_loss(self, error_number: int | None) -> None:
+        """Report the first loss only. The later ones follow from it."""
+        if not self._loss_reported:
+            self._loss_reported = True
+            recorder.report(f"what child processes compiled may be missing, since {_cause_and_fix(error_number)}")
+
     def _send(self, kind: str, value: object) -> None:
-        """Write at once, since a child may end with `os._exit` or a signal. Any new problems go along."""
-        problems = recorder.problems[self._problems_sent :]
-        self._problems_sent += len(problems)
-        messages: list[tuple[str, object]] = [("problem", problem) for problem in problems]
-        messages.append((kind, value))
+        """Write at once, since a child may end with `os._exit` or a signal."""
         # The newline in front ends a line that a kill has cut off.
-        text = "".join(f"\n{wire.dumps(message)}\n" for message in messages)
-        meters.append(self.path, text.encode())
+        data = f"\n{wire.dumps((kind, value))}\n".encode()
+        try:
+            descriptor = Real.open(self.path, os.O_WRONLY | os.O_APPEND | meters.BINARY)
+            try:
+                # One write takes all, so processes do not interleave. If it falls short, the next one raises the cause.
+                while data:
+                    data = data[Real.write(descriptor, data) :]
+            finally:
+                Real.close(descriptor)
+        except OSError as error:
+            self._flag_loss(error.errno or errno.EIO)
+
+    def _flag_loss(self, error_number: int) -> None:
+        try:
+            _RealFiles.rename(self._intact_flag, f"{self._lost_flag}{error_number}")
+        except OSError:
+            with contextlib.suppress(OSError):  # another child was first, or the run is over
+                _RealFiles.unlink(self._intact_flag)
 
     def _new_lines(self) -> list[bytes]:
         chunks = []
@@ -88,8 +149,22 @@ class Spool:
             finally:
                 Real.close(descriptor)
         except OSError as error:
-            recorder.report(f"child processes could not be followed: {error.strerror}")
+            self._report_loss(error.errno)
         # A line with no end yet is still being written.
-        whole_lines, newline, _ = b"".join(chunks).rpartition(b"\n")
+        whole_lines, newline, rest = b"".join(chunks).rpartition(b"\n")
+        self._line_is_open = bool(rest)
         self._bytes_read += len(whole_lines) + len(newline)
         return [line for line in whole_lines.split(b"\n") if line]
+
+
+def _cause_and_fix(error_number: int | None) -> str:
+    if error_number == errno.ENOENT:
+        return "the run's temporary files were deleted; keep the tests from deleting compiletime-* in TMPDIR"
+    if error_number is None:
+        return "the run's temporary files were deleted or could not be written; set TMPDIR to another folder"
+    cause = f"their records could not pass through the temporary folder ({os.strerror(error_number)})"
+    if error_number == errno.EFBIG:
+        return f"{cause}; raise the limit on the size of a file (ulimit -f)"
+    if error_number in (errno.EMFILE, errno.ENFILE):
+        return f"{cause}; raise the limit on open files (ulimit -n)"
+    return f"{cause}; make room there, or set TMPDIR to another folder"

@@ -45,6 +45,7 @@ class Recorder:
     def __init__(self) -> None:
         self.listeners: tuple[Listener, ...] = ()
         self.problems: list[str] = []
+        self.problem_listeners: list[Callable[[str], None]] = []
         self.watched_loggers: list[logging.Logger] = []
         self.gc_nanoseconds = 0  # over all threads
         self.forks = 0  # between the first process and this one
@@ -76,6 +77,8 @@ class Recorder:
         """Mark the run with a problem, once. This is no warning, which `-W error` would turn into a failed test."""
         if problem not in self.problems:
             self.problems.append(problem)
+            for listener in self.problem_listeners:
+                listener(problem)
 
     def report_failure(self, where: str, error: Exception) -> None:
         """Mark the run with an error in our own code, once for each place."""

@@ -43,8 +43,8 @@ class Journal:
         if self._broken:
             return
         self._unwritten.append(text or parcel)
-        # A test that compiled is slow enough to hide a write. The others wait for the next one.
-        if any(span.compiler for span in parcel.spans):
+        # A test that compiled or built something is slow enough to hide a write. The others wait for the next one.
+        if parcel.spans:
             lines = [each if isinstance(each, str) else wire.parcel_to_text(each) for each in self._unwritten]
             self._unwritten.clear()
             self._broken = not meters.append(self._path, ("\n".join(lines) + "\n").encode(), create=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -13,14 +12,15 @@ from pytest_compiletime.model.phases import MISS_PASS_PREFIX
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.spans import Span
 from pytest_compiletime.record import cold_cache
-from pytest_compiletime.workflows import sides
+from pytest_compiletime.workflows import scratch, sides
 from pytest_compiletime.workflows.rerun import PytestCommand
 
 
 def audit(args: Sequence[str]) -> Audit:
     """Run pytest twice with one new cache folder, and return what the second run compiled again."""
     command = sides.head(args).pytest
-    with tempfile.TemporaryDirectory(prefix="compiletime-") as folder:
+    with scratch.folder() as temporary:
+        folder = str(temporary.path)
         command = dataclasses.replace(command, environment={**command.environment, cold_cache.AUDIT: folder})
         cold = _run(command, "cold")
         warm = _run(command, "warm")

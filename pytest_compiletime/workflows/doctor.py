@@ -6,7 +6,6 @@ import importlib
 import math
 import os
 import statistics
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -23,6 +22,7 @@ from pytest_compiletime.record import environment, meters
 from pytest_compiletime.record.patching import imports, targets
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.store import database
+from pytest_compiletime.workflows import scratch
 from pytest_compiletime.workflows.rerun import PytestCommand
 
 # The size of suite that the answers are for. More kernels give chance more tries.
@@ -145,10 +145,11 @@ def _version(patterns: Sequence[str], versions: Mapping[str, str]) -> str | None
 
 def _run_probes(source: str, rounds: int) -> list[list[Member]]:
     """Return each probe's measurements, one from each round."""
-    with tempfile.TemporaryDirectory(prefix="compiletime-") as folder:
-        Path(folder, "pytest.ini").write_text("[pytest]\n")
-        Path(folder, "test_probe.py").write_text(source)
-        command = PytestCommand([], Path(folder), {**os.environ, "PYTEST_ADDOPTS": ""})
+    with scratch.folder() as temporary:
+        folder = temporary.path
+        (folder / "pytest.ini").write_text("[pytest]\n")
+        (folder / "test_probe.py").write_text(source)
+        command = PytestCommand([], folder, {**os.environ, "PYTEST_ADDOPTS": ""})
         snapshots = [take_snapshot(command.run().run) for _ in range(rounds)]
     keys = [key for key, entry in snapshots[0].entries.items() if entry.name.endswith("probe")]
     if not keys:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import pstats
 import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from pytest_compiletime.model.investigations import Profile
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.spans import Span
 from pytest_compiletime.store import database
-from pytest_compiletime.workflows import profiles, sides, stored
+from pytest_compiletime.workflows import profiles, scratch, sides, stored
 
 # The new process may hold another release, so these names must stay. See `measure/`.
 PROFILING_PLUGIN = "pytest_compiletime.measure.profiling"
@@ -39,8 +38,8 @@ def explain(
     span = find(loaded, kernel)
     compilers = {each.compiler or "" for each in loaded.compilations}
     head = _head_side(db, loaded, args)
-    with tempfile.TemporaryDirectory(prefix="compiletime-") as folder:
-        base_file, head_file = Path(folder, "base"), Path(folder, "head")
+    with scratch.folder() as temporary:
+        base_file, head_file = temporary.path / "base", temporary.path / "head"
         base_profile = None
         if base_name is not None:
             with sides.base(base_name, head) as base:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
-import tempfile
 from collections.abc import Sequence
 
 from pytest_compiletime.compilers import follow, registry, wrapped
@@ -12,6 +10,7 @@ from pytest_compiletime.model.spans import Span
 from pytest_compiletime.record import cold_cache, meters
 from pytest_compiletime.record.children import Received, Spool, Usage
 from pytest_compiletime.record.recorder import recorder
+from pytest_compiletime.workflows.scratch import Scratch
 
 # A new file's time can lag the clock by a tick of the kernel.
 _FILE_TIME_LAG_SECONDS = 0.02
@@ -25,9 +24,9 @@ class Recording:
     def __init__(self, cold: bool, arch: str | None, wraps: Sequence[wrapped.Wrap]) -> None:
         self.original_environment = dict(os.environ)
         self._pid = os.getpid()
-        self._folder = tempfile.mkdtemp(prefix="compiletime-")
-        self.cache_folder = os.environ.get(cold_cache.AUDIT, self._folder)
-        self._spool = Spool(os.path.join(self._folder, "children"))
+        self._scratch = Scratch()
+        self.cache_folder = os.environ.get(cold_cache.AUDIT, str(self._scratch.path))
+        self._spool = Spool(str(self._scratch.path / "children"))
         self._wraps = wraps
         self._spans: list[Span] = []
         self._outer_caches = cold_cache.variables  # pytest can be run inside pytest
@@ -47,6 +46,7 @@ class Recording:
         os.environ.update(self._variables)
         cold_cache.variables = self._caches
         recorder.listen(self._hear)
+        recorder.problem_listeners.append(self._hear_problem)
         registry.install()
         for wrap in self._wraps:
             wrapped.install(wrap)
@@ -54,6 +54,8 @@ class Recording:
     def stop(self) -> None:
         """Stop listening, put the environment back and delete the cold caches. Calling this again does nothing."""
         recorder.forget(self._hear)
+        if self._hear_problem in recorder.problem_listeners:
+            recorder.problem_listeners.remove(self._hear_problem)
         for name in self._variables:
             if name in self.original_environment:
                 os.environ[name] = self.original_environment[name]
@@ -62,7 +64,7 @@ class Recording:
         self._variables = {}
         cold_cache.variables = self._outer_caches
         if not self.in_forked_child:
-            shutil.rmtree(self._folder, ignore_errors=True)
+            self._scratch.remove()
 
     def tests_begin(self) -> None:
         """Note that collection has ended, and report what it has done to the cache variables."""
@@ -90,6 +92,14 @@ class Recording:
         del self._spans[: len(spans)]
         from_children = self._spool.receive()
         return Received([*spans, *from_children.spans], from_children.usage)
+
+    def report_losses(self) -> None:
+        """Mark the run if a child's records did not all arrive. Call this after the last `take`."""
+        self._spool.report_losses()
+
+    def _hear_problem(self, problem: str) -> None:
+        if self.in_forked_child:
+            self._spool.send_problem(problem)
 
     def _hear(self, span: Span) -> None:
         if self.in_forked_child:

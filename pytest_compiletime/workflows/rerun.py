@@ -8,7 +8,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from typing import BinaryIO, NamedTuple
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.store import database, runs
+from pytest_compiletime.workflows import janitor, scratch
 from pytest_compiletime.workflows.arguments import with_options, without_outputs
 
 # The new process may hold another release, so these names and the plan's keys must stay. See `measure/`.
@@ -25,7 +25,6 @@ PLAN_VARIABLE = "COMPILETIME_PLAN"  # the path of a JSON file that tells that pl
 IMPORTED_PREFIX = "imported-"  # of the files, beside the plan, in which each process lists what it imported
 
 _LOG_LINES_SHOWN = 3  # pytest's last lines say why it stopped
-_TEARDOWN_SECONDS = 1  # how long a run that is out of time gets to tear down its fixtures
 
 
 class Rerun(NamedTuple):
@@ -55,14 +54,16 @@ class PytestCommand:
 
         With `count_calls`, the new process also counts the Python calls that compiling makes.
         """
-        with tempfile.TemporaryDirectory(prefix="compiletime-", ignore_cleanup_errors=True) as folder:
-            scratch = Path(folder)
-            db, plan, log = scratch / "run.db", scratch / "plan.json", scratch / "output"
+        with scratch.folder() as temporary:
+            folder = temporary.path
+            db, plan, log = folder / "run.db", folder / "plan.json", folder / "output"
             plan.write_text(json.dumps({"tests": tests, "traced": keep_coverage, "calls": count_calls}))
-            environment = {**self.environment, PLAN_VARIABLE: str(plan), "COVERAGE_FILE": str(scratch / "coverage")}
+            environment = {**self.environment, PLAN_VARIABLE: str(plan), "COVERAGE_FILE": str(folder / "coverage")}
             environment.pop("GITHUB_ACTIONS", None)
             with open(log, "wb") as output:
-                _run_process(self._command_line(db, scratch), self.folder, environment, output, timeout)
+                process = _start(self._command_line(db, folder), self.folder, environment, output)
+            with temporary.tied_to(process.pid):
+                _wait(process, timeout)
 
             if not db.exists():
                 last_lines = log.read_text(errors="replace").strip().splitlines()[-_LOG_LINES_SHOWN:]
@@ -70,11 +71,11 @@ class PytestCommand:
             with database.reading(db) as connection:
                 run = runs.load(connection, runs.find(connection, None))
             imported = []
-            for path in scratch.glob(f"{IMPORTED_PREFIX}*"):
+            for path in folder.glob(f"{IMPORTED_PREFIX}*"):
                 imported += json.loads(path.read_text())
             return Rerun(run, imported)
 
-    def _command_line(self, db: Path, scratch: Path) -> list[str]:
+    def _command_line(self, db: Path, temporary: Path) -> list[str]:
         options = [
             *("-p", REPEAT_PLUGIN),
             f"--compile-timing-db={db}",
@@ -82,7 +83,7 @@ class PytestCommand:
             "--compile-timing-cache=cold",
             *("-o", "compile_timing_save="),
             *("-o", "compile_timing_report="),
-            *("-o", f"cache_dir={scratch / 'cache'}"),
+            *("-o", f"cache_dir={temporary / 'cache'}"),
             *("-o", f"log_file={os.devnull}"),
         ]
         start = [self.python, "-m", "pytest"]
@@ -91,11 +92,10 @@ class PytestCommand:
         return start + with_options(without_outputs(self.args), options)
 
 
-def _run_process(
-    command: list[str], folder: Path, environment: dict[str, str], output: BinaryIO, timeout: float | None
-) -> None:
+def _start(command: list[str], folder: Path, environment: dict[str, str], output: BinaryIO) -> subprocess.Popen[bytes]:
+    """Start a process as the leader of a new group, so that all that it starts can be stopped with it."""
     try:
-        process = subprocess.Popen(
+        return subprocess.Popen(
             command,
             cwd=folder,
             env=environment,
@@ -106,6 +106,9 @@ def _run_process(
         )
     except OSError as error:
         raise UserError(f"cannot start {command[0]}: {error.strerror}") from None
+
+
+def _wait(process: subprocess.Popen[bytes], timeout: float | None) -> None:
     try:
         process.wait(timeout)
     except BaseException:
@@ -118,7 +121,7 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
     if sys.platform != "win32":
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             os.killpg(process.pid, signal.SIGINT)
-            process.wait(_TEARDOWN_SECONDS)
+            process.wait(janitor.TEARDOWN_SECONDS)
         with contextlib.suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL)
     process.kill()

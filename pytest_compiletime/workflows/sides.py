@@ -8,7 +8,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +16,7 @@ from typing import NamedTuple
 import pytest_compiletime
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Run
-from pytest_compiletime.workflows import git
+from pytest_compiletime.workflows import git, scratch
 from pytest_compiletime.workflows.rerun import REPEAT_PLUGIN, PytestCommand
 
 
@@ -81,8 +80,9 @@ def _interpreter(reference: str) -> str | None:
 
 @contextmanager
 def _worktree(root: Path, commit: str, reference: str) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="compiletime-", ignore_cleanup_errors=True) as folder:
-        tree = Path(folder).resolve() / root.name
+    with scratch.folder() as temporary:
+        tree = temporary.path.resolve() / root.name
+        temporary.note_worktree(root, tree)
         try:
             without_hooks = ("-c", f"core.hooksPath={os.devnull}")
             if git.ask(root, *without_hooks, "worktree", "add", "--detach", str(tree), commit) is None:

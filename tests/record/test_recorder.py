@@ -215,7 +215,9 @@ def test_a_span_survives_the_trip_from_a_child(heard, tmp_path):
     spool.send_span(heard["kernel"])
     assert spool.receive().spans == [heard["kernel"]]
     assert spool.receive().spans == []
-    assert recorder.problems == ["a child process was stopped while it wrote a record"]
+    spool.report_losses()
+    [problem] = recorder.problems
+    assert problem.startswith("a child process was stopped while it wrote a record")
 
 
 @pytest.mark.skipif(not hasattr(sys, "monitoring"), reason="sys.monitoring came with Python 3.12")

@@ -1,0 +1,137 @@
+"""Clears a temporary folder away if the process that owns it is killed. `scratch.py` starts one for each folder.
+
+A signal handler could not do this job. It never sees SIGKILL, it would have to wait for a kernel that hangs in native
+code, and the suite may want the signal for itself. So this is a program of its own: `janitor.py OWNER_PID FOLDER`. It
+imports nothing of ours, so that it starts quickly.
+"""
+
+import contextlib
+import os
+import select
+import shutil
+import signal
+import sys
+import time
+
+PREFIX = "compiletime-"
+# The owner leaves these notes in the folder.
+GROUP_NOTE = ".process-group"  # a group that must not outlive it
+WORKTREE_NOTE = ".worktree"  # a repository and its worktree in this folder, with a NUL between the two paths
+# The janitor makes this one, once it has locked the folder. A folder that has it, and no lock, is abandoned.
+WATCHED_NOTE = ".watched"
+
+TEARDOWN_SECONDS = 1  # how long a run that is stopped gets to tear down its fixtures
+_POLL_SECONDS = 0.2
+
+
+def main(owner: int, folder: str) -> None:
+    """Watch over one folder until it is gone, and sweep up those whose janitor was killed too."""
+    if _lock(folder):
+        with contextlib.suppress(OSError):
+            os.close(os.open(os.path.join(folder, WATCHED_NOTE), os.O_CREAT | os.O_WRONLY, 0o600))
+    _sweep(os.path.dirname(folder))
+    _wait(owner, folder)
+    if not os.path.isdir(folder):
+        return
+    _stop_group(folder)
+    _remove(folder)
+    # A process that was still on its way out may have made its cache folder again.
+    time.sleep(2 * TEARDOWN_SECONDS)
+    delete(folder)
+
+
+def delete(folder: str) -> None:
+    """Delete a folder as far as that is possible, even where a test has made a part of it read-only."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, folders, _ in os.walk(folder):
+        for name in folders:
+            path = os.path.join(parent, name)
+            if not os.path.islink(path):
+                with contextlib.suppress(OSError):
+                    os.chmod(path, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _lock(folder: str) -> bool:
+    """Lock a folder until this process ends, and say whether that worked. Unlike a pid, it holds across containers."""
+    import fcntl  # Windows has none, and imports this module for its constants
+
+    try:
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    except OSError:
+        return False
+    with contextlib.suppress(OSError):
+        if os.fstat(descriptor).st_uid == os.getuid():
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+    os.close(descriptor)
+    return False
+
+
+def _sweep(parent: str) -> None:
+    """Remove this user's abandoned folders. No process is stopped, since a noted id may be another's by now."""
+    with contextlib.suppress(OSError):
+        for name in os.listdir(parent):
+            folder = os.path.join(parent, name)
+            if name.startswith(PREFIX) and os.path.exists(os.path.join(folder, WATCHED_NOTE)) and _lock(folder):
+                _remove(folder)
+
+
+def _wait(owner: int, folder: str) -> None:
+    """Return once the owner has ended, or has removed the folder itself."""
+    try:
+        ready_at_its_end = [os.pidfd_open(owner)]
+    except (AttributeError, OSError):  # only Linux has it
+        ready_at_its_end = []
+    while os.path.isdir(folder) and _exists(owner):
+        ended, _, _ = select.select(ready_at_its_end, [], [], _POLL_SECONDS)
+        if ended:
+            return
+
+
+def _exists(pid: int) -> bool:
+    """Say whether there is such a process, or for a negative id, such a group."""
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    return True
+
+
+def _stop_group(folder: str) -> None:
+    """Stop the noted group first as Ctrl-C would, so that fixtures are torn down, and then kill what is left."""
+    note = _read(folder, GROUP_NOTE)
+    if not note:
+        return
+    group = int(note)
+    with contextlib.suppress(OSError):
+        os.killpg(group, signal.SIGINT)
+        deadline = time.monotonic() + TEARDOWN_SECONDS
+        while _exists(-group) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        os.killpg(group, signal.SIGKILL)
+
+
+def _remove(folder: str) -> None:
+    repository, _, worktree = _read(folder, WORKTREE_NOTE).partition("\0")
+    if worktree:
+        import subprocess  # slow to import, and seldom needed
+
+        # The second --force is for a checkout that was cut short, which git has left locked.
+        with contextlib.suppress(OSError):
+            subprocess.run(["git", "worktree", "remove", "--force", "--force", worktree], cwd=repository)
+    delete(folder)
+
+
+def _read(folder: str, note: str) -> str:
+    try:
+        with open(os.path.join(folder, note), "rb") as file:
+            return os.fsdecode(file.read())
+    except OSError:
+        return ""
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), sys.argv[2])

@@ -1,0 +1,78 @@
+"""Makes temporary folders that go away even if this process is killed, along with what was started in them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.workflows import janitor
+
+# The shell ends at once, so the janitor is no child of ours for a test to find. It ignores the SIGTERM with which a CI
+# system stops all processes of a job, and ends by itself soon after we do.
+_IN_THE_BACKGROUND = ("/bin/sh", "-c", "trap '' TERM; \"$@\" &", "sh")
+
+
+class Scratch:
+    """A new temporary folder, with a janitor that watches over it."""
+
+    def __init__(self) -> None:
+        try:
+            self.path = Path(tempfile.mkdtemp(prefix=janitor.PREFIX))
+        except OSError as error:
+            raise UserError(
+                f"cannot make a temporary folder: {error.strerror}; make room, or set TMPDIR to another folder"
+            ) from None
+        _start_janitor(self.path)
+
+    def remove(self) -> None:
+        """Delete the folder. Calling this again does nothing."""
+        janitor.delete(str(self.path))
+
+    def note_worktree(self, repository: Path, worktree: Path) -> None:
+        """Have a repository forget its worktree in this folder, if this process is killed."""
+        self._note(janitor.WORKTREE_NOTE, f"{repository}\0{worktree}")
+
+    @contextlib.contextmanager
+    def tied_to(self, group: int) -> Iterator[None]:
+        """Have a process group stopped, if this process is killed inside the block."""
+        self._note(janitor.GROUP_NOTE, str(group))
+        try:
+            yield
+        finally:
+            self._note(janitor.GROUP_NOTE, "")
+
+    def _note(self, name: str, text: str) -> None:
+        with contextlib.suppress(OSError):
+            (self.path / name).write_bytes(os.fsencode(text))
+
+
+@contextlib.contextmanager
+def folder() -> Iterator[Scratch]:
+    """Give a temporary folder for the length of a block."""
+    scratch = Scratch()
+    try:
+        yield scratch
+    finally:
+        scratch.remove()
+
+
+def _start_janitor(path: Path) -> None:
+    """Start it in a session of its own, out of reach of a signal to our group. Without one, all else still works."""
+    if sys.platform == "win32":
+        return
+    program = [sys.executable, "-I", "-S", "-B", janitor.__file__, str(os.getpid()), str(path)]
+    with contextlib.suppress(OSError):
+        subprocess.run(
+            [*_IN_THE_BACKGROUND, *program],
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
