@@ -92,6 +92,16 @@ class Hooks(Protocol):
     def cache_fill(self, target: str) -> None:
         """Leave each call's allocations out of the work. This is `first_use` for a function too hot for a pass."""
 
+    def device_setup(self, target: str) -> None:
+        """Record each call as `startup` that is never gated: it starts a GPU's driver, or loads code onto the GPU."""
+
+    def count_native(self, library: str, *phases: str) -> None:
+        """Make the allocations of a native library the work of these phases, wherever they can be counted.
+
+        `library` is the name of its file up to a dot, such as `libmylang`. It must be loaded when a pass begins.
+        Only the calling thread is counted, so name no phase whose work is done `elsewhere`.
+        """
+
     # Hooks that run the adapter's own code
 
     def observe(
@@ -145,6 +155,9 @@ class Hooks(Protocol):
 
     def add_size(self, size: int) -> None:
         """Add to the work of the open pass, where that is known only from the call's result."""
+
+    def set_target(self, target: str) -> None:
+        """Say what the open compilation generates code for, such as `sm_90`. Native allocations hold for one target."""
 
     def unmeasured(self, function: Function) -> Function:
         """Return a function whose cost counts as recording and is never gated. Use it for a slow callback."""

@@ -2,12 +2,17 @@
 
 import functools
 import importlib.util
+import platform
 
 import pytest
 
-from pytest_compiletime.record import meters
+from pytest_compiletime.record import meters, native
 
 needs_counter = pytest.mark.skipif(not meters.HAVE_COUNTER, reason="the allocation counter was not built")
+needs_native_counter = pytest.mark.skipif(
+    not native.HAVE_COUNTER or platform.libc_ver()[0] != "glibc" or platform.machine() not in ("x86_64", "aarch64"),
+    reason="native allocations are not counted here",
+)
 
 
 def needs(package):

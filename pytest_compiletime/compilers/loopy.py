@@ -86,6 +86,7 @@ def _hook_steps(hooks: CompilerHooks) -> None:
     _pass_in_step(hooks, f"{_DICT}.fetch", "cache", "load")
     _pass_in_step(hooks, f"{_DICT}.store", "cache", "save")
     hooks.replace(f"{_DICT}.fetch", functools.partial(_noting_cache_state, hooks))
+    hooks.count_native("_isl", "frontend", "optimize", "codegen", "validate")
     hooks.watch_logger("loopy")
 
 

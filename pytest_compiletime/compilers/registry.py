@@ -55,7 +55,7 @@ BUNDLED = (
         "cupy",
         trigger="cupy",
         module="cupy.adapter",
-        caches=["CUPY_CACHE_DIR"],
+        caches=["CUPY_CACHE_DIR", "CUDA_CACHE_PATH"],
         packages=["cupy", "cupy-*", "nvidia-cuda-nvrtc*"],
     ),
     _bundled(

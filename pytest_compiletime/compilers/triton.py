@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pytest_compiletime.api import Function, Hooks, Kernel
+from pytest_compiletime.compilers import architectures
 from pytest_compiletime.compilers.texts import function_name
 
 _COMPILER = "triton.compiler.compiler"
@@ -32,7 +33,12 @@ def install(hooks: Hooks) -> None:
         # Triton lists a back end's stages only once its cache has missed.
         add_stages = f"{backend.compiler.__module__}:{backend.compiler.__qualname__}.add_stages"
         hooks.cache(add_stages, functools.partial(_time_stages, hooks))
+        hooks.device_setup(f"{backend.driver.__module__}:{backend.driver.__qualname__}.get_current_target")
     _hook_cache(hooks)
+    hooks.count_native("libtriton", "optimize", "lowering", "codegen")
+    hooks.observe(f"{_COMPILER}:CompiledKernel.__init__", after=functools.partial(_note_target, hooks))
+    hooks.device_setup("triton.runtime.driver:_create_driver")
+    hooks.device_setup(f"{_COMPILER}:CompiledKernel._init_handles")
 
     _startup_at_first_call(hooks, "triton.runtime.cache:triton_key", "hash Triton's files")
     _startup_at_first_call(hooks, "triton.knobs:NvidiaTool.from_path", "find ptxas")
@@ -96,6 +102,12 @@ def _argument(src: Any, path: tuple[int, ...], name: str, kind: Any) -> str:
         return f"[{', '.join(items)}]"
     # Triton specialises on whether a value is a multiple of 16, and writes that as i32:16.
     return f"{kind}" + "".join(f":{value}" for _, value in src.attrs.get(path, ()))
+
+
+def _note_target(hooks: Hooks, result: None, kernel: Any, *args: Any, **kwargs: Any) -> None:
+    """Note the architecture that a kernel was compiled for. An option can override that of the target."""
+    architecture = str(getattr(kernel.metadata, "arch", None) or kernel.metadata.target.arch)
+    hooks.set_target(architectures.cuda(architecture) or architecture)
 
 
 def _time_stages(hooks: Hooks, result: None, backend: Any, stages: dict[str, Function], *args: Any, **kw: Any) -> str:

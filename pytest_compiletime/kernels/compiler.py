@@ -91,7 +91,10 @@ class KernelCompiler:
         return _kernel(job, answer, lambda: answer.artifact.cubin or b"")
 
     def _target(self) -> Arch:
-        return self._arch or toolchain.device_arch()
+        if self._arch is not None:
+            return self._arch
+        with spans.device_setup():
+            return toolchain.device_arch()
 
     def _answer(self, job: FunctionJob | SourceJob) -> _Answer:
         with spans.compilation(job) as span:

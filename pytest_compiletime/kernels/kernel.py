@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from pytest_compiletime.kernels import spans
 from pytest_compiletime.kernels.launch.parameters import Parameter
 from pytest_compiletime.model.arch import Arch
 
@@ -41,12 +42,14 @@ class Kernel:
         from pytest_compiletime.kernels import cupy_backend
         from pytest_compiletime.kernels.launch import arguments
 
-        device = cupy_backend.current_device(self.name)
+        with spans.device_setup():
+            device = cupy_backend.current_device(self.name)
         shape = arguments.dimensions("grid", grid), arguments.dimensions("block", block)
         values = arguments.pack(self.name, self.parameters, [cupy_backend.adopt(arg) for arg in args])
         key = device, self.cubin
         if key not in self._loaded:
-            self._loaded[key] = cupy_backend.load(self.cubin, self.symbol, self.arch)
+            with spans.device_setup():
+                self._loaded[key] = cupy_backend.load(self.cubin, self.symbol, self.arch)
         self._loaded[key](*shape, values, shared_bytes, enable_cooperative_groups=self.cooperative)
 
     def __repr__(self) -> str:

@@ -9,6 +9,7 @@ from pytest_compiletime.compilers.numba import names
 from pytest_compiletime.compilers.numba_cuda import adapter as numba_cuda
 from pytest_compiletime.kernels.frontend import numba_state
 from pytest_compiletime.kernels.job import FunctionJob, SourceJob
+from pytest_compiletime.model.phases import DEVICE_PASS
 from pytest_compiletime.model.spans import LINK_SUFFIX
 from pytest_compiletime.record import identity
 from pytest_compiletime.record.recorder import recorder
@@ -49,6 +50,11 @@ def link(job: FunctionJob, signature: str, cache: str) -> AbstractContextManager
 def bookkeeping(what: str, phase: str = "cache", timed: bool = True) -> AbstractContextManager[None]:
     """Record a block as a pass that is never work, since what it allocates depends on what was compiled before."""
     return recorder.phase(phase, what, counted=False, timed=timed) if recorder.listeners else _NOT_RECORDING
+
+
+def device_setup() -> AbstractContextManager[None]:
+    """Record a block in which the driver starts or loads code, so that a build around it is not charged."""
+    return bookkeeping(DEVICE_PASS, "startup", timed=False)
 
 
 def _identity(job: FunctionJob, signature: str) -> identity.Identity:

@@ -11,10 +11,8 @@
 
 #include <dlfcn.h>
 #include <link.h>
-#include <pthread.h>
 #include <stdint.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #if defined(__x86_64__)
@@ -27,48 +25,10 @@
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
-/* The counts */
-
-typedef struct Counter {
-    unsigned long long allocations;
-    long thread;
-    struct Counter *next;
-} Counter;
-
 /* The default model calls into the loader on each access. */
-static __thread __attribute__((tls_model("initial-exec"))) Counter *own_counter;
-static Counter *counters;
-static unsigned long long of_ended_threads;
-static pthread_mutex_t counters_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_key_t at_thread_exit;
+static __thread __attribute__((tls_model("initial-exec"))) unsigned long long allocations;
 
-static void add_counter(void) {
-    Counter *counter = calloc(1, sizeof(Counter));
-    if (counter == NULL) return;
-    counter->thread = syscall(SYS_gettid);
-    pthread_mutex_lock(&counters_lock);
-    counter->next = counters;
-    counters = counter;
-    pthread_mutex_unlock(&counters_lock);
-    own_counter = counter;
-    pthread_setspecific(at_thread_exit, counter);
-}
-
-static void remove_counter(void *ended) {
-    Counter *counter = ended;
-    own_counter = NULL;
-    pthread_mutex_lock(&counters_lock);
-    Counter **link = &counters;
-    while (*link != counter) link = &(*link)->next;
-    *link = counter->next;
-    of_ended_threads += counter->allocations;
-    pthread_mutex_unlock(&counters_lock);
-    free(counter);
-}
-
-static unsigned long long own_allocations(void) {
-    return own_counter == NULL ? 0 : own_counter->allocations;
-}
+static unsigned long long own_allocations(void) { return allocations; }
 
 /* The relays */
 
@@ -90,18 +50,10 @@ typedef struct {
 static Route routes[64];
 static size_t routes_used;
 
-static __attribute__((noinline, cold)) void *relay_in_new_thread(size_t a, size_t b, size_t c, Route *route) {
-    add_counter();
-    if (own_counter != NULL) own_counter->allocations += route->step;
-    return route->allocator(a, b, c);
-}
-
-#define DEFINE_RELAY(n)                                                       \
-    static void *relay_##n(size_t a, size_t b, size_t c) {                    \
-        Counter *counter = own_counter;                                       \
-        if (counter == NULL) return relay_in_new_thread(a, b, c, &routes[n]); \
-        counter->allocations += routes[n].step;                               \
-        return routes[n].allocator(a, b, c);                                  \
+#define DEFINE_RELAY(n)                                    \
+    static void *relay_##n(size_t a, size_t b, size_t c) { \
+        allocations += routes[n].step;                     \
+        return routes[n].allocator(a, b, c);               \
     }
 #define NAME_RELAY(n) relay_##n,
 ALL_RELAYS(DEFINE_RELAY)
@@ -142,7 +94,6 @@ typedef struct Library {
 } Library;
 
 static Library *libraries;
-static pthread_mutex_t libraries_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static int is_operator_new(const char *symbol) {
     /* Not the placement forms, which allocate nothing, nor those that a program has added. */
@@ -307,100 +258,51 @@ static int attach_by_name(const char *name) {
     /* The loader is locked during the walk, so the libraries are opened only after it. */
     dl_iterate_phdr(note_if_named, &search);
     int attached = 0 < search.matches && search.matches <= LENGTH(search.found);
-    pthread_mutex_lock(&libraries_lock);
     for (size_t i = 0; attached && i < search.matches; i++) {
         const Library *library = library_for(&search.found[i]);
         attached = library != NULL && redirect(library);
     }
-    pthread_mutex_unlock(&libraries_lock);
     return attached;
-}
-
-static PyObject *allocations_by_thread(void) {
-    /* Copied first: making a Python object can run any code, which must not find the lock taken. */
-    pthread_mutex_lock(&counters_lock);
-    size_t length = 1;
-    for (Counter *counter = counters; counter != NULL; counter = counter->next) length++;
-    Counter *copies = calloc(length, sizeof(Counter));
-    if (copies != NULL) {
-        copies[0].allocations = of_ended_threads;
-        Counter *copy = copies;
-        for (Counter *counter = counters; counter != NULL; counter = counter->next) *++copy = *counter;
-    }
-    pthread_mutex_unlock(&counters_lock);
-    if (copies == NULL) return PyErr_NoMemory();
-
-    PyObject *pairs = PyList_New(0);
-    for (size_t i = 0; pairs != NULL && i < length; i++) {
-        PyObject *pair = Py_BuildValue("lK", copies[i].thread, copies[i].allocations);
-        if (pair == NULL || PyList_Append(pairs, pair) < 0) Py_CLEAR(pairs);
-        Py_XDECREF(pair);
-    }
-    free(copies);
-    return pairs;
-}
-
-/* A child must not inherit a lock that another thread holds. */
-static void before_fork(void) {
-    pthread_mutex_lock(&libraries_lock);
-    pthread_mutex_lock(&counters_lock);
-}
-
-static void after_fork(void) {
-    pthread_mutex_unlock(&counters_lock);
-    pthread_mutex_unlock(&libraries_lock);
-}
-
-static void after_fork_in_child(void) {
-    if (own_counter != NULL) own_counter->thread = syscall(SYS_gettid);
-    after_fork();
-}
-
-static int prepare(void) {
-    static int prepared;
-    if (!prepared && pthread_key_create(&at_thread_exit, remove_counter) == 0) {
-        prepared = pthread_atfork(before_fork, after_fork, after_fork_in_child) == 0;
-    }
-    return prepared;
 }
 
 #else
 
 static unsigned long long own_allocations(void) { return 0; }
 static int attach_by_name(const char *name) { return 0; }
-static PyObject *allocations_by_thread(void) { return PyList_New(0); }
-static int prepare(void) { return 1; }
 
 #endif
 
 static PyObject *attach(PyObject *module, PyObject *name) {
     const char *text = PyUnicode_AsUTF8(name);
     if (text == NULL) return NULL;
-    return PyBool_FromLong(attach_by_name(text));
+    int attached;
+#ifdef Py_GIL_DISABLED
+    /* As the GIL does, this keeps other threads out of the tables, and a fork out of the middle of a change. */
+    Py_BEGIN_CRITICAL_SECTION(module);
+    attached = attach_by_name(text);
+    Py_END_CRITICAL_SECTION();
+#else
+    attached = attach_by_name(text);
+#endif
+    return PyBool_FromLong(attached);
 }
 
 static PyObject *count(PyObject *module, PyObject *unused) {
     return PyLong_FromUnsignedLongLong(own_allocations());
 }
 
-static PyObject *by_thread(PyObject *module, PyObject *unused) {
-    return allocations_by_thread();
-}
-
 static PyMethodDef methods[] = {
     {"attach", attach, METH_O, "Count the loaded libraries of this name, and say whether that worked. Safe to repeat."},
     {"count", count, METH_NOARGS, "This thread's allocations so far."},
-    {"by_thread", by_thread, METH_NOARGS, "Each thread's id and allocations. Those that have ended share the id 0."},
     {NULL, NULL, 0, NULL},
 };
 
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_native", NULL, -1, methods};
 
 PyMODINIT_FUNC PyInit__native(void) {
-    if (!prepare()) return PyErr_Format(PyExc_ImportError, "the process has no room for a count per thread");
     PyObject *module = PyModule_Create(&definition);
 #ifdef Py_GIL_DISABLED
-    /* What threads share has locks of its own. Without this, importing the module would switch the GIL back on. */
+    /* The count is per thread, and `attach` locks. Without this, importing the module would switch the GIL back on. */
     if (module != NULL && PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED) < 0) Py_CLEAR(module);
 #endif
     return module;

@@ -10,9 +10,9 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from pytest_compiletime.api import Elsewhere, Function, Kernel
-from pytest_compiletime.model.phases import MISS_PASS_PREFIX, PHASES, STEPS
+from pytest_compiletime.model.phases import DEVICE_PASS, MISS_PASS_PREFIX, OWN_PHASES, PHASES, STEPS
 from pytest_compiletime.model.spans import CACHE_HITS
-from pytest_compiletime.record import cold_cache, helper_cpu, identity, meters, wrappers
+from pytest_compiletime.record import cold_cache, helper_cpu, identity, meters, native, wrappers
 from pytest_compiletime.record.identity import Identity
 from pytest_compiletime.record.patching import imports, targets
 from pytest_compiletime.record.patching.targets import Aliases
@@ -31,6 +31,7 @@ class CompilerHooks:
         self.installed: list[str] = []
         self.missing: list[str] = []
         self._wait_for_imports = wait_for_imports
+        self._native_libraries: dict[str, list[str]] = {}  # by phase
 
     def compilation(
         self,
@@ -74,9 +75,9 @@ class CompilerHooks:
 
         def before(*args: Any, **kwargs: Any) -> None:
             if size is None:
-                recorder.enter(phase, pass_name)
+                self._enter(phase, pass_name, None)
             elif recorder.current is not None:
-                recorder.enter(phase, pass_name, operator.index(size(*args, **kwargs)))
+                self._enter(phase, pass_name, operator.index(size(*args, **kwargs)))
 
         self.observe(target, before, after, elsewhere=elsewhere)
 
@@ -107,6 +108,19 @@ class CompilerHooks:
     def cache_fill(self, target: str) -> None:
         """Leave each call's allocations out of the work."""
         self.replace(target, meters.uncounted)
+
+    def device_setup(self, target: str) -> None:
+        """Record each call as startup that is never gated."""
+        self.observe(target, begin_device_setup)
+
+    def count_native(self, library: str, *phases: str) -> None:
+        """Make a library's allocations the work of these phases."""
+        if not isinstance(library, str) or not library or "/" in library:
+            raise ValueError(f"name a library by its file's name up to a dot, such as 'libmylang', not {library!r}")
+        if not phases or not set(phases).issubset(OWN_PHASES):
+            raise ValueError(f"name the phases that {library} runs in, out of {', '.join(OWN_PHASES)}; not {phases!r}")
+        for phase in phases:
+            self._native_libraries.setdefault(phase, []).append(library)
 
     def observe(
         self,
@@ -198,11 +212,17 @@ class CompilerHooks:
             phase = "other"
         if size is not None:
             size = operator.index(size)
-        recorder.enter(phase, identity.printable(name), size)
+        self._enter(phase, identity.printable(name), size)
 
     def add_size(self, size: int) -> None:
         """Add to the work of the open pass."""
         recorder.add_size(operator.index(size))
+
+    def set_target(self, target: str) -> None:
+        """Say what the open compilation generates code for."""
+        span = self.open_span
+        if span is not None:
+            span.target = identity.printable(target)
 
     def unmeasured(self, function: Function) -> Function:
         """Return a function whose cost is never gated."""
@@ -255,6 +275,13 @@ class CompilerHooks:
 
         self.observe(target, before, lock=lock)
 
+    def _enter(self, phase: str | None, name: str, size: int | None) -> None:
+        """Begin a pass, and count the native libraries of its phase. One of them may have been loaded only just now."""
+        began = recorder.enter(phase, name, size) is not None
+        if began and phase is not None and phase in self._native_libraries:
+            for library in self._native_libraries[phase]:
+                native.count_in(self.open_span, library, phase)
+
     def _give_up(self, target: str, problem: str) -> None:
         self.installed.remove(target)
         self.missing.append(target)
@@ -280,9 +307,14 @@ class CompilerHooks:
                 work = operator.index(size(*args, **kwargs))
             self.begin_identified(identity.of_kernel(kernel, package), step, last)
             if phase is not None:
-                recorder.enter(*_phase_and_pass(target, phase, None), work)
+                self._enter(*_phase_and_pass(target, phase, None), work)
 
         return before
+
+
+def begin_device_setup(*args: Any, **kwargs: Any) -> None:
+    """Begin the pass that takes the cost of a GPU's driver. As a `before` callback, this ignores its arguments."""
+    recorder.enter("startup", DEVICE_PASS, counted=False, timed=False)
 
 
 def _observed(

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from pytest_compiletime.record import meters
+
 if TYPE_CHECKING:
     from pytest_compiletime.record.stack import OpenSpan
 
@@ -27,6 +29,7 @@ def attach(library: str) -> bool:
     return HAVE_COUNTER and _native.attach(library)
 
 
+@meters.uncounted
 def count_in(span: OpenSpan | None, library: str, *phases: str) -> None:
     """Make a library's allocations the work of these phases of a compilation. Call this before the library runs."""
     if span is None or span.compiler is None:

@@ -8,6 +8,8 @@ import re
 import sys
 from typing import Any
 
+from pytest_compiletime.compilers import architectures, nvidia
+from pytest_compiletime.compilers.cupy import device
 from pytest_compiletime.compilers.texts import COMMENT, TOKEN, tokens
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.identity import Identity, call_site, digest, printable
@@ -31,6 +33,7 @@ def install(hooks: CompilerHooks) -> None:
     hooks.phase("cupy.cuda._compiler_cache:DiskKernelCacheBackend.load", "cache", "load")
     hooks.cache("cupy.cuda._compiler_cache:DiskKernelCacheBackend.load", _cache_state)
     hooks.phase("cupy.cuda._compiler_cache:DiskKernelCacheBackend.save", "cache", "save")
+    device.install(hooks)
 
     # If CuPy was imported before the plugin was, it has not seen the cold cache yet.
     backend = sys.modules[_MODULE]._kernel_cache_backend
@@ -72,12 +75,16 @@ def _module(source: str, *args: Any, name_expressions: Any = None, **kwargs: Any
     return None if _compiling() else span_for(source, name_expressions)
 
 
-def _nvrtc(program: Any, *args: Any, **kwargs: Any) -> None:
+def _nvrtc(program: Any, options: Any = (), *args: Any, **kwargs: Any) -> None:
     if not program.src:  # the probe, which is startup
         return
     if not _compiling():
         recorder.open(span_for(program.src, program.name_expressions))
     recorder.enter("codegen", "nvrtc", tokens(program.src))
+    span = recorder.current
+    if span is not None:
+        span.target = architectures.cuda(*options)
+        nvidia.count_unless_cached(span, "libnvrtc", "codegen", program.src, program.name_expressions, options)
 
 
 def _source_size(source: str, *args: Any, **kwargs: Any) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import re
 import threading
 from typing import Any
@@ -112,7 +113,7 @@ def _with_compile(real: Any) -> Any:
 
 def _without_device_memo(original: Function) -> Function:
     """Bypass CuPy's memo during our compiles, since it is kept by device and so asks the driver."""
-    plain = original.__wrapped__  # type: ignore[attr-defined]
+    plain = inspect.unwrap(original)
 
     @functools.wraps(original)
     def wrapper(*args: Any) -> Any:

@@ -1,7 +1,8 @@
 """The adapter for JAX. Tracing, lowering and XLA are each a step, which JAX caches separately.
 
 Its public listeners give a bare name and no signature. Dozens of caches inside it make allocations follow the order
-of the tests, so every phase's work is a size.
+of the tests, so every phase's work is a size. XLA's native allocations are no work either: it makes one more MLIR
+context whenever its threads fall behind, which moves a kernel's count by over a tenth.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 import pytest_compiletime
+from pytest_compiletime.compilers import architectures
 from pytest_compiletime.compilers.jax import cache, names
 from pytest_compiletime.record import identity
 from pytest_compiletime.record.hooks import CompilerHooks
@@ -128,7 +130,16 @@ def _lower_done(result: Any, *args: Any, **kwargs: Any) -> None:
 
 def _compile(backend: Any, module: Any, *args: Any, **kwargs: Any) -> None:
     who = _lowered.get(module) or _identify_copy(module)
-    recorder.open(_step(who, "codegen"))
+    span = _step(who, "codegen")
+    span.target = unmeasured(_target)(backend)
+    recorder.open(span)
+
+
+def _target(backend: Any) -> str:
+    """Return the platform with the kind of its first device, or with the model of the CPU."""
+    if backend.platform == "cpu":
+        return f"cpu {architectures.host_cpu()}"
+    return identity.printable(f"{backend.platform} {backend.local_devices()[0].device_kind}")
 
 
 def _identify_copy(module: Any) -> Identity:

@@ -8,9 +8,10 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from numba.core.compiler_lock import global_compiler_lock
 
+from pytest_compiletime.compilers import architectures
 from pytest_compiletime.compilers.numba import pipeline
 from pytest_compiletime.model.spans import UFUNC_LOOP_SUFFIX
-from pytest_compiletime.record import identity, meters, native
+from pytest_compiletime.record import meters, native
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.record.stack import OpenSpan
@@ -20,7 +21,6 @@ _LIBRARY = "numba.core.codegen:CPUCodeLibrary"
 _UFUNC = "numba.np.ufunc"
 _LLVM = "libllvmlite"
 _LLVM_PHASES = ("optimize", "link", "codegen")
-_FEATURE_DIGITS = 6  # of the digest of a CPU's features: enough to tell a few dozen machines apart
 
 # IR instructions, by code library: its own, those of the module that was added last, and those with its callees'.
 _own_size: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
@@ -115,7 +115,7 @@ def _target(codegen: Any) -> str:
     name = getattr(codegen, "_cpu_name", "host")  # only one that compiles ahead of time has its own
     if name == "host":
         name = host
-    return f"{name or 'generic'}+{identity.digest(sorted(features.split(',')))[:_FEATURE_DIGITS]}"
+    return architectures.cpu(name or "generic", features.split(","))
 
 
 def _add_module(library: Any, module: Any) -> None:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import re
 import sys
 from typing import Any
 
+from pytest_compiletime.compilers import architectures, nvidia
 from pytest_compiletime.compilers.numba import pipeline
 from pytest_compiletime.compilers.numba_cuda import sizes
-from pytest_compiletime.record import meters
+from pytest_compiletime.record import meters, native
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.record.stack import OpenSpan
@@ -16,6 +19,18 @@ from pytest_compiletime.record.stack import OpenSpan
 COMPILER = "numba-cuda"
 _CUDA = "numba.cuda"
 _IR_INSTRUCTION = re.compile(r"^  \S", re.MULTILINE)
+
+_NVJITLINK = "libnvJitLink"
+_WARM_UP_ARCHITECTURE = "sm_90"  # every CUDA 12 and 13 has it, and the tables serve all the others too
+_EMPTY_KERNEL = b".version 7.8\n.target sm_90\n.address_size 64\n.visible .entry empty() { ret; }\n"
+# With a driver, the first kernel's compile starts it and makes the context. Each kernel is then loaded.
+_DEVICE_SETUP = (
+    "cudadrv.driver:Driver.ensure_initialized",
+    "cudadrv.devices:_Runtime.get_or_create_context",
+    "cudadrv.driver:Context.create_module_image",
+    "cudadrv.driver:CudaPythonModule.get_function",
+    "cudadrv.driver:CudaPythonModule.setup",
+)
 
 
 def install(hooks: CompilerHooks) -> None:
@@ -39,11 +54,12 @@ def install(hooks: CompilerHooks) -> None:
     hooks.phase(f"{_CUDA}.cudadrv.nvrtc:get_supported_ccs", "startup", "load NVRTC")
     hooks.observe(f"{_CUDA}.codegen:CUDACodeLibrary.get_asm_strs", _print_ir)
     hooks.observe(f"{_CUDA}.codegen:CUDACodeLibrary.get_ltoir", _print_ir)
-    hooks.phase(f"{_CUDA}.cudadrv.nvvm:compile_ir", "codegen", "nvvm", _ir_size)
+    hooks.observe(f"{_CUDA}.cudadrv.nvvm:compile_ir", functools.partial(_nvvm, hooks))
     hooks.phase(f"{_CUDA}.cudadrv.nvvm:CompilationUnit.verify", "validate", "nvvm verifier", _size_being_compiled)
-    hooks.phase(f"{_CUDA}.cudadrv.nvrtc:compile", "codegen", "nvrtc", sizes.cpp_source)
-    hooks.phase(f"{_CUDA}.cudadrv.driver:_Linker.complete", "link", "nvjitlink", _link_size)
-    hooks.first_use(f"{_CUDA}.cudadrv.driver:Context.create_module_image", "load onto the device")
+    hooks.observe(f"{_CUDA}.cudadrv.nvrtc:compile", functools.partial(_nvrtc, hooks))
+    hooks.observe(f"{_CUDA}.cudadrv.driver:_Linker.complete", functools.partial(_link, hooks))
+    for target in _DEVICE_SETUP:
+        hooks.device_setup(f"{_CUDA}.{target}")
 
 
 def _jit(dispatcher: Any, sig: Any) -> OpenSpan | None:
@@ -64,7 +80,7 @@ def _print_ir(*args: Any, **kwargs: Any) -> None:
 
 
 @meters.uncounted
-def _ir_size(llvmir: str | list[str], **options: Any) -> int:
+def _ir_size(llvmir: str | list[str]) -> int:
     """Count instructions and not characters, since symbol names carry a counter that grows through the process."""
     modules = [llvmir] if isinstance(llvmir, str) else llvmir
     return sum(len(_IR_INSTRUCTION.findall(text)) for text in modules)
@@ -74,5 +90,41 @@ def _size_being_compiled(unit: Any) -> int:
     return sizes.code_generator_input("nvvm")
 
 
-def _link_size(linker: Any) -> int:
-    return sizes.linker_input(linker, "nvvm")
+def _nvvm(hooks: CompilerHooks, llvmir: str | list[str], **options: Any) -> None:
+    if recorder.current is not None:
+        hooks.begin_pass("codegen", "nvvm", _ir_size(llvmir))
+        hooks.set_target(architectures.cuda(options.get("arch")))
+        native.count_in(hooks.open_span, "libnvvm", "codegen", "validate")
+
+
+def _nvrtc(hooks: CompilerHooks, src: str, name: str, cc: Any, *args: Any, **kwargs: Any) -> None:
+    hooks.begin_pass("codegen", "nvrtc", sizes.cpp_source(src))
+    nvidia.count_unless_cached(hooks.open_span, "libnvrtc", "codegen", src, cc)
+
+
+def _link(hooks: CompilerHooks, linker: Any) -> None:
+    if recorder.current is None:
+        return
+    hooks.begin_pass("link", "nvjitlink", sizes.linker_input(linker, "nvvm"))
+    hooks.set_target(architectures.cuda(linker.arch))
+    if hooks.compiling and native.HAVE_COUNTER:
+        hooks.unmeasured(_count_nvjitlink)(hooks.open_span, linker)
+
+
+def _count_nvjitlink(span: OpenSpan, linker: Any) -> None:
+    _warm_up_nvjitlink()
+    inputs = [each.code for each in linker._object_codes]
+    nvidia.count_unless_cached(span, _NVJITLINK, "link", linker.arch, inputs)
+
+
+@functools.cache
+def _warm_up_nvjitlink() -> None:
+    """Load nvJitLink and link an empty kernel. Its first link sets up tables, at a third of a small link's work."""
+    driver = sys.modules[f"{_CUDA}.cudadrv.driver"]
+    if not driver._have_nvjitlink() or not native.attach(_NVJITLINK):
+        return
+    # The user's own link will report whatever is wrong with the library.
+    with contextlib.suppress(Exception):
+        options = driver.LinkerOptions(arch=_WARM_UP_ARCHITECTURE, no_cache=True)
+        with contextlib.closing(driver.Linker(driver.ObjectCode.from_ptx(_EMPTY_KERNEL), options=options)) as linker:
+            linker.link("cubin")
