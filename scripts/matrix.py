@@ -97,8 +97,8 @@ def environment(name):
     """The corner's Python, with its packages installed."""
     corner, venv, pins = ALL[name], ROOT / f".venv-{name}", ROOT / "constraints" / f"{name}.txt"
     python, stamp = venv / ("Scripts/python.exe" if WINDOWS else "bin/python"), venv / ".ready"
-    installed_from = ("pyproject.toml", "setup.py", "pytest_compiletime.pth", "pytest_compiletime/record/_counter.c")
-    inputs = [pins, *(ROOT / name for name in installed_from)]
+    installed_from = ("pyproject.toml", "setup.py", "pytest_compiletime.pth")
+    inputs = [pins, *(ROOT / name for name in installed_from), *sorted(ROOT.glob("pytest_compiletime/record/*.c"))]
     wanted = hashlib.sha256(repr([corner, ROOT, *(path.read_bytes() for path in inputs)]).encode()).hexdigest()
     if stamp.exists() and stamp.read_text() == wanted and works(python, corner.python):
         return python

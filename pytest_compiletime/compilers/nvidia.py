@@ -46,6 +46,7 @@ def _is_new_to_cache(job: str) -> bool:
     if folder is None or folder != os.environ.get(_CACHE_VARIABLE):
         return False
     with contextlib.suppress(OSError):
+        os.makedirs(folder, exist_ok=True)
         Real.close(Real.open(os.path.join(folder, f"compiletime-{job}"), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
         return True
     return False

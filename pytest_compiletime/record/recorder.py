@@ -187,12 +187,6 @@ class Recorder:
         if levels and levels[-1].phase != "startup":
             levels[-1].tally.add_size(size)
 
-    def add_native(self, allocations: int) -> None:
-        """Charge the open pass with native allocations that other threads made for it."""
-        levels = self._thread.stack.levels
-        if levels and levels[-1].counted:
-            levels[-1].tally.native += allocations
-
     def add_helper_cpu(self, nanoseconds: int) -> None:
         """Charge the open pass with the CPU time of the threads or processes it waited for, in place of the wait."""
         stack = self._thread.stack

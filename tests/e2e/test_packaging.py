@@ -17,6 +17,7 @@ from pytest_compiletime.workflows import explain, rerun
 
 ROOT = Path(__file__).resolve().parents[2]
 COUNTER = "pytest_compiletime/record/_counter"
+NATIVE_COUNTER = "pytest_compiletime/record/_native"
 
 
 def build(kind, source, out, **env):
@@ -78,7 +79,7 @@ def time_a_build(project, site, monkeypatch):
 
 def test_the_sdist_holds_the_c_source(sdist):
     with tarfile.open(sdist) as archive:
-        assert f"{COUNTER}.c" in {name.partition("/")[2] for name in archive.getnames()}
+        assert {f"{COUNTER}.c", f"{NATIVE_COUNTER}.c"} <= {name.partition("/")[2] for name in archive.getnames()}
 
 
 def test_the_wheel_holds_every_module_and_data_file(without_c):
@@ -104,6 +105,7 @@ def test_the_wheel_installs_the_pth_file_that_follows_child_processes(without_c,
 def test_with_a_c_compiler_the_wheel_counts_allocations(sdist, tmp_path, project, monkeypatch):
     site = install(sdist, tmp_path)
     assert list(site.glob(f"{COUNTER}.*.so"))
+    assert list(site.glob(f"{NATIVE_COUNTER}.*.so"))
     assert "counter was not built" not in time_a_build(project, site, monkeypatch)
 
 
