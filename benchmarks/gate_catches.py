@@ -1,161 +1,233 @@
 """How often the gate catches a real regression under load, and names the right kernel and cause.
 
-python benchmarks/gate_catches.py [--exact 3] [--timed 10]
+python benchmarks/gate_catches.py [native] [counts] [time] [isl] [ab] [--slow-isl FOLDER]
+
+native  20% more work in NVRTC from a source of the same size. Counting must catch it, with no re-measuring.
+counts  More work or more compilations in numba, likewise.
+time    Time alone: 2.5x in a kernel that is a tenth of the suite, and +70% in all kernels.
+isl     Time alone: a build of isl without optimisation. Building it takes minutes, unless --slow-isl names one.
+ab      `compiletime ab` on +20% in time alone in one kernel, and on unchanged code.
+
+Each try has a baseline of its own, since the baseline's noise is half of the problem.
 """
 
 import argparse
-import itertools
-import json
-import re
+import statistics
+import subprocess
 import sys
+import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import harness
+import isl_build
+import planted
 
-from pytest_compiletime.store import baseline_files
-
-SMALL = ("b", "c", "d", "e")
-LIBRARY = """
-import hashlib, itertools, json, os, time
-import numpy as np
-from numba import njit, types
-from numba.extending import intrinsic
-from pytest_compiletime.record import meters, pace
-
-KIND, DELAYS = json.loads(os.environ["DELAYS"])
-reference_loop = meters.uncounted(pace.measure)
-
-def scan():
-    for item in itertools.repeat(None, 100_000):
-        if item is not None:
-            return item
-
-def delay(amount):
-    if KIND == "sleep":
-        return time.sleep(amount)
-    # Counted in reference loops, so that it adds the same share at whatever speed the machine has just now.
-    while amount > 0:
-        began = time.thread_time_ns()
-        scan() if KIND == "scan" else hashlib.pbkdf2_hmac("sha256", b"", b"", 5000)
-        loop = reference_loop()
-        amount -= (time.thread_time_ns() - began) / loop
-
-@intrinsic
-def hook(context, name):
-    if isinstance(name, types.StringLiteral):
-        def lower(context, builder, signature, args):
-            if name.literal_value in DELAYS:
-                delay(DELAYS[name.literal_value])
-            return context.get_dummy_value()
-        return types.void(name), lower
-"""
-KERNEL = """
-@njit
-def {name}(x, scale=1.0):
-    hook("{name}")
-    total = 0.0
-{body}
-    return total * scale{tail}
-"""
-TEST = """
-def test_{name}():
-    assert lib.{name}(np.ones((99, 2)), 2.0) > 0
-"""
+ARCH = "--compile-timing-arch=sm_90"
+LEAST_CAUGHT_BY_TIME = 0.9
+TEN_KERNELS = dict.fromkeys("abcdefghij", 8)
+# Large enough for 20% of it to be well above the gate's minimum.
+AB_KERNEL = {"a": 30}
+AB_PERCENT = 20
+# `ab` may take twice as long as this many runs of the kernel's test.
+AB_RUNS = 6
 
 
-def write(folder, big=20, small=4, tail="", every="", library="", test=""):
-    """One large kernel, a, and four small ones."""
-    folder.mkdir()
-    (folder / "pytest.ini").touch()
-    sizes = {"a": big} | dict.fromkeys(SMALL, small)
-    kernels = (
-        KERNEL.format(
-            name=name,
-            tail=every + tail * (name == "a"),
-            body="\n".join(f"    total += x[{i}, 0] * x[{i + 1}, 1]" for i in range(size)),
-        )
-        for name, size in sizes.items()
-    )
-    (folder / "lib.py").write_text(LIBRARY + "".join(kernels) + library)
-    tests = "".join(TEST.format(name=name) + test * (name == "a") for name in sizes)
-    (folder / "test_lib.py").write_text("import lib, numba, numpy as np\n" + tests)
+def new_project(scratch, files):
+    return harness.new_project(Path(tempfile.mkdtemp(dir=scratch), "project"), files)
 
 
-EAGER = "\n@njit('f8(f8[:])')\ndef eager(x):\n    return x[0] + x[1]\n"
-TINY = {"big": 1, "small": 1}  # so that 15% of each stays below the minimum
-# Name: the edit, and the kernel and cause that must be blamed.
-EXACT = {
-    "20% more work in one kernel": ({"big": 24}, "lib.a", "more-work"),
-    "an omitted default argument": ({"test": "    lib.a(np.ones((99, 2)))\n"}, "lib.a", "new-signature"),
-    "another array layout": ({"test": "    lib.a(np.ones((2, 99)).T, 2.0)\n"}, "lib.a", "new-signature"),
-    "rebuilt on every call": (
-        {"test": "    for _ in range(2):\n        numba.njit(lib.a.py_func)(np.ones((99, 2)), 2.0)\n"},
-        "lib.a",
-        "recompiled",
-    ),
-    "a new eager compile at import": ({"library": EAGER}, "lib.eager", "new-kernel"),
-    "a heavy library routine": ({"tail": " + np.median(x)"}, "lib.a", "new-kernel"),
-    "15% more work in every kernel": (TINY | {"every": " + x[0, 0]"}, "all kernels", "more-work"),
-}
+def save(scratch, files, *args):
+    """Save a baseline of a project. Return the run's report, with the baseline's path under "path"."""
+    folder = new_project(scratch, files)
+    path = folder / "baseline.json"
+    return harness.gated(folder, f"--compile-timing-save={path}", *args) | {"path": path}
+
+
+def gate(scratch, files, baseline, *args, **env):
+    return harness.gated(new_project(scratch, files), f"--compile-timing-baseline={baseline['path']}", *args, **env)
+
+
+def total(report, field, kernel):
+    """Sum a field over the compilations of one kernel, or over all that tests compiled for "all kernels"."""
+    in_tests = [each for each in report["compilations"] if each["test"]]
+    return sum(each.get(field) or 0 for each in in_tests if kernel in (each["kernel"], "all kernels"))
+
+
+def ratio(baseline, report, field, kernel):
+    """Return how many times larger a field is than in the baseline, or NaN if the baseline has none of it."""
+    before = total(baseline, field, kernel)
+    if not before:
+        return float("nan")
+    return total(report, field, kernel) / before
+
+
+def blamed(report):
+    return [(each["name"], each["cause"]) for each in harness.regressions(report)]
+
+
+def try_edits(scratch, edits, *args):
+    """Try each edit once. Return, for each label, whether counting caught it, and the reports before and after."""
+    baselines = {}
+    results = {}
+    for label, edit in edits.items():
+        project = str(edit.before)
+        if project not in baselines:
+            baselines[project] = save(scratch, edit.before, *args)
+        report = gate(scratch, edit.after, baselines[project], *args)
+        by_time = any(each["basis"] == "time" for each in harness.regressions(report))
+        caught = blamed(report) == [(edit.kernel, edit.cause)] and not by_time and not harness.remeasuring(report)
+        if not caught:
+            print(f"{label}:\n{report['output']}", flush=True)
+        results[label] = caught, baselines[project], report
+    return results
+
+
+def count_catches(scratch, pool, tries, edits, fields, *args):
+    """Print how often each edit is caught, and by how much it changes these fields of the kernel's compilations."""
+    rounds = list(pool.map(lambda _: try_edits(scratch, edits, *args), range(tries)))
+    met = []
+    for label, edit in edits.items():
+        caught = sum(results[label][0] for results in rounds)
+        text = f"{label}: {caught} of {tries}"
+        if edit.cause == "more-work":
+            _, baseline, report = rounds[0][label]
+            for field in fields:
+                text += f", {field} {ratio(baseline, report, field, edit.kernel) - 1:+.1%}"
+        met.append(harness.verdict_line(caught == tries, text))
+    return all(met)
+
+
+def native_part(scratch, pool, options):
+    fields = ("native_allocations", "input_size")
+    return count_catches(scratch, pool, options.exact, planted.NATIVE_EDITS, fields, ARCH)
+
+
+def counts_part(scratch, pool, options):
+    return count_catches(scratch, pool, options.exact, planted.NUMBA_EDITS, ("allocations",))
+
+
+def judge_slowdown(label, kernel, baseline, report):
+    """Print one try of a slowdown. Return whether the gate blamed it rightly, and the measured ratio of CPU time."""
+    found = harness.regressions(report)
+    caught = bool(found) and all(each["cause"] == "slower" for each in found)
+    if kernel != "all kernels":
+        caught = caught and [each["name"] for each in found if each["scope"] == "kernel"] == [kernel]
+    slower = ratio(baseline, report, "cpu_seconds", kernel)
+    work = ratio(baseline, report, "allocations", kernel)
+    remeasured = harness.remeasuring(report) or "not re-measured"
+    print(f"{label}: {report['verdict']}, CPU time {slower:.2f}x, work {work:.3f}x, {remeasured}", flush=True)
+    if not caught:
+        print(report["output"], flush=True)
+    return caught, slower
+
+
+def sum_up_slowdown(label, results):
+    caught = sum(caught for caught, _ in results)
+    median = statistics.median(slower for _, slower in results)
+    text = f"{label}: {caught} of {len(results)}, at a median of {median:.2f}x the CPU time"
+    return harness.verdict_line(caught >= LEAST_CAUGHT_BY_TIME * len(results), text)
+
+
+def time_part(scratch, pool, options):
+    library = planted.build_spin(scratch)
+    one, every = "2.5x in a tenth of the suite", "+70% in all kernels"
+
+    def attempt(number):
+        baseline = save(scratch, planted.slowed_project(library, TEN_KERNELS, {}))
+        name = list(TEN_KERNELS)[number % len(TEN_KERNELS)]
+        one_slowed = gate(scratch, planted.slowed_project(library, TEN_KERNELS, {name: 150}), baseline)
+        percents = dict.fromkeys(TEN_KERNELS, 70)
+        all_slowed = gate(scratch, planted.slowed_project(library, TEN_KERNELS, percents), baseline)
+        return {
+            one: judge_slowdown(one, f"lib.{name}", baseline, one_slowed),
+            every: judge_slowdown(every, "all kernels", baseline, all_slowed),
+        }
+
+    rounds = list(pool.map(attempt, range(options.timed)))
+    met = [sum_up_slowdown(label, [results[label] for results in rounds]) for label in (one, every)]
+    return all(met)
+
+
+def isl_part(scratch, pool, options):
+    slow = options.slow_isl or isl_build.build(scratch / "slow")
+    files = isl_build.project()
+    label = "the slow isl"
+
+    def attempt(_):
+        baseline = save(scratch, files)
+        report = gate(scratch, files, baseline, PYTHONPATH=str(slow.resolve()))
+        return judge_slowdown(label, "wedge", baseline, report)
+
+    return sum_up_slowdown(label, list(pool.map(attempt, range(options.timed))))
+
+
+def commit_all(folder):
+    git = ["git", "-C", folder, "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com"]
+    for args in (["init", "-q"], ["add", "."], ["commit", "-qm", "base"]):
+        subprocess.run([*git, *args], check=True)
+
+
+def try_ab(scratch, library):
+    """Time plain runs of one test, then `ab` on it with no change and with a slowdown. Return whether both are met."""
+    folder = new_project(scratch, planted.slowed_project(library, AB_KERNEL, {}))
+    commit_all(folder)
+    test = "test_lib.py::test_a"
+    began = time.monotonic()
+    for _ in range(AB_RUNS):
+        harness.gated(folder, test)
+    plain = time.monotonic() - began
+
+    met = []
+    for label, percent, expected in (("unchanged", 0, []), (f"+{AB_PERCENT}%", AB_PERCENT, [("lib.a", "slower")])):
+        (folder / "lib.py").write_text(planted.slowed_project(library, AB_KERNEL, {"a": percent})["lib.py"])
+        began = time.monotonic()
+        # It may go on beyond the target, so that a near miss can be told from no answer.
+        limit = f"--max-time={3 * plain:.0f}s"
+        report = harness.judged(folder, "ab", "--base=HEAD", limit, "--", "-p", "compiletime", test)
+        seconds = time.monotonic() - began
+        right = report["verdict"] != "inconclusive" and blamed(report) == expected
+        if not right:
+            print(report["output"], flush=True)
+        text = f"ab, {label}: {report['verdict']} in {seconds:.0f} s; {AB_RUNS} runs of the test take {plain:.0f} s"
+        # The limit is for settling a slowdown. Unchanged code only has to pass.
+        in_time = seconds <= 2 * plain or not percent
+        met.append(harness.verdict_line(right and in_time, text))
+    return all(met)
+
+
+def ab_part(scratch, pool, options):
+    # One at a time, since their durations are compared.
+    library = planted.build_spin(scratch)
+    met = [try_ab(scratch, library) for _ in range(options.ab)]
+    return all(met)
+
+
+PARTS = {"native": native_part, "counts": counts_part, "time": time_part, "isl": isl_part, "ab": ab_part}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--exact", type=int, default=3, help="tries of each change in work or counts")
-    parser.add_argument("--timed", type=int, default=10, help="tries of each change in time alone")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=list(PARTS), metavar="PART", help="default: all")
+    parser.add_argument("--exact", type=int, default=4, help="tries of each change in work or counts (default: 4)")
+    parser.add_argument("--timed", type=int, default=10, help="tries of each change in time alone (default: 10)")
+    parser.add_argument("--ab", type=int, default=1, help="tries of ab (default: 1)")
+    parser.add_argument("--slow-isl", type=Path, help="a folder that holds a build from isl_build.py")
     harness.add_options(parser)
+    parser.set_defaults(jobs=2)
     options = parser.parse_args()
+    if not set(options.parts) <= set(PARTS):
+        parser.error(f"the parts are {', '.join(PARTS)}")
+    met = []
     with harness.loaded_scratch(options) as scratch, ThreadPoolExecutor(options.jobs) as pool:
-
-        def baseline(key, **sizes):
-            write(scratch / f"base-{key}", **sizes)
-            harness.gated(scratch / f"base-{key}", f"--compile-timing-save={scratch}/{key}.json", DELAYS="[null, {}]")
-            entries = baseline_files.read(scratch / f"{key}.json").entries.values()
-            return {entry.name[4:]: entry.members[0] for entry in entries if entry.name[:4] == "lib."}
-
-        def attempt(label, key, edit, slow=(None, {})):
-            folder = scratch / f"{label}-{key}".replace(" ", "-").replace("%", "")
-            write(folder, **edit)
-            return harness.gated(folder, f"--compile-timing-baseline={scratch}/{key}.json", DELAYS=json.dumps(slow))
-
-        def exact(label, key):
-            edit, name, cause = EXACT[label]
-            if name == "all kernels":
-                key = f"tiny-{key}"
-                baseline(key, **TINY)
-            report = attempt(label, key, edit)
-            found = harness.regressions(report)
-            caught = [(each["name"], each["cause"]) for each in found] == [(name, cause)]
-            if not caught:
-                print(report["output"])
-            return caught, "".join(re.findall(r"work \+\d+%", " ".join(report["output"].split()))[:1])
-
-        def timed(kind, where, number):
-            slowed = {name: each for name, each in members[number].items() if name == "a" or where == "all"}
-            halves = {name: m.steady_seconds / 2 / (1 if kind == "sleep" else m.pace) for name, m in slowed.items()}
-            report = attempt(f"{kind} in {where}", number, {}, (kind, halves))
-            right = {f"lib.{name}" for name in slowed} | ({"all kernels", "lowering"} if where == "all" else set())
-            found = harness.regressions(report)
-            caught = bool(found) and all(each["name"] in right and each["cause"] == "slower" for each in found)
-            if not caught:
-                print(report["output"])
-            return caught
-
-        # Each try has a baseline of its own, since the baseline's noise is half of the problem.
-        members = list(pool.map(baseline, range(max(options.exact, options.timed))))
-        met = []
-        for label in EXACT if options.exact else ():
-            caught, changes = zip(*pool.map(exact, [label] * options.exact, range(options.exact)), strict=True)
-            size = f" ({changes[0]})" if changes[0] else ""
-            met.append(harness.verdict_line(all(caught), f"{label}{size}: {sum(caught)} of {options.exact}"))
-        for kind, where in (
-            itertools.product(("native call", "sleep", "scan"), ("one kernel", "all")) if options.timed else ()
-        ):
-            tries = options.timed
-            caught = sum(pool.map(timed, [kind] * tries, [where] * tries, range(tries)))
-            met.append(
-                harness.verdict_line(caught >= 0.9 * tries, f"+50% time, {kind} in {where}: {caught} of {tries}")
-            )
+        for name in options.parts:
+            began = time.monotonic()
+            try:
+                met.append(PARTS[name](scratch, pool, options))
+            except harness.BrokenRun as error:
+                met.append(harness.verdict_line(False, f"{name}: {error}"))
+            print(f"{name} took {time.monotonic() - began:.0f} s", flush=True)
     return 0 if all(met) else 1
 
 

@@ -41,7 +41,7 @@ def unchanged(scratch, compiler, number):
     seed = str(rng.randrange(2**32))
     flag = f"--compile-timing-baseline={baseline(scratch, compiler, number)}"
     report = gated(scratch, compiler, number, flag, *args, PYTHONHASHSEED=seed, SHUFFLE_SEED=seed)
-    again = any("re-measured" in note for note in report["notes"])
+    again = bool(harness.remeasuring(report))
     print(f"{compiler} {number}: {report['verdict']}{', re-measured' * again}; {' '.join(args)}", flush=True)
     if report["verdict"] != "pass":
         print(report["output"], flush=True)

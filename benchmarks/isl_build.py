@@ -7,7 +7,6 @@ import argparse
 import importlib.metadata
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -25,6 +24,10 @@ def build(target):
     return target
 
 
+def project():
+    return {"test_on_isl.py": (harness.HERE / "suites" / "test_on_isl.py").read_text()}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--built", type=Path, help="a folder that holds such a build already")
@@ -33,16 +36,12 @@ def main():
     options = parser.parse_args()
     with harness.loaded_scratch(options) as scratch:
         slow = str(options.built or build(scratch / "slow"))
-        folder = scratch / "project"
-        folder.mkdir()
-        (folder / "pytest.ini").touch()
-        shutil.copy(harness.HERE / "suites" / "test_on_isl.py", folder)
+        folder = harness.new_project(scratch / "project", project())
         [was] = harness.gated(folder, "--compile-timing-save=wheel")["compilations"]
         report = harness.gated(folder, "--compile-timing-baseline=wheel", PYTHONPATH=slow)
         shares = []
         for path in ("", slow):
-            command = [sys.executable, "-m", "pytest_compiletime", "explain", "wedge"]
-            text = subprocess.check_output(command, cwd=folder, env=os.environ | {"PYTHONPATH": path}, text=True)
+            text = harness.compiletime(folder, "explain", "wedge", PYTHONPATH=path).stdout
             shares += re.findall(r"one library takes most of the time: (\d+%) in islpy", text)
     [now] = report["compilations"]
     print(
