@@ -4,7 +4,6 @@ python benchmarks/overhead.py [off] [numba] [numba-cuda]
 """
 
 import argparse
-import functools
 import json
 import os
 import re
@@ -15,10 +14,10 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import NamedTuple
 
 OFF_TARGET = 0.02
-ON_TARGET = 0.03
+ON_TARGET = 0.02
+FIXED_TARGET = 315e6  # instructions; half of what a run with numba cost in release 0.1.0
 
 # One test a kernel, so the plugin's cost for each test and each stored row counts as compiling too.
 KERNELS = {
@@ -48,25 +47,13 @@ def test_{n}():
 """,
 }
 IMPORTS = {"numba": "import math, numba\n", "numba-cuda": "import math\nfrom numba import cuda\n"}
-
-
-# The plugin runs its reference loop by the clock, so valgrind's slowdown multiplies the readings. Count them.
-CONFTEST = """
-from pytest_compiletime.record import pace
-
-readings, measure = [], pace.measure
-pace.measure = lambda: readings.append(None) or measure()
-
-def pytest_unconfigure():
-    with open("readings.txt", "w") as file:
-        file.write(str(len(readings)))
+# A full collection costs as much as recording a dozen kernels, and any change moves the moment that it falls due. So
+# all four runs have one after the first kernels, and the rest start from the same state with the plugin on and off.
+COLLECT = """
+def test_collect():
+    import gc
+    gc.collect()
 """
-
-
-class Count(NamedTuple):
-    instructions: int
-    readings: int = 0  # of the reference loop, under valgrind
-    native_readings: int = 0
 
 
 def run(folder: Path, command: list[str], status: int = 0) -> None:
@@ -86,8 +73,8 @@ def instructions(folder: Path, command: list[str], status: int = 0) -> int:
     return int(found[1].replace(",", ""))
 
 
-def count_pytest(source: str, *flags: str, records: int = 0) -> Count:
-    """One pytest run on `source`. With `records`, the plugin is on and must see that many kernels."""
+def count_pytest(source: str, *flags: str, records: int = 0) -> int:
+    """Count one pytest run on `source`. With `records`, the plugin is on and must see that many kernels."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "pytest.ini").touch()
@@ -98,25 +85,13 @@ def count_pytest(source: str, *flags: str, records: int = 0) -> Count:
         # A native run first fills the bytecode caches and creates the database, as on any day but the first.
         if not records:
             run(folder, command, status)
-            return Count(instructions(folder, command, status))
-        (folder / "conftest.py").write_text(CONFTEST)
+            return instructions(folder, command, status)
         run(folder, [*command, "--compile-timing-report=seen.json"])
         seen = json.loads((folder / "seen.json").read_text())["compilations"]
         counted = [each for each in seen if ".kernel_" in each["kernel"] and each["allocations"]]
         if len(counted) != records:
             sys.exit(f"the plugin counted the allocations of {len(counted)} kernels, not {records}")
-        native = int((folder / "readings.txt").read_text())
-        total = instructions(folder, [*command, "--compile-timing"])
-        return Count(total, int((folder / "readings.txt").read_text()), native)
-
-
-@functools.cache
-def one_reading() -> float:
-    """Instructions in one pass of the reference loop."""
-    script = "from pytest_compiletime.record import pace\nfor _ in range({}): pace.measure()"
-    with tempfile.TemporaryDirectory() as name:
-        few, many = (instructions(Path(name), [sys.executable, "-c", script.format(n)]) for n in (10, 210))
-    return (many - few) / 200
+        return instructions(folder, [*command, "--compile-timing"])
 
 
 def without_other_plugins() -> list[str]:
@@ -135,25 +110,24 @@ def judge(label: str, base: float, new: float, target: float) -> bool:
 
 def switched_off() -> bool:
     absent, off = count_pytest("", "-pno:compiletime"), count_pytest("")
-    return judge("empty run, installed but off", absent.instructions, off.instructions, OFF_TARGET)
+    return judge("empty run, installed but off", absent, off, OFF_TARGET)
 
 
 def switched_on(compiler: str, few: int, more: int, pool: ThreadPoolExecutor) -> bool:
-    def count(kernels: int, on: bool) -> Count:
-        source = IMPORTS[compiler] + "".join(KERNELS[compiler].format(n=n + 2) for n in range(kernels))
+    def count(kernels: int, on: bool) -> int:
+        tests = [KERNELS[compiler].format(n=n + 2) for n in range(kernels)]
+        source = "".join([IMPORTS[compiler], *tests[:few], COLLECT, *tests[few:]])
         return count_pytest(source, records=kernels if on else 0)
 
-    counts = list(pool.map(count, (few + more, few + more, few, few), (False, True) * 2))
-    off_many, on_many, off_few, on_few = (
-        each.instructions - (each.readings - each.native_readings) * one_reading() for each in counts
-    )
+    off_many, on_many, off_few, on_few = pool.map(count, (few + more, few + more, few, few), (False, True) * 2)
     off, on = off_many - off_few, on_many - on_few
     met = judge(f"{compiler}, {more} more kernels, off against on", off, on, ON_TARGET)
-    raw = Count(*(many - few for many, few in zip(counts[1], counts[3], strict=True)))
-    print(f"  that is with the native run's {raw.native_readings} reference loops of {one_reading() / 1e6:.2f}M each")
-    print(f"  uncorrected, with the {raw.readings} that ran under valgrind: {raw.instructions / off - 1:+.2%}")
     fixed = on_few - off_few - (on - off) * few / more
-    print(f"  fixed cost of a run: {fixed / 1e6:,.1f}M, as much as compiling {fixed * more / off:.1f} of these kernels")
+    line = f"  fixed cost of a run: {fixed / 1e6:,.1f}M, as much as compiling {fixed * more / off:.1f} of these kernels"
+    if compiler == "numba":  # the release's figure is known for no other
+        line += f" (target {FIXED_TARGET / 1e6:.0f}M: {'met' if fixed <= FIXED_TARGET else 'MISSED'})"
+        met = met and fixed <= FIXED_TARGET
+    print(line)
     print(f"  whole run of {few + more} kernels: {off_many / 1e6:,.1f}M, {on_many / off_many - 1:+.2%}")
     return met
 

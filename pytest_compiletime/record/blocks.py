@@ -103,8 +103,9 @@ def _push(block: Block, as_build: bool) -> None:
     if block.is_phase:
         name = block.identity.kernel
         recorder.enter(name if name in PHASES else "other", name)
-    block.levels = [level._replace(block=block) for level in recorder.levels[depth:]]
-    recorder.levels[depth:] = block.levels
+    block.levels = recorder.levels[depth:]
+    for level in block.levels:
+        level.block = block
 
 
 @uncounted

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import threading
+from collections.abc import Iterable
 
 from pytest_compiletime.model.phases import RECORDING_PASS
 from pytest_compiletime.model.spans import Cost, Span
@@ -14,11 +16,15 @@ from pytest_compiletime.record.stack import OpenSpan, Tally
 
 # The pace of the calling thread is not used for a span that spent more than this share of its CPU time on others.
 _MAX_HELPER_SHARE = 1 / 3
+# A compiler runs the same passes for most kernels, so a run has few different lists of them.
+_PASS_LISTS_KEPT = 64
+
+PassName = tuple[str, str]  # the phase and the pass
 
 
 def to_record(span: OpenSpan, end: int, pace: float, process: int) -> Span:
     """Return the record of a span that ended at the wall time `end`, in nanoseconds."""
-    names = sorted(span.tallies, key=_pass_order)
+    names = _in_order(span.tallies)
     figures = []
     phases: dict[str, Tally] = {}
     for name in names:
@@ -54,7 +60,7 @@ def to_record(span: OpenSpan, end: int, pace: float, process: int) -> Span:
         pace=pace,
         readings=_usable_readings(span, phases),
         costs={phase: _cost(span, phase, tally) for phase, tally in phases.items()},
-        pass_names=sys.intern(wire.dumps(names)),
+        pass_names=_names_as_text(names),
         pass_figures=wire.dumps(figures),
         thread=printable(threading.current_thread().name),
         counted=span.counted,
@@ -65,10 +71,25 @@ def to_record(span: OpenSpan, end: int, pace: float, process: int) -> Span:
     )
 
 
-def _pass_order(name: tuple[str, str]) -> tuple[bool, bool, bool]:
+def _in_order(names: Iterable[PassName]) -> tuple[PassName, ...]:
     """Put what can come at any moment last, so that spans with the same passes share one list of names."""
-    phase, pass_name = name
-    return phase == "startup", phase == "gc", pass_name == RECORDING_PASS
+    usual, recording, gc, startup = [], [], [], []
+    for name in names:
+        phase, pass_name = name
+        if phase == "startup":
+            startup.append(name)
+        elif phase == "gc":
+            gc.append(name)
+        elif pass_name == RECORDING_PASS:
+            recording.append(name)
+        else:
+            usual.append(name)
+    return (*usual, *recording, *gc, *startup)
+
+
+@functools.lru_cache(_PASS_LISTS_KEPT)
+def _names_as_text(names: tuple[PassName, ...]) -> str:
+    return sys.intern(wire.dumps(names))
 
 
 def _cost(span: OpenSpan, phase: str, tally: Tally) -> Cost:

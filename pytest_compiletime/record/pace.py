@@ -11,7 +11,11 @@ import re
 
 from pytest_compiletime.record.meters import Real
 
-INTERVAL = 3_000_000  # ns of CPU time between readings, which keeps their cost under 1%
+# Readings are spaced by Python and native allocations, so that a compilation has as many on any machine and under any
+# load. A numba kernel with one short loop gets about seven.
+ALLOCATIONS_APART = 15_000
+# Where little is allocated or counted, they are spaced by CPU time, as a multiple of the loop's own.
+LOOPS_APART = 1000
 
 # All of it runs in C, so a tracer cannot slow it. Like a compiler it branches, hashes and allocates.
 _TEXT = " ".join(f"{i * 7919 % 1009:x}_{i}" for i in range(10))

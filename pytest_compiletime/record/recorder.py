@@ -20,7 +20,7 @@ from pytest_compiletime.record.finished import to_record
 from pytest_compiletime.record.guards import Guards
 from pytest_compiletime.record.identity import printable
 from pytest_compiletime.record.meters import Real, count
-from pytest_compiletime.record.stack import GcTotals, Level, OpenSpan, Stack, recording_level
+from pytest_compiletime.record.stack import Level, OpenSpan, Stack, recording_level
 from pytest_compiletime.record.steps import HeldSteps
 
 Listener = Callable[[Span], None]
@@ -122,7 +122,9 @@ class Recorder:
             span.start = stack.begin(span)
         tally = span.tally("other", UNMARKED_PASS)
         tally.calls = 1
-        levels.append(Level(span, "other", tally, opens_span=True))
+        level = Level(span, "other", tally)
+        level.opens_span = True
+        levels.append(level)
         return len(levels) - 1
 
     def enter(
@@ -140,15 +142,18 @@ class Recorder:
         top = levels[-1]
         # All that runs during startup is startup, such as numba's runtime, which the same passes build as a kernel.
         # Nor is anything gated inside startup that is not, such as the imports of a GPU's driver.
-        if top.phase == "startup" and (phase != "startup" or not top.counted):
+        in_startup = top.phase == "startup"
+        if in_startup and phase != "startup":
             return None
-        stack.charge(top)
         if phase is None:
             phase = top.phase
         tally = top.span.tally(phase, name)
         tally.calls += 1
         if size is not None:
             tally.add_size(size)
+        if in_startup and tally is top.tally and counted == top.counted and timed == top.timed:
+            return None  # the pass is open already
+        stack.charge(top)
         levels.append(Level(top.span, phase, tally, counted, timed))
         return len(levels) - 1
 
@@ -300,13 +305,7 @@ class Recorder:
             thread.gc_began = None
             elapsed = Real.wall() - wall
             self.gc_nanoseconds += elapsed
-            so_far = stack.gc
-            stack.gc = GcTotals(
-                so_far.collections + 1,
-                so_far.wall + elapsed,
-                so_far.cpu + Real.cpu() - cpu,
-                so_far.allocations + count() - allocations,
-            )
+            stack.add_collection(elapsed, Real.cpu() - cpu, count() - allocations)
 
     def _after_fork(self) -> None:
         # The spans that were open belong to the parent, which will close them.

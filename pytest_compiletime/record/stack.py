@@ -6,14 +6,15 @@ Times here are in nanoseconds.
 from __future__ import annotations
 
 import math
+import operator
+import sys
 from collections.abc import Callable
-from typing import NamedTuple
 
 from pytest_compiletime.model.phases import RECORDING_PASS
 from pytest_compiletime.model.spans import Interference, Span
 from pytest_compiletime.record import meters, native, pace
 from pytest_compiletime.record.identity import Identity
-from pytest_compiletime.record.meters import Real, count
+from pytest_compiletime.record.meters import Real, count, uncounted
 
 # Asking the system why a thread was off the CPU takes three system calls, so it is done only for this long a gap.
 _WORTH_ASKING = 100_000
@@ -61,6 +62,7 @@ class OpenSpan:
         self.counted = True
         self.tentative = False  # it is dropped unless the compiler shows that it has something to do
         self.claimed = False  # one of numba's pipelines has started in it
+        self.signature_is_text = False  # it was asked for as in `"int64(int64)"`
         self.own_options: frozenset[str] | None = None  # those that were asked for, where others can be inherited
         self.inherited = ""
         self.calls: set[str] = set()
@@ -103,25 +105,23 @@ class OpenSpan:
         return found
 
 
-class Level(NamedTuple):
+class Level:
     """One entry of the stack: a pass of a span."""
 
-    span: OpenSpan
-    phase: str
-    tally: Tally
-    counted: bool = True  # its allocations are work
-    timed: bool = True  # its time is gated
-    opens_span: bool = False  # it is the span's outermost level
-    block: object = None  # the test's `with` block that it stands for, if any
+    __slots__ = ("block", "counted", "opens_span", "phase", "span", "tally", "timed")
+
+    def __init__(self, span: OpenSpan, phase: str, tally: Tally, counted: bool = True, timed: bool = True) -> None:
+        self.span = span
+        self.phase = phase
+        self.tally = tally
+        self.counted = counted  # its allocations are work
+        self.timed = timed  # its time is gated
+        self.opens_span = False  # it is the span's outermost level
+        self.block: object = None  # the test's `with` block that it stands for, if any
 
 
-class GcTotals(NamedTuple):
-    """All that garbage collection has cost one thread so far."""
-
-    collections: int = 0
-    wall: int = 0
-    cpu: int = 0
-    allocations: int = 0
+# All that garbage collection has cost one thread so far: collections, wall time, CPU time and allocations.
+GcTotals = tuple[int, int, int, int]
 
 
 class Stack:
@@ -132,11 +132,11 @@ class Stack:
         self.watched_depth = -1  # `watcher` is called when the stack is left to this depth or a lower one
         self.watcher: Callable[[], object] = int
         # The collector's callback replaces this, and it may do so in the middle of any method here.
-        self.gc = GcTotals()
+        self.gc: GcTotals = (0, 0, 0, 0)
         self._gc_charged = self.gc
         self._wall = self._cpu = self._allocations = self._native = 0
         self._waited: int | None = None
-        self._pace_read_at = 0
+        self._pace_due_at_work = self._pace_due_at_cpu = 0
         self._readings = 0
         self._mean_log_pace = 0.0
 
@@ -149,81 +149,92 @@ class Stack:
         self._wall, self._cpu, self._allocations = Real.wall(), Real.cpu(), count()
         return self._wall
 
+    @uncounted
     def charge(self, level: Level) -> int:
-        """Charge all that has been spent since the last reading to a level. Return the wall clock."""
-        while True:  # until the three meters have been read with no collection in between
+        """Charge all that has been spent since the last reading to a level. Return the wall clock.
+
+        This runs twice for every pass, so the usual way through it is kept short.
+        """
+        while True:  # until the clocks have been read with no collection in between
             gc = self.gc
-            allocations_now, wall_now, cpu_now = count(), Real.wall(), Real.cpu()
+            wall_now, cpu_now = Real.wall(), Real.cpu()
             if gc is self.gc:
                 break
-        span, _, tally, counted, timed, _, _ = level
+        tally = level.tally
         wall = wall_now - self._wall
         cpu = cpu_now - self._cpu
-        allocations = allocations_now - self._allocations
         self._wall, self._cpu = wall_now, cpu_now
 
         if wall - cpu > _WORTH_ASKING and self._waited is not None:
             # A wait that began after the clocks were read is left over for the next stretch, where it will show.
             waiting = min(wall - cpu, (meters.waited() or self._waited) - self._waited)
             self._waited += waiting
-            if timed:
+            if level.timed:
                 tally.blocked += wall - cpu - waiting
         if gc is not self._gc_charged:
-            collected = self._charge_gc(span, gc)
-            wall -= collected.wall
-            cpu -= collected.cpu
-            allocations -= collected.allocations
+            gc_wall, gc_cpu = self._charge_gc(level.span, gc)
+            wall -= gc_wall
+            cpu -= gc_cpu
 
         tally.wall += wall
         tally.cpu += cpu
-        native_now = native.count()
-        if counted:
-            tally.allocations += allocations
-            tally.native += native_now - self._native
-        self._native = native_now
-        if timed:
+        if level.timed:
             tally.busy += cpu
+        allocations_now, native_now = count(), native.count()
+        if level.counted:
+            tally.allocations += allocations_now - self._allocations
+            if native_now != self._native:
+                tally.native += native_now - self._native
+        self._allocations, self._native = allocations_now, native_now
 
-        if cpu_now - self._pace_read_at > pace.INTERVAL:
+        if allocations_now + native_now >= self._pace_due_at_work or cpu_now >= self._pace_due_at_cpu:
             # Only the loop's CPU time is ours. Any wait for a CPU would have fallen on the compiler anyway.
-            spent = self.read_pace(span, cpu_now)
-            recording = span.tally("other", RECORDING_PASS)
+            spent = self.read_pace(level.span, cpu_now)
+            recording = level.span.tally("other", RECORDING_PASS)
             recording.wall += spent
             recording.cpu += spent
             self._wall += spent
             self._cpu += spent
-        # Read last, so that this method's own allocations are charged to nobody.
-        self._allocations = count() - (self.gc.allocations - self._gc_charged.allocations)
         return self._wall
 
     def read_pace(self, span: OpenSpan, cpu_now: int) -> int:
         """Time the reference loop if it is due. Return the CPU time that this took."""
-        if self._readings and cpu_now - self._pace_read_at <= pace.INTERVAL:
+        work = count() + native.count()
+        if work < self._pace_due_at_work and cpu_now < self._pace_due_at_cpu:
             return 0
-        self._pace_read_at = cpu_now
+        self._pace_due_at_work = work + pace.ALLOCATIONS_APART
+        self._pace_due_at_cpu = sys.maxsize  # not again in a collection that the loop itself sets off
         gc_before = self.gc
-        log_pace = math.log(max(1, pace.measure()))  # a coarse clock can read 0
+        log_pace = math.log(pace.measure() or 1)  # a test may have stopped the clock
         if gc_before is self.gc:  # a collection in the loop spoils the reading
             span.readings += 1
             span.log_pace_sum += log_pace
             self._readings += 1
             self._mean_log_pace += (log_pace - self._mean_log_pace) / min(self._readings, _PACE_WINDOW)
-        return Real.cpu() - cpu_now - (self.gc.cpu - gc_before.cpu)
+        self._pace_due_at_cpu = cpu_now + int(pace.LOOPS_APART * math.exp(self._mean_log_pace))
+        (_, _, gc_cpu_before, _), (_, _, gc_cpu, _) = gc_before, self.gc
+        return Real.cpu() - cpu_now - (gc_cpu - gc_cpu_before)
 
     def pace_of(self, span: OpenSpan) -> float:
         """Return the seconds that the reference loop took during a span, as a geometric mean."""
         log_sum = span.log_pace_sum + _MOVING_MEAN_WEIGHT * self._mean_log_pace
         return math.exp(log_sum / (span.readings + _MOVING_MEAN_WEIGHT)) / 1e9
 
-    def _charge_gc(self, span: OpenSpan, gc: GcTotals) -> GcTotals:
-        """Charge the collections since the last reading to the span's `gc` phase, and return their cost."""
-        new = GcTotals(*(now - before for now, before in zip(gc, self._gc_charged, strict=True)))
+    def add_collection(self, wall: int, cpu: int, allocations: int) -> None:
+        """Note a garbage collection, which the next `charge` takes out of the pass that it has interrupted."""
+        collections, all_wall, all_cpu, all_allocations = self.gc
+        self.gc = collections + 1, all_wall + wall, all_cpu + cpu, all_allocations + allocations
+
+    def _charge_gc(self, span: OpenSpan, gc: GcTotals) -> tuple[int, int]:
+        """Charge the collections since the last reading to the span's `gc` phase. Return their wall and CPU time."""
+        collections, wall, cpu, allocations = map(operator.sub, gc, self._gc_charged)
         self._gc_charged = gc
+        self._allocations += allocations  # they are nobody's work
         tally = span.tally("gc", "gc")
-        tally.calls += new.collections
-        tally.wall += new.wall
-        tally.cpu += new.cpu
-        return new
+        tally.calls += collections
+        tally.wall += wall
+        tally.cpu += cpu
+        return wall, cpu
 
 
 def recording_level(span: OpenSpan) -> Level:

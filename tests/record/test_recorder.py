@@ -14,10 +14,11 @@ from installed import needs_counter
 from spans import allocate, compiling, spent
 
 from pytest_compiletime.model.spans import Interference
-from pytest_compiletime.record import guards, meters, wire
+from pytest_compiletime.record import guards, meters, pace, wire
 from pytest_compiletime.record.children import Spool
 from pytest_compiletime.record.patching import targets
 from pytest_compiletime.record.recorder import recorder
+from pytest_compiletime.record.stack import Stack
 
 
 def test_no_second_counts_twice(heard, advance):
@@ -231,3 +232,34 @@ def test_a_tool_of_sys_monitoring_is_noticed(tool, kind):
         print(meters.interference().name)
     """
     assert kind in subprocess.check_output([sys.executable, "-c", textwrap.dedent(script)], text=True)
+
+
+@needs_counter
+@pytest.mark.parametrize("seconds_a_pass", [0, 1])
+def test_the_pace_is_read_by_work_at_any_speed(heard, advance, monkeypatch, seconds_a_pass):
+    monkeypatch.setattr(pace, "measure", lambda: 10**9)
+    monkeypatch.setattr(recorder._thread, "stack", Stack())
+    with compiling("kernel"):
+        for _ in range(40):
+            with recorder.phase("typing"):
+                allocate(pace.ALLOCATIONS_APART // 4)
+                advance(seconds_a_pass)
+    assert heard["kernel"].readings == 11
+
+
+def test_the_pace_is_read_by_time_where_nothing_is_allocated(heard, advance, monkeypatch):
+    monkeypatch.setattr(pace, "measure", lambda: 10**9)
+    monkeypatch.setattr(recorder._thread, "stack", Stack())
+    with compiling("kernel"):
+        for _ in range(40):
+            with recorder.phase("codegen"):
+                advance(pace.LOOPS_APART // 4 + 1)
+    assert heard["kernel"].readings == 11
+
+
+def test_a_startup_pass_inside_itself_counts_both_calls_and_each_second_once(heard, advance):
+    with compiling("kernel"), recorder.phase("startup", "load"):
+        with recorder.phase("startup", "load"):
+            advance(1)
+        advance(2)
+    assert ("startup", "load", 2, 3) in [each[:4] for each in heard["kernel"].passes]

@@ -75,6 +75,7 @@ def request(compiler: str, function: Any, signature: Any, options: Iterable[str]
             caller.calls.add(identity.function_name(function))
     span = span_for(compiler, function, signature)
     span.tentative = True
+    span.signature_is_text = isinstance(signature, str)
     if options is not None:
         span.own_options = frozenset(options)
     return span
@@ -96,6 +97,8 @@ def _begin_pipeline(compiler: str, pipeline: Any, function: Any) -> None:
             return
         span = span_for(compiler, function, pipeline.state.args)
         recorder.open(span)
+    if span.signature_is_text:  # numba has parsed it by now, which is too slow to do twice
+        span.identify = functools.partial(names.identify, function, pipeline.state.args)
     if span.own_options is not None:
         span.inherited = _inherited_flags(pipeline.state.flags, span.own_options)
     _claim(span)

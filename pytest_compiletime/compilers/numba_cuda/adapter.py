@@ -18,7 +18,7 @@ from pytest_compiletime.record.stack import OpenSpan
 
 COMPILER = "numba-cuda"
 _CUDA = "numba.cuda"
-_IR_INSTRUCTION = re.compile(r"^  \S", re.MULTILINE)
+_IR_INSTRUCTION = re.compile(r"\n  \S")
 
 _NVJITLINK = "libnvJitLink"
 _WARM_UP_ARCHITECTURE = "sm_90"  # every CUDA 12 and 13 has it, and the tables serve all the others too
