@@ -24,10 +24,15 @@ VERSION_TESTS = (
     "tests/e2e/test_packaging.py",
     "tests/e2e/test_processes.py",
 )
+# The part of the extra `dev` that the tests of recording use.
+TEST_TOOLS = (
+    *("freezegun", "hypothesis", "pyfakefs", "pyyaml", "time-machine"),
+    *("pytest-cov", "pytest-rerunfailures", "pytest-xdist"),
+)
 
 
 class Corner(NamedTuple):
-    python: str
+    python: str  # with a t at the end for a free-threaded build
     packages: tuple[str, ...]
     only: tuple[str, ...] = ()
 
@@ -36,7 +41,13 @@ class Corner(NamedTuple):
 CORNERS = {
     "oldest": Corner("3.11", (".[cuda12,dev]", "pytest-forked")),
     "forked": Corner("3.12", (".[cuda13,dev]", "pytest-forked"), only=("tests/e2e/test_processes.py",)),
-    "newest": Corner("3.13", (".[cuda13,dev]", "jax")),
+    "newest": Corner("3.14", (".[cuda13,dev]", "jax")),
+    # numba-cuda has no wheel for a free-threaded Python.
+    "free-threaded": Corner(
+        "3.14t",
+        (".[benchmark,report]", "numba", *TEST_TOOLS),
+        only=("tests/record", "tests/plugin", "tests/compilers", "tests/e2e/test_processes.py"),
+    ),
 }
 # Too large or too slow for every run of the tests, and their requirements conflict.
 PACKAGES = {"mlir": "numba-cuda-mlir[cu13]", "quadrants": "quadrants", "dace": "dace", "gt4py": "gt4py"}
@@ -60,7 +71,11 @@ def run(*command, cwd=ROOT):
 
 def works(python, version):
     """Runs it, since a pyenv shim exists for versions that are not active, and Debian ships ensurepip apart."""
-    probe = "import ensurepip, sqlite3, sys; print(sys.implementation.name, '%d.%d' % sys.version_info[:2])"
+    probe = (
+        "import ensurepip, sqlite3, sys, sysconfig;"
+        "ending = 't' if sysconfig.get_config_var('Py_GIL_DISABLED') else '';"
+        "print(sys.implementation.name, sysconfig.get_python_version() + ending)"
+    )
     try:
         done = subprocess.run([python, "-c", probe], capture_output=True, text=True, timeout=60)
     except (OSError, subprocess.TimeoutExpired):
@@ -74,7 +89,7 @@ def candidates(version):
             if found := shutil.which(name, path=folder):
                 yield found
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    yield from sorted(pyenv.glob(f"versions/{version}.*/bin/python"), reverse=True)
+    yield from sorted(pyenv.glob(f"versions/{version.removesuffix('t')}.*/bin/python"), reverse=True)
 
 
 def interpreter(version):
@@ -89,7 +104,8 @@ def interpreter(version):
             "and no micromamba to fetch one with: install either"
         )
     shutil.rmtree(prefix, ignore_errors=True)
-    run("micromamba", "create", "-qy", "-p", prefix, "--override-channels", "-c", "conda-forge", f"python={version}")
+    package = f"python-freethreading={version[:-1]}" if version.endswith("t") else f"python={version}"
+    run("micromamba", "create", "-qy", "-p", prefix, "--override-channels", "-c", "conda-forge", package)
     return fetched
 
 
@@ -97,8 +113,8 @@ def environment(name):
     """The corner's Python, with its packages installed."""
     corner, venv, pins = ALL[name], ROOT / f".venv-{name}", ROOT / "constraints" / f"{name}.txt"
     python, stamp = venv / ("Scripts/python.exe" if WINDOWS else "bin/python"), venv / ".ready"
-    installed_from = ("pyproject.toml", "setup.py", "pytest_compiletime.pth")
-    inputs = [pins, *(ROOT / name for name in installed_from), *sorted(ROOT.glob("pytest_compiletime/record/*.c"))]
+    inputs = [pins, ROOT / "pyproject.toml", ROOT / "setup.py", ROOT / "pytest_compiletime.pth"]
+    inputs += sorted(ROOT.glob("pytest_compiletime/record/*.[ch]"))
     wanted = hashlib.sha256(repr([corner, ROOT, *(path.read_bytes() for path in inputs)]).encode()).hexdigest()
     if stamp.exists() and stamp.read_text() == wanted and works(python, corner.python):
         return python
@@ -123,7 +139,7 @@ def main(argv):
     split = argv.index("--") if "--" in argv else len(argv)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "corners", nargs="*", metavar="CORNER", help=f"any of {', '.join(ALL)}; the first three by default"
+        "corners", nargs="*", metavar="CORNER", help=f"any of {', '.join(ALL)}; the first four by default"
     )
     parser.add_argument("--quick", action="store_true", help="only the tests that depend on versions")
     options = parser.parse_args(argv[:split])

@@ -13,6 +13,8 @@ needs_native_counter = pytest.mark.skipif(
     not native.HAVE_COUNTER or platform.libc_ver()[0] != "glibc" or platform.machine() not in ("x86_64", "aarch64"),
     reason="native allocations are not counted here",
 )
+HAVE_CUDA = importlib.util.find_spec("numba_cuda") is not None  # it has no wheel for a free-threaded Python
+needs_cuda = pytest.mark.skipif(not HAVE_CUDA, reason="needs the extra cuda12 or cuda13")
 
 
 def needs(package):

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from installed import needs, needs_native_counter
+from installed import needs, needs_cuda, needs_native_counter
 from reading import KEEP_SPANS, record
 
 pytestmark = needs_native_counter
@@ -136,6 +136,7 @@ def test_llvm_repeats_wherever_a_callee_compiles_and_its_target_follows_the_cpu(
     assert generic["callee"].target.startswith("generic+")
 
 
+@needs_cuda
 def test_nvidias_compilers_repeat_in_any_order_and_show_more_work_from_the_same_size(project):
     project.write(conftest=KEEP_SPANS, test_cuda=CUDA)
     before = record(project, "--compile-timing-arch=sm_90")
@@ -152,6 +153,7 @@ def test_nvidias_compilers_repeat_in_any_order_and_show_more_work_from_the_same_
     assert before["first"].target == before["unroll"].target != ""
 
 
+@needs_cuda
 def test_what_the_drivers_cache_may_answer_has_no_count(project):
     project.write(conftest=KEEP_SPANS, test_repeated=REPEATED)
     cold = record(project)

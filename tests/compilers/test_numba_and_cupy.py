@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
+from installed import HAVE_CUDA, needs_cuda
 
 from pytest_compiletime.model.phases import PHASES
 
@@ -307,27 +308,28 @@ class Suite:
 
 @pytest.fixture(scope="module")
 def suite(tmp_path_factory, start):
+    for_gpu = {"test_cuda": CUDA, "test_cupy": CUPY} if HAVE_CUDA else {}
     return Suite(
         tmp_path_factory.mktemp("compilers"),
         start,
         conftest=CONFTEST,
         test_cpu=CPU,
-        test_cuda=CUDA,
-        test_cupy=CUPY,
         test_unstable=UNSTABLE,
         test_zz=HOOKS,
+        **for_gpu,
     )
 
 
 def test_every_private_name_that_we_hook_is_still_there(suite):
     hooks = json.loads((suite.path / "hooks.json").read_text())
-    assert set(hooks) == {"numba", "numba-cuda", "cupy"}
+    assert set(hooks) == ({"numba", "numba-cuda", "cupy"} if HAVE_CUDA else {"numba"})
     for compiler, (installed, missing) in hooks.items():
         assert not missing, f"{compiler} has moved {missing}: point its adapter in compilers/ at the new names"
         assert installed, f"the {compiler} adapter took this version for one that compiles nothing"
     assert "WARNING" not in suite.output
 
 
+@needs_cuda
 def test_numbas_clocks_are_hooked_once(suite):
     hooks = json.loads((suite.path / "hooks.json").read_text())
     targets = Counter(target for installed, _ in hooks.values() for target in installed)
@@ -400,7 +402,7 @@ def test_jitclass(suite):
     assert suite.one("test_unstable.Point")["kernel_id"] != suite.one("test_unstable.Scale")["kernel_id"]
 
 
-@pytest.mark.parametrize("kernel", ["test_cpu.cached", "test_cuda.cached", "scale"])
+@pytest.mark.parametrize("kernel", ["test_cpu.cached", *(["test_cuda.cached", "scale"] if HAVE_CUDA else [])])
 def test_a_cache_load_is_a_compilation_of_the_same_kernel(suite, kernel):
     built, loaded = suite.named(kernel)
     assert built["cache"] == "miss"
@@ -416,7 +418,8 @@ def test_the_users_caches_are_not_touched(suite):
 
 
 def test_failed_compiles(suite):
-    assert {each["kernel"] for each in suite.compilations if each["failed"]} == {"test_cpu.broken", "test_cuda.broken"}
+    failed = {each["kernel"] for each in suite.compilations if each["failed"]}
+    assert failed == ({"test_cpu.broken", "test_cuda.broken"} if HAVE_CUDA else {"test_cpu.broken"})
 
 
 def test_compiles_during_import_and_collection(suite):
@@ -428,6 +431,7 @@ def test_compiles_during_import_and_collection(suite):
 
 
 @pytest.mark.parametrize("name", ["ahead", "every", "just_in_time", "bundled"])
+@needs_cuda
 def test_cuda_kernels_reach_nvvm(suite, name):
     kernel = suite.one(f"test_cuda.{name}")
     assert kernel["compiler"] == "numba-cuda"
@@ -437,6 +441,7 @@ def test_cuda_kernels_reach_nvvm(suite, name):
     assert suite.passes(kernel)["nvvm"][1] > 0
 
 
+@needs_cuda
 def test_cuda_device_functions_and_linking(suite):
     callers = [suite.one("test_cuda.ahead"), suite.one("test_cuda.just_in_time")]
     assert [each["parent_id"] for each in suite.named("test_cuda.twice")] == [each["id"] for each in callers]
@@ -445,6 +450,7 @@ def test_cuda_device_functions_and_linking(suite):
     assert size > 0
 
 
+@needs_cuda
 def test_cupy(suite):
     kernel = suite.one("direct")
     assert kernel["compiler"] == "cupy"

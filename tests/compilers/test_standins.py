@@ -1,7 +1,7 @@
 """`--compile-timing-arch`, which stands in for a missing GPU."""
 
 import pytest
-from installed import has_device
+from installed import has_device, needs_cuda
 
 no_device = pytest.mark.skipif(has_device(), reason="is about a machine with no CUDA device")
 
@@ -32,6 +32,7 @@ KERNELS = """
 
 
 @no_device
+@needs_cuda
 def test_a_gpu_project_compiles_and_gates_with_no_driver_but_launches_nothing(project):
     project.write(
         lib=KERNELS,

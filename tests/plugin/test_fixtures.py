@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from installed import needs_cuda
 from toys import TOY
 
 
@@ -41,6 +42,7 @@ def test_compile_timer(project, flags):
     assert ("in 2 builds" in result.text) == (project.path / ".compiletime").exists() == bool(flags)
 
 
+@needs_cuda
 def test_compile_benchmark_compiles_cold_each_round_and_counts_once(project):
     project.write(
         test_bench="""

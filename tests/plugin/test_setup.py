@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import pickle
+import sysconfig
 
 import pytest
 from generated import kernel, run
@@ -170,3 +171,24 @@ def test_joined_shards_lack_only_what_no_shard_collected():
     first = shard("a.py::t", {"sub": Outcome.SKIPPED, "gpu.py": Outcome.SKIPPED, "bad.py": Outcome.SKIPPED})
     second = shard("sub/b.py::t", {"a.py": Outcome.SKIPPED, "bad.py": Outcome.FAILED})
     assert shards.join([first, second]).info.not_collected == {"bad.py": Outcome.FAILED, "gpu.py": Outcome.SKIPPED}
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs a free-threaded Python")
+@pytest.mark.new_interpreter
+def test_threads_compile_with_the_gil_off_and_each_kernel_is_recorded(project):
+    project.write(
+        test_a="""
+        import sys
+        from concurrent.futures import ThreadPoolExecutor
+        import numba
+
+        def test_a():
+            with ThreadPoolExecutor(4) as pool:
+                assert list(pool.map(lambda n: numba.njit(lambda x: x + n)(1), range(8))) == list(range(1, 9))
+            assert not sys._is_gil_enabled()
+        """
+    )
+    whole = recorded(project, "-W", "error")
+    assert whole.info.succeeded
+    assert whole.info.problems == []
+    assert len(whole.compilations) == 8
