@@ -22,8 +22,13 @@ MAIN = Reference.parse("main")
 _ids = itertools.count(1)
 
 
-def kernel(name, test="t.py::a", seconds=0.2, *, work=1.0, size=None, slow=1.0, sleep=0.0, parent=None, **fields):
-    """Return one compilation. `work` and `size` scale its work and its time together; `slow` scales the time alone."""
+def kernel(
+    name, test="t.py::a", seconds=0.2, *, work=1.0, size=None, native=None, slow=1.0, sleep=0.0, parent=None, **fields
+):
+    """Return one compilation. `work` and `size` scale its work and its time together; `slow` scales the time alone.
+
+    With `native`, its native allocations are counted, and that scales them and their phases' time.
+    """
     costs = {}
     for phase, share in SHARES.items():
         factor = size if size is not None and phase in NATIVE else work
@@ -32,6 +37,9 @@ def kernel(name, test="t.py::a", seconds=0.2, *, work=1.0, size=None, slow=1.0, 
         amount = round(seconds * share * factor * (50_000 if phase in NATIVE else 2_000_000))
         allocations, input_size = (100, amount) if phase in NATIVE else (amount, None)
         costs[phase] = Cost(1, busy + blocked, busy, busy, blocked, allocations, input_size)
+        if native is not None and phase in NATIVE:
+            busy *= native
+            costs[phase] = Cost(1, busy, busy, busy, 0.0, allocations, input_size, round(amount * 10 * native))
     signature = fields.pop("signature", "(float64)")
     compiler = fields.pop("compiler", "numba")
     span = Span(
@@ -80,6 +88,8 @@ def build(name, test="t.py::a", seconds=0.5, work=1.0, slow=1.0):
 def run(
     *spans,
     tests=None,
+    outcomes=None,
+    drawing=(),
     limits=None,
     modules=("lib", "numba"),
     environment=None,
@@ -87,13 +97,22 @@ def run(
     filters="",
     varies=False,
     deselected=0,
+    left_out=None,
     status="complete",
     seconds=10.0,
     **info,
 ):
-    """Return a run in which every test passed. `environment` and `info` change its Environment and its RunInfo."""
+    """Return a run whose tests have passed, but for those in `outcomes`.
+
+    `environment` and `info` change its Environment and its RunInfo.
+    """
     if tests is None:
         tests = dict.fromkeys(span.test for span in spans if span.test)
+    outcomes = dict.fromkeys(tests, "passed") | (outcomes or {})
+    results = []
+    for name, outcome in outcomes.items():
+        marker = (limits or {}).get(name)
+        results.append(runs.TestResult(name, Outcome(outcome), "main", 1.0, limits=marker, draws=name in drawing))
     return Run(
         RunInfo(
             uuid=str(uuid.uuid4()),
@@ -104,18 +123,19 @@ def run(
             status=RunStatus(status),
             **info,
         ),
-        [runs.TestResult(name, Outcome.PASSED, "main", 1.0, limits=(limits or {}).get(name)) for name in tests],
+        results,
         [span for span in spans if span.compiler],
         [span for span in spans if not span.compiler],
         list(modules),
+        left_out,
     )
 
 
-def compare(base, new, samples=(), history=None, fail_on=("regressed",), **limits):
+def compare(base, new, samples=(), fail_on=("regressed",), **limits):
     """Gate one run against another. `samples` are fresh runs of the suspects."""
     policy = Policy(fail_on=tuple(map(FailOn, fail_on)), **limits)
     fresh_runs = [take_snapshot(sample) for sample in samples]
-    return pipeline.compare(take_snapshot(base), new, policy, MAIN, fresh_runs=fresh_runs, earlier_times=history)
+    return pipeline.compare(take_snapshot(base), new, policy, MAIN, fresh_runs=fresh_runs)
 
 
 def ungated(of):

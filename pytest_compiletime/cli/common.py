@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from pytest_compiletime.model.references import Reference
-from pytest_compiletime.model.verdicts import FailOn, Policy
+from pytest_compiletime.model.verdicts import Basis, FailOn, Policy
 from pytest_compiletime.report.text import Line
 from pytest_compiletime.store import database
 from pytest_compiletime.workflows import units
@@ -21,6 +21,7 @@ PATH = click.Path(path_type=Path)
 # For a command whose last arguments go to pytest.
 PASS_ON_UNKNOWN_OPTIONS = {"ignore_unknown_options": True}
 _FAIL_ON_HELP = f"What exits with 1: any of {', '.join(FailOn)}; or never."
+_NET_THRESHOLD_HELP = "Tolerate regressions until the whole suite, gains included, has grown by this much."
 
 
 def _default_db() -> Path:
@@ -42,15 +43,21 @@ def policy_options(command: Command) -> Command:
 
     @click.option("--threshold", default="10%", show_default=True, help="Relative limit.")
     @click.option("--min-delta", default="20ms", show_default=True, help="A regression must exceed this as well.")
+    @click.option("--net-threshold", default="off", show_default=True, help=_NET_THRESHOLD_HELP)
+    @click.option("--ignore", multiple=True, help="Tolerate the kernels and builds whose names match this glob.")
+    @click.option("--basis", default=",".join(Basis), show_default=True, help="The evidence that may fail a run.")
     @click.option("--fail-on", default="regressed", show_default=True, help=_FAIL_ON_HELP)
     @functools.wraps(command)
-    def with_policy(threshold: str, min_delta: str, fail_on: str, **rest: Any) -> None:
+    def with_policy(**options: Any) -> None:
         policy = Policy(
-            units.parse_percent(threshold, "--threshold"),
-            units.parse_duration(min_delta, "--min-delta"),
-            units.parse_fail_on(fail_on, "--fail-on"),
+            threshold=units.parse_percent(options.pop("threshold"), "--threshold"),
+            min_delta=units.parse_duration(options.pop("min_delta"), "--min-delta"),
+            fail_on=units.parse_fail_on(options.pop("fail_on"), "--fail-on"),
+            net_threshold=units.parse_net_threshold(options.pop("net_threshold"), "--net-threshold"),
+            ignore=units.parse_patterns(options.pop("ignore"), "--ignore"),
+            basis=units.parse_basis(options.pop("basis"), "--basis"),
         )
-        command(policy=policy, **rest)
+        command(policy=policy, **options)
 
     return with_policy
 

@@ -96,6 +96,8 @@ def merge(
         click.echo(f"Joined {plural(len(copied.last_runs), 'shard')} as run {kept.number}.")
     if kept.saved:
         click.echo(f"Saved the baseline {visible(str(save))}.")
+    if kept.saved and kept.skipped_tests:
+        click.echo(terminal.skipped_when_saved(kept.skipped_tests, kept.kept_skipped))
     if baseline or reports or joined.comparison.failed:
         _tell(joined.run, joined.comparison, verbose)
     if kept.failures:

@@ -11,8 +11,8 @@ from typing import Any
 
 from pytest_compiletime.model.snapshots import PhaseCost, Snapshot
 
-_COST = struct.Struct("=dddq?")  # seconds, busy seconds, blocked seconds, work, native
-_NO_WORK = -1
+_COST = struct.Struct("=dddq?q")  # the fields of a PhaseCost
+_NOT_COUNTED = -1
 
 
 def compact(baseline: Snapshot) -> Snapshot:
@@ -88,16 +88,18 @@ class _CostsByPhase(Mapping[str, PhaseCost]):
 
 
 def _pack(cost: PhaseCost) -> bytes:
-    work = _NO_WORK if cost.work is None else cost.work
-    return _COST.pack(cost.seconds, cost.busy_seconds, cost.blocked_seconds, work, cost.native)
+    work = _NOT_COUNTED if cost.work is None else cost.work
+    native_allocations = _NOT_COUNTED if cost.native_allocations is None else cost.native_allocations
+    return _COST.pack(cost.seconds, cost.busy_seconds, cost.blocked_seconds, work, cost.native, native_allocations)
 
 
 def _as_costs(rows: Iterable[tuple[Any, ...]]) -> list[PhaseCost]:
     costs = []
-    for row in rows:
+    for seconds, busy, blocked, work, native, native_allocations in rows:
+        if work == _NOT_COUNTED:
+            work = None
+        if native_allocations == _NOT_COUNTED:
+            native_allocations = None
         # A large run makes millions of these, and this takes a third of the time of the class's own constructor.
-        cost = tuple.__new__(PhaseCost, row)
-        if cost.work == _NO_WORK:
-            cost = cost._replace(work=None)
-        costs.append(cost)
+        costs.append(tuple.__new__(PhaseCost, (seconds, busy, blocked, work, native, native_allocations)))
     return costs

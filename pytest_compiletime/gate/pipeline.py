@@ -9,15 +9,15 @@ from pytest_compiletime.gate import verdict
 from pytest_compiletime.gate.attribute.accounts import Ledger
 from pytest_compiletime.gate.attribute.charges import attribute
 from pytest_compiletime.gate.match.entries import match
-from pytest_compiletime.gate.rules import budget, count, order, time, totals, work
+from pytest_compiletime.gate.match.tests import find_moves, with_moves
+from pytest_compiletime.gate.rules import budget, count, order, time, tolerance, totals, work
 from pytest_compiletime.gate.rules.limits import GateLimits, limits_for
-from pytest_compiletime.gate.rules.margins import EarlierTimes
 from pytest_compiletime.gate.snapshot import take_snapshot
-from pytest_compiletime.model.facts import Reason, StoredSuspects
+from pytest_compiletime.model.facts import Reason, StoredSuspects, TestsFollowed
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Snapshot
-from pytest_compiletime.model.verdicts import Cause, Comparison, Finding, Policy, Status
+from pytest_compiletime.model.verdicts import Basis, Cause, Comparison, Finding, Policy, Status
 
 
 def compare(
@@ -27,7 +27,6 @@ def compare(
     reference: Reference,
     *,
     fresh_runs: Sequence[Snapshot] = (),
-    earlier_times: EarlierTimes | None = None,
     decided: Sequence[Finding] | None = None,
 ) -> Comparison:
     """Compare a run with a baseline, and return the findings and the verdict.
@@ -38,7 +37,6 @@ def compare(
         policy: The user's limits.
         reference: What the user called the baseline.
         fresh_runs: The suspects' tests, run again in new processes. They confirm or refute the suspects.
-        earlier_times: Looks up how long kernels took in recent runs, so that a noisy kernel gets a wider margin.
         decided: Findings that were reached elsewhere: by a stored run's own fresh runs, or by the rounds of `ab`. They
             take the place of all suspects, so the time rule does not run.
     """
@@ -47,21 +45,29 @@ def compare(
     else:
         run, tests = new, ()
     limits = limits_for(policy, tests)
+    moves = find_moves(base, run)
+    base = with_moves(base, moves)
 
     # A fresh run goes through the same stages as the run itself.
-    ledger = attribute(match(base, run))
-    fresh_ledgers = [attribute(match(base, fresh)) for fresh in fresh_runs]
+    ledger = attribute(match(base, run), policy.ignore)
+    fresh_ledgers = [attribute(match(base, fresh), policy.ignore) for fresh in fresh_runs]
 
-    findings = _by_work_and_count(ledger, limits)
-    findings = order.check(findings, base, run, _as_repeats(fresh_ledgers, limits))
-    if decided is None:
-        findings += time.check(ledger, limits, _blamed_entries(findings), fresh_ledgers, earlier_times)
-    else:
+    counted = _by_work_and_count(ledger, limits)
+    findings = order.check(counted, base, run, _as_repeats(fresh_ledgers, limits))
+    if decided is not None:
         findings = _replace_suspects(findings, decided)
+    elif Basis.TIME in policy.basis:
+        findings += time.check(ledger, limits, _blamed_entries(findings), fresh_ledgers)
+    net = tolerance.net_change(ledger, limits, counted, findings)
+    findings = tolerance.check(findings, net, policy)
     if isinstance(new, Run):
         findings += budget.check(new)
 
-    return verdict.conclude(ledger, findings, policy, reference)
+    comparison = verdict.conclude(ledger, findings, net, limits, reference)
+    if moves:
+        note = TestsFollowed(len(moves), *next(iter(moves.items())))
+        comparison = dataclasses.replace(comparison, notes=[*comparison.notes, note])
+    return comparison
 
 
 def without_baseline(
@@ -92,7 +98,9 @@ def compare_stored(
 
 def decided_by_fresh_runs(comparisons: Sequence[Comparison], new: Run | Snapshot) -> list[Finding]:
     """Return those findings of a run's earlier verdicts that are of a kind that fresh runs decide."""
-    findings = [each for comparison in comparisons for each in comparison.findings if each.status.blames]
+    findings = [
+        each for comparison in comparisons for each in comparison.findings if each.status is not Status.IMPROVED
+    ]
     if not findings:
         return []
     run = take_snapshot(new) if isinstance(new, Run) else new
@@ -120,6 +128,9 @@ def _replace_suspects(findings: Sequence[Finding], decided: Sequence[Finding]) -
     """Drop the suspects, and add each decided finding that does not blame an entry a second time."""
     kept = [finding for finding in findings if finding.status is not Status.INCONCLUSIVE]
     blamed = _blamed_entries(kept)
+    for finding in kept:
+        if finding.status is Status.TOLERATED:
+            blamed.update(finding.entries)
     for finding in decided:
         # A finding that lists no entries is about the whole suite, so it overlaps with any other.
         overlaps = bool(blamed) and (not finding.entries or not blamed.isdisjoint(finding.entries))
@@ -129,8 +140,6 @@ def _replace_suspects(findings: Sequence[Finding], decided: Sequence[Finding]) -
 
 
 def _same_question(earlier: Comparison, base: Snapshot, policy: Policy) -> bool:
-    return (
-        earlier.baseline_run == base.info.uuid
-        and earlier.policy.threshold == policy.threshold
-        and earlier.policy.min_delta == policy.min_delta
-    )
+    # Which verdicts fail the run has no bearing on the findings.
+    same_limits = dataclasses.replace(earlier.policy, fail_on=policy.fail_on) == policy
+    return same_limits and earlier.baseline_run == base.info.uuid

@@ -1,28 +1,54 @@
-"""Turns work into seconds."""
+"""Chooses the work that a phase is compared by, and turns work into seconds."""
 
 from __future__ import annotations
 
+from pytest_compiletime.gate.setups import Usable
 from pytest_compiletime.model.snapshots import Member, PhaseCost
 
 # A phase can be mostly fixed cost (a library's set-up, a native call in a build), which more work does not multiply.
 # So one unit of work is never priced above these, which are about ten times what it usually costs.
 _MAX_SECONDS_PER_ALLOCATION = 5e-6
+_MAX_SECONDS_PER_NATIVE_ALLOCATION = 25e-6
 _MAX_SECONDS_PER_INSTRUCTION = 200e-6
 # Compiling one IR instruction takes about as long as this many Python allocations.
 _ALLOCATIONS_PER_INSTRUCTION = 40
 # Two measurements whose work is closer than this are taken for the same function, measured twice.
-SAME_WORK = 0.03
+_SAME_WORK = 0.03
+
+
+def added_seconds(before: PhaseCost, after: PhaseCost, usable: Usable) -> float | None:
+    """Estimate what a phase's change in work costs on the baseline's machine. Return None if no work is comparable.
+
+    A native phase is compared by its native allocations, or failing that by the size of its input. A Python phase is
+    compared by its allocations, together with those of any native library that it calls.
+    """
+    if before.native != after.native:
+        return None
+    native_before = native_after = 0
+    if usable.native_allocations and before.native_allocations and after.native_allocations:
+        native_before, native_after = before.native_allocations, after.native_allocations
+
+    if before.native and native_before:
+        return _priced(before, native_before, native_after, _MAX_SECONDS_PER_NATIVE_ALLOCATION)
+    if not before.work or not after.work or not has_usable_work(before, usable):
+        return None
+    return _priced(before, before.work + native_before, after.work + native_after, max_unit_price(before))
+
+
+def has_usable_work(cost: PhaseCost, usable: Usable) -> bool:
+    """Say whether the kind of work that this phase always has, a size or allocations, can be compared."""
+    return usable.sizes if cost.native else usable.allocations
 
 
 def max_unit_price(cost: PhaseCost) -> float:
-    """Return the most seconds that one unit of this phase's work may cost."""
+    """Return the most seconds that one unit of this phase's `work` may cost."""
     if cost.native:
         return _MAX_SECONDS_PER_INSTRUCTION
     return _MAX_SECONDS_PER_ALLOCATION
 
 
 def unit_price(cost: PhaseCost) -> float:
-    """Return the seconds that one unit of work costs in a phase that has some."""
+    """Return the seconds that one unit of `work` costs in a phase that has some."""
     assert cost.work
     return min(cost.busy_seconds / cost.work, max_unit_price(cost))
 
@@ -34,7 +60,7 @@ def seconds_at_pace(member: Member, pace: float) -> dict[str, float]:
 
 
 def total_work(member: Member) -> int:
-    """Return one rough figure for all of a member's work, in allocations. It serves to tell members apart."""
+    """Return one rough figure for a member's work that holds on any target. It serves to tell members apart."""
     total = 0
     for cost in member.phases.values():
         work = cost.work or 0
@@ -44,7 +70,20 @@ def total_work(member: Member) -> int:
     return total
 
 
+def total_native_allocations(member: Member) -> int:
+    """Return a member's native allocations, which are 0 if none were counted."""
+    return sum(cost.native_allocations or 0 for cost in member.phases.values())
+
+
 def has_same_work(one: Member, other: Member) -> bool:
     """Say whether two members did so nearly the same work that they are probably one function."""
-    work = total_work(one)
-    return abs(work - total_work(other)) <= SAME_WORK * work
+    return is_close(total_work(one), total_work(other))
+
+
+def is_close(work: int, other: int) -> bool:
+    """Say whether two amounts of work could be two measurements of one thing."""
+    return abs(work - other) <= _SAME_WORK * work
+
+
+def _priced(before: PhaseCost, work_before: int, work_after: int, max_price: float) -> float:
+    return (work_after - work_before) * min(before.busy_seconds / work_before, max_price)

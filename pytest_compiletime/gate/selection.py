@@ -1,33 +1,40 @@
-"""Tells a test that was deleted from one that a run's selection left out, and an old test from a new one."""
+"""Says what has become of each test of the baseline, and tells an old test of the run from a new one."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import enum
+import posixpath
 
-from pytest_compiletime.model.runs import RunInfo, Selection
+from pytest_compiletime.model.runs import Outcome, RunInfo, Selection
 from pytest_compiletime.model.snapshots import Entry, Member, Snapshot
 
 # What follows a path in the id of a test that lies under it.
 _PATH_ENDS = ("/", "::", ".py::", "[")
 
 
+class Fate(enum.Enum):
+    """What has become of a test of the baseline."""
+
+    PASSED = enum.auto()
+    DELETED = enum.auto()
+    SKIPPED = enum.auto()
+    FAILED = enum.auto()
+    LOST = enum.auto()  # the run ended before it, or its process died
+    LEFT_OUT = enum.auto()  # by the selection
+    DREW_AGAIN = enum.auto()  # it passed, with other random inputs
+
+
+_FATE_OF_OUTCOME = {
+    Outcome.PASSED: Fate.PASSED,
+    Outcome.SKIPPED: Fate.SKIPPED,
+    Outcome.FAILED: Fate.FAILED,
+    Outcome.CRASHED: Fate.LOST,
+}
+
+
 def would_run(run: RunInfo, base: RunInfo, test: str) -> bool:
     """Say whether the run would have included this test of the baseline, if the test still exists."""
-    if not run.complete:
-        return False
-    if run.all_shards:
-        return True
-    selection = run.selection
-    if selection.varies or not filters_no_more(selection, base.selection):
-        return False
-    if selection.arguments == base.selection.arguments or "." in selection.paths:
-        return True
-    for path in selection.paths:
-        if selection.pyargs:
-            path = path.replace(".", "/")
-        if test == path or test.startswith(tuple(path + end for end in _PATH_ENDS)):
-            return True
-    return False
+    return run.complete and _is_selected(run, base, test)
 
 
 def filters_no_more(selection: Selection, other: Selection) -> bool:
@@ -37,52 +44,111 @@ def filters_no_more(selection: Selection, other: Selection) -> bool:
     return selection.filters == other.filters and selection.varies == other.varies
 
 
-@dataclass(frozen=True)
 class TestOverlap:
     """How the tests of a run relate to those of its baseline."""
 
-    base_tests: frozenset[str]
-    base_files: frozenset[str]
-    base_modules: frozenset[str]
-    passed: frozenset[str]  # in the run
-    selected: frozenset[str]  # the tests that the run passed, or would have run if they still existed
-    whole: bool  # every test of the baseline is selected
-    has_new_tests: bool
+    def __init__(self, base: Snapshot, run: Snapshot) -> None:
+        self.base_tests = frozenset(base.tests)
+        self.base_modules = frozenset(base.modules)
+        self.passed = frozenset(run.tests)
+        self.drawing = frozenset(run.drawing)
+        self.has_new_tests = not self.passed <= self.base_tests
+        self._base_files = frozenset(test.partition("::")[0] for test in base.tests)
+        self._base_info = base.info
+        self._run = run
+        self._run_modules = frozenset(run.modules)
+        self._deselected = frozenset(run.deselected or ())
+        self._fates = {test: self._find_fate(test) for test in base.tests}
+        self._all_fates = set(self._fates.values())
+
+    @property
+    def all_passed(self) -> bool:
+        """Whether the run repeated every test of the baseline."""
+        return self._all_fates <= {Fate.PASSED}
 
     def is_new(self, member: Member) -> bool:
-        """Say whether a member of the run was reached by a test, or a test file, that the baseline lacks."""
+        """Say whether a member of the run was reached by a test, a test file or an input that the baseline lacks."""
         if member.test is not None:
-            return member.test not in self.base_tests
+            return member.test not in self.base_tests or member.test in self.drawing
         return (
             member.collector is not None
-            and member.collector not in self.base_files
+            and member.collector not in self._base_files
             and member.origin not in self.base_modules
         )
 
+    def fate_of_test(self, test: str) -> Fate:
+        """Return what has become of a test of the baseline."""
+        # `accept` can leave a member whose test the baseline does not list.
+        return self._fates.get(test) or self._find_fate(test)
+
+    def fate(self, member: Member) -> Fate:
+        """Return what has become of the test, or the import, that paid for a member of the baseline."""
+        if member.test is not None:
+            return self.fate_of_test(member.test)
+        if member.origin in self._run_modules:
+            return Fate.PASSED
+        if member.collector is not None:
+            not_collected = self._why_not_collected(member.collector)
+            if not_collected is not None:
+                return not_collected
+        if Fate.LEFT_OUT in self._all_fates:
+            return Fate.LEFT_OUT
+        return Fate.DELETED if self._run.info.complete else Fate.LOST
+
     def was_selected(self, member: Member) -> bool:
-        """Say whether the run included the test that paid for a member of the baseline."""
-        return self.whole or member.test is None or member.test in self.selected
+        """Say whether the run would have this member of the baseline, if the code still needed it."""
+        return self.fate(member) in (Fate.PASSED, Fate.DELETED)
 
     def is_gone(self, entry: Entry) -> bool:
-        """Say whether an entry that only the baseline has is really gone, and not just left out by the selection."""
-        return self.whole or any(member.test in self.selected for member in entry.members)
+        """Say whether an entry that only the baseline has is really gone, and not just out of this run's reach."""
+        return any(map(self.was_selected, entry.members))
+
+    def _find_fate(self, test: str) -> Fate:
+        if test in self.passed:
+            return Fate.DREW_AGAIN if test in self.drawing else Fate.PASSED
+        if test in self._run.not_passed:
+            return _FATE_OF_OUTCOME[self._run.not_passed[test]]
+        if self._was_left_out(test):
+            return Fate.LEFT_OUT
+        not_collected = self._why_not_collected(test)
+        if not_collected is not None:
+            # A plugin that picks the tests may pass over whole files.
+            return Fate.LEFT_OUT if self._run.info.selection.varies else not_collected
+        return Fate.DELETED if self._run.info.complete else Fate.LOST
+
+    def _was_left_out(self, test: str) -> bool:
+        if self._run.deselected is None:
+            return not _is_selected(self._run.info, self._base_info, test)
+        return test in self._deselected or not _is_in_paths(self._run.info.selection, self._base_info.selection, test)
+
+    def _why_not_collected(self, test: str) -> Fate | None:
+        """Return the fate of a test in a file that pytest passed over. The file may have moved as well."""
+        file_name = posixpath.basename(test.partition("::")[0])
+        for path, outcome in self._run.info.not_collected.items():
+            if _lies_under(test, path) or posixpath.basename(path) == file_name:
+                return _FATE_OF_OUTCOME[outcome]
+        return None
 
 
-def overlap_of(base: Snapshot, run: Snapshot) -> TestOverlap:
-    """Work out which of the baseline's tests the run includes."""
-    base_tests = frozenset(base.tests)
-    passed = frozenset(run.tests)
-    # A member may belong to a test that did not pass, and so is not among the baseline's tests.
-    known = set(base_tests)
-    for entry in base.entries.values():
-        known.update(member.test for member in entry.members if member.test is not None)
-    selected = passed | {test for test in known - passed if would_run(run.info, base.info, test)}
-    return TestOverlap(
-        base_tests=base_tests,
-        base_files=frozenset(test.partition("::")[0] for test in base_tests),
-        base_modules=frozenset(base.modules),
-        passed=passed,
-        selected=selected,
-        whole=base_tests <= selected,
-        has_new_tests=not passed <= base_tests,
-    )
+def _is_selected(run: RunInfo, base: RunInfo, test: str) -> bool:
+    if run.all_shards:
+        return True
+    selection = run.selection
+    if selection.varies or not filters_no_more(selection, base.selection):
+        return False
+    return _is_in_paths(selection, base.selection, test)
+
+
+def _is_in_paths(selection: Selection, base_selection: Selection, test: str) -> bool:
+    if selection.arguments == base_selection.arguments or "." in selection.paths:
+        return True
+    for path in selection.paths:
+        if selection.pyargs:
+            path = path.replace(".", "/")
+        if _lies_under(test, path):
+            return True
+    return False
+
+
+def _lies_under(test: str, path: str) -> bool:
+    return test == path or test.startswith(tuple(path + end for end in _PATH_ENDS))

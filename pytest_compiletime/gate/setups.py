@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
 
-from pytest_compiletime.model.facts import Upgrade
-from pytest_compiletime.model.runs import Environment
+from pytest_compiletime.model.facts import GapCause, Upgrade
+from pytest_compiletime.model.runs import Clocks, Environment
+from pytest_compiletime.model.snapshots import Member, Snapshot
 from pytest_compiletime.model.spans import Interference
 from pytest_compiletime.model.verdicts import Difference
+
+# A callee that takes this option over from its caller has the same IR with other flags. Only the optimiser differs.
+_OPTIONS_THAT_KEEP_THE_IR = frozenset({"", "fastmath"})
 
 
 class Part(enum.Enum):
@@ -19,7 +24,8 @@ class Part(enum.Enum):
     PROCESS_MODE = enum.auto()
     COUNTER = enum.auto()
     SIMULATOR = enum.auto()
-    TARGET = enum.auto()
+    ARCH = enum.auto()  # the one that the user asked for; each compilation records its real target for itself
+    SETTINGS = enum.auto()
     INTERFERENCE = enum.auto()
     VERSIONS = enum.auto()
     HARDWARE = enum.auto()
@@ -34,12 +40,30 @@ class Purpose(enum.Enum):
     ALLOCATIONS = (Part.PYTHON, Part.PROCESS_MODE, Part.INTERFERENCE)
     # The reference loop follows the speed of one CPU model well, and the difference between two only roughly.
     NARROW_TIME_MARGIN = (Part.HARDWARE,)
-    # Accepted figures stand beside the baseline's own, under the baseline's environment.
-    ACCEPT = (Part.PYTHON, Part.PROCESS_MODE, Part.COUNTER)
+    # Accepted or kept figures stand beside the baseline's own, under the baseline's environment.
+    ACCEPT = (Part.PYTHON, Part.PROCESS_MODE, Part.COUNTER, Part.SETTINGS)
     # A joined run has one environment for all its shards.
-    JOIN_SHARDS = (Part.PYTHON, Part.PROCESS_MODE, Part.TARGET, Part.VERSIONS)
+    JOIN_SHARDS = (Part.PYTHON, Part.PROCESS_MODE, Part.ARCH, Part.SETTINGS, Part.VERSIONS)
     # A trend goes on across an upgrade, since that is one of the changes that it is meant to show.
-    TREND = (Part.PYTHON, Part.PROCESS_MODE, Part.COUNTER, Part.SIMULATOR, Part.TARGET, Part.INTERFERENCE)
+    TREND = (Part.PYTHON, Part.PROCESS_MODE, Part.COUNTER, Part.SIMULATOR, Part.ARCH, Part.SETTINGS, Part.INTERFERENCE)
+
+
+class Time(enum.Enum):
+    """How two times can be compared."""
+
+    DIRECTLY = enum.auto()
+    AGAINST_THE_OTHERS = enum.auto()  # something slows every kernel, so only one that stands out is slower
+    NOT_AT_ALL = enum.auto()
+
+
+class Usable(NamedTuple):
+    """Which figures of one kernel or build mean the same in the baseline and in the run."""
+
+    sizes: bool
+    allocations: bool
+    native_allocations: bool
+    time: Time
+    obstacle: GapCause | None = None  # why sizes, allocations or time are not usable
 
 
 def setup_key(purpose: Purpose, environment: Environment, interference: Interference = Interference.NONE) -> Hashable:
@@ -49,7 +73,8 @@ def setup_key(purpose: Purpose, environment: Environment, interference: Interfer
         Part.PROCESS_MODE: environment.forked,
         Part.COUNTER: environment.counter,
         Part.SIMULATOR: environment.simulator,
-        Part.TARGET: environment.arch,
+        Part.ARCH: environment.arch,
+        Part.SETTINGS: tuple(sorted(_all_settings(environment).items())),
         Part.INTERFERENCE: interference,
         Part.VERSIONS: tuple(sorted(environment.versions.items())),
         Part.HARDWARE: (environment.cpu, environment.system),
@@ -59,27 +84,57 @@ def setup_key(purpose: Purpose, environment: Environment, interference: Interfer
 
 def can_compare(purpose: Purpose, one: Environment, other: Environment) -> bool:
     """Say whether figures from two environments can be used together for this purpose."""
+    if one.settings is None or other.settings is None:  # settings that were not recorded are taken to be the same
+        one = dataclasses.replace(one, settings=other.settings)
     return setup_key(purpose, one) == setup_key(purpose, other)
 
 
-@dataclasses.dataclass(frozen=True)
 class Comparability:
-    """The answers of `can_compare` for one baseline and one run, kept since every kernel asks again."""
+    """What one run can compare with one baseline."""
 
-    sources_and_sizes: bool
-    allocations: bool  # if the interference is the same too, which each compilation records for itself
-    narrow_time_margin: bool
-    upgrades: tuple[Upgrade, ...]
+    def __init__(self, base: Snapshot, run: Snapshot) -> None:
+        before, after = base.info.environment, run.info.environment
+        clocks = {before.clocks, after.clocks}
+        self.sources = can_compare(Purpose.SOURCES_AND_SIZES, before, after)
+        self.process_mode = before.forked == after.forked
+        self.counter = before.counter and after.counter
+        self.cpu_time = Clocks.WALL not in clocks
+        self.blocked_time = clocks == {Clocks.SCHEDULER}
+        self.narrow_time_margin = can_compare(Purpose.NARROW_TIME_MARGIN, before, after)
+        self.upgrades = upgrades(before, after)
+        self.other_settings = _compilers_with_other_settings(before, after)
+        self.new_packages = _new_packages(base, run)
+        self._plain = self._by_the_run_alone()
 
+    def usable(self, compiler: str | None, before: Member, after: Member) -> Usable:
+        """Say which figures of two members of one kernel or build can be compared."""
+        if compiler in self.other_settings:
+            return _nothing(GapCause.SETTINGS)
+        usable = self._plain
+        if before.target != after.target:
+            if before.variant != after.variant and after.target:  # this compiler builds other IR for each target
+                return _nothing(GapCause.TARGET)
+            usable = usable._replace(native_allocations=False)
+        if before.inherited != after.inherited:
+            changed = set(before.inherited.split(",")) ^ set(after.inherited.split(","))
+            if not changed <= _OPTIONS_THAT_KEEP_THE_IR:
+                return _nothing(GapCause.INHERITED_OPTIONS)
+            usable = _lacking(usable, GapCause.INHERITED_OPTIONS, native_allocations=False, time=Time.NOT_AT_ALL)
+        if before.interference is not after.interference:
+            usable = _disturbed(usable, GapCause.INTERFERENCE)
+        return usable
 
-def comparability(base: Environment, run: Environment) -> Comparability:
-    """Work out what a run can compare with a baseline."""
-    return Comparability(
-        sources_and_sizes=can_compare(Purpose.SOURCES_AND_SIZES, base, run),
-        allocations=can_compare(Purpose.ALLOCATIONS, base, run),
-        narrow_time_margin=can_compare(Purpose.NARROW_TIME_MARGIN, base, run),
-        upgrades=upgrades(base, run),
-    )
+    def _by_the_run_alone(self) -> Usable:
+        usable = Usable(sizes=True, allocations=True, native_allocations=True, time=Time.DIRECTLY)
+        if not self.sources:
+            usable = _disturbed(usable, GapCause.PYTHON)._replace(sizes=False, native_allocations=False)
+        if not self.process_mode:
+            usable = _disturbed(usable, GapCause.PROCESS_MODE)
+        if not self.counter:
+            usable = _lacking(usable, GapCause.COUNTER, allocations=False)
+        if not self.cpu_time:
+            usable = _lacking(usable, GapCause.CLOCKS, time=Time.NOT_AT_ALL)
+        return usable
 
 
 def upgrades(base: Environment, run: Environment) -> tuple[Upgrade, ...]:
@@ -96,8 +151,51 @@ def differences(base: Environment, run: Environment) -> list[Difference]:
     """List all that differs between two environments, whether or not it matters to the gate."""
     rows = []
     for field in dataclasses.fields(Environment):
-        if field.name != "versions":
+        if field.name not in ("versions", "settings", "disabled"):
             rows.append((field.name, getattr(base, field.name), getattr(run, field.name)))
-    for package in sorted({*base.versions, *run.versions}):
-        rows.append((package, base.versions.get(package), run.versions.get(package)))
+    if base.settings is not None and run.settings is not None:
+        rows += _side_by_side(_all_settings(base), _all_settings(run))
+    rows += _side_by_side(dict.fromkeys(base.disabled.values(), "set"), dict.fromkeys(run.disabled.values(), "set"))
+    rows += _side_by_side(base.versions, run.versions)
     return [Difference(what, str(before), str(after)) for what, before, after in rows if before != after]
+
+
+def _side_by_side(base: Mapping[str, str], run: Mapping[str, str]) -> list[tuple[str, str | None, str | None]]:
+    return [(name, base.get(name), run.get(name)) for name in sorted({*base, *run})]
+
+
+def _all_settings(environment: Environment) -> dict[str, str]:
+    variables: dict[str, str] = {}
+    for of_one_compiler in (environment.settings or {}).values():
+        variables.update(of_one_compiler)
+    return variables
+
+
+def _compilers_with_other_settings(base: Environment, run: Environment) -> frozenset[str]:
+    if base.settings is None or run.settings is None:
+        return frozenset()
+    compilers = {*base.settings, *run.settings}
+    return frozenset(each for each in compilers if base.settings.get(each, {}) != run.settings.get(each, {}))
+
+
+def _new_packages(base: Snapshot, run: Snapshot) -> list[str]:
+    """Return the compilers' packages that the run has loaded, and that were not installed beside the baseline."""
+    known = {*base.info.environment.versions, *base.modules}
+    return sorted(set(run.info.environment.versions).intersection(run.modules) - known)
+
+
+def _nothing(obstacle: GapCause) -> Usable:
+    return Usable(sizes=False, allocations=False, native_allocations=False, time=Time.NOT_AT_ALL, obstacle=obstacle)
+
+
+def _lacking(usable: Usable, obstacle: GapCause, **lost: Any) -> Usable:
+    """Take some figures away. An obstacle that has cost the allocations already stays the one that is named."""
+    if usable.allocations:
+        usable = usable._replace(obstacle=obstacle)
+    return usable._replace(**lost)
+
+
+def _disturbed(usable: Usable, obstacle: GapCause) -> Usable:
+    """Take away what is lost when all Python code allocates more or less, and runs at another speed."""
+    time = Time.AGAINST_THE_OTHERS if usable.time is Time.DIRECTLY else usable.time
+    return _lacking(usable, obstacle, allocations=False, time=time)

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from pytest_compiletime.gate import steps
-from pytest_compiletime.gate.pricing import SAME_WORK, total_work
+from pytest_compiletime.gate.pricing import is_close, total_native_allocations, total_work
 from pytest_compiletime.model.phases import (
     IMPORT_PASS_PREFIX,
     INCIDENTAL_PHASES,
@@ -36,8 +36,11 @@ def take_snapshot(run: Run) -> Snapshot:
     if startup is not None:
         entries[startup.id] = startup
     passed = dict.fromkeys(result.test for result in run.tests if result.outcome is Outcome.PASSED)
-    not_passed = [result.test for result in run.tests if result.outcome is not Outcome.PASSED]
-    return Snapshot(run.info, entries, tuple(passed), run.modules, not_passed=not_passed)
+    not_passed = {result.test: result.outcome for result in run.tests if result.outcome is not Outcome.PASSED}
+    drawing = [result.test for result in run.tests if result.draws]
+    return Snapshot(
+        run.info, entries, tuple(passed), run.modules, not_passed=not_passed, deselected=run.deselected, drawing=drawing
+    )
 
 
 def most_in_one(groups: Iterable[Hashable]) -> int:
@@ -84,7 +87,9 @@ def _member(span: Span, parent: str | None = None) -> Member:
         if phase not in left_out:
             native = cost.input_size is not None
             work = cost.input_size if native else cost.allocations
-            phases[phase] = PhaseCost(cost.seconds, cost.busy_seconds, cost.blocked_seconds, work, native)
+            phases[phase] = PhaseCost(
+                cost.seconds, cost.busy_seconds, cost.blocked_seconds, work, native, cost.native_allocations
+            )
     return Member(
         phases=phases,
         pace=span.pace,
@@ -102,6 +107,7 @@ def _member(span: Span, parent: str | None = None) -> Member:
         pace_reliable=span.readings >= _ENOUGH_PACE_READINGS,
         stepwise=span.stepwise,
         after_clear=span.after_clear,
+        target=span.target,
     )
 
 
@@ -123,16 +129,16 @@ def _distinct_members(members: list[Member]) -> list[Member]:
     if members[0].stepwise:
         members = steps.without_unfinished(members)
     # Members are grouped by what they are, and then clustered by their work. A cluster's key is its first one's work.
-    groups: dict[Hashable, dict[int, list[Member]]] = defaultdict(dict)
+    groups: dict[Hashable, dict[tuple[int, int], list[Member]]] = defaultdict(dict)
     for member in members:
-        clusters = groups[member.code, member.loaded, member.inherited, member.interference]
-        work = total_work(member)
-        for cluster_work, cluster in clusters.items():
-            if abs(cluster_work - work) <= SAME_WORK * work:
+        clusters = groups[member.code, member.loaded, member.inherited, member.interference, member.target]
+        work, native = total_work(member), total_native_allocations(member)
+        for (cluster_work, cluster_native), cluster in clusters.items():
+            if is_close(work, cluster_work) and is_close(native, cluster_native):
                 cluster.append(member)
                 break
         else:
-            clusters[work] = [member]
+            clusters[work, native] = [member]
     return [_typical(cluster) for clusters in groups.values() for cluster in clusters.values()]
 
 

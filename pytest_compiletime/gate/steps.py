@@ -50,14 +50,21 @@ def add_phases(members: Sequence[Member]) -> dict[str, PhaseCost]:
 
 
 def _add_costs(costs: Sequence[PhaseCost]) -> PhaseCost:
-    counted = [cost.work for cost in costs if cost.work is not None]
     return PhaseCost(
         seconds=sum(cost.seconds for cost in costs),
         busy_seconds=sum(cost.busy_seconds for cost in costs),
         blocked_seconds=sum(cost.blocked_seconds for cost in costs),
-        work=sum(counted) if len(counted) == len(costs) else None,
+        work=_sum_if_all_known([cost.work for cost in costs]),
         native=costs[0].native,
+        native_allocations=_sum_if_all_known([cost.native_allocations for cost in costs]),
     )
+
+
+def _sum_if_all_known(counts: Sequence[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    if len(known) < len(counts):
+        return None
+    return sum(known)
 
 
 def _steps(member: Member) -> frozenset[str]:
@@ -77,5 +84,6 @@ def _join(parts: Sequence[Occurrence]) -> Occurrence:
         pace_reliable=slowest.pace_reliable,
         calls=sorted({name for member in members for name in member.calls}),
         after_clear=any(member.after_clear for member in members),
+        target=max(member.target for member in members),  # the steps before code generation have none
     )
     return last._replace(member=whole)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from pytest_compiletime.gate import figures, setups
+from pytest_compiletime.gate import figures, notes, setups, share
 from pytest_compiletime.gate.attribute.accounts import Ledger
+from pytest_compiletime.gate.match.missing import why_missing
 from pytest_compiletime.gate.match.result import Matching
+from pytest_compiletime.gate.rules.limits import GateLimits
+from pytest_compiletime.gate.rules.tolerance import Net
 from pytest_compiletime.gate.selection import would_run
 from pytest_compiletime.model import facts
 from pytest_compiletime.model.references import Reference
@@ -18,11 +21,20 @@ from pytest_compiletime.model.verdicts import Comparison, FailOn, Finding, Polic
 _STATUS_ORDER = list(Status)
 
 
-def conclude(ledger: Ledger, findings: Sequence[Finding], policy: Policy, reference: Reference) -> Comparison:
+def conclude(
+    ledger: Ledger, findings: Sequence[Finding], net: Net, limits: GateLimits, reference: Reference
+) -> Comparison:
     """Return the comparison of a run with its baseline, given what the rules have found."""
     matching = ledger.matching
     base, run = matching.base, matching.run
+    policy = limits.policy
     reasons = [*_gaps_in_the_run(matching), *_gaps_in_the_comparison(matching)]
+    all_notes = list(notes.notes(matching))
+    compared = share.account_for_baseline(ledger, limits)
+    if compared.gaps and compared.compared < share.NEEDED:
+        reasons += [facts.TooLittleCompared(share.NEEDED), *compared.gaps]
+    else:
+        all_notes += compared.gaps
     new_tests = _new_tests(matching)
 
     # Several of these can hold at once. The gravest is the verdict, and any one that the user named fails the run.
@@ -50,12 +62,15 @@ def conclude(ledger: Ledger, findings: Sequence[Finding], policy: Policy, refere
         kernels=_count_kernels(run),
         baseline_kernels=_count_kernels(base),
         builds_compared=_builds_compared(matching),
+        compared_share=compared.compared,
+        net_seconds=net.seconds,
+        net_change=net.seconds / net.baseline_seconds if net.baseline_seconds else None,
         findings=sorted(findings, key=_gravest_first),
         reasons=reasons,
-        notes=list(_notes(matching)),
+        notes=all_notes,
         new_tests=new_tests,
-        appeared=_users_names(matching.appeared),
-        vanished=_users_names(matching.vanished.values()),
+        appeared=notes.users_names(matching.appeared),
+        vanished=notes.users_names(_no_longer_compiled(matching)),
         differences=setups.differences(base.info.environment, run.info.environment),
         entries=figures.by_entry(ledger),
         phases=figures.by_phase(ledger),
@@ -114,36 +129,19 @@ def _gaps_in_the_comparison(matching: Matching) -> Iterator[facts.Reason]:
         yield facts.NothingInCommon()
         return
 
-    active = {entry.compiler for entry in matching.run.entries.values()}
-    with_vanished_kernels = {entry.compiler for entry in matching.vanished.values() if entry.compiler}
-    for compiler in sorted(with_vanished_kernels - active):
+    silent = set()
+    for entry in matching.vanished.values():
+        if entry.compiler is not None and entry.compiler not in matching.active_compilers:
+            if any(why_missing(matching, entry, member) for member in entry.members):
+                silent.add(entry.compiler)
+    for compiler in sorted(silent):
         yield facts.CompilerSilent(compiler)
 
 
-def _notes(matching: Matching) -> Iterator[facts.Note]:
-    """Yield how the two setups differ, and what the gate has lost by that."""
-    base, run = matching.base.info.environment, matching.run.info.environment
-    comparable = matching.comparable
-    if comparable.upgrades:
-        yield facts.VersionsCompared(comparable.upgrades)
-    if not comparable.sources_and_sizes:
-        yield facts.OtherPython(base.python, run.python)
-    elif not comparable.allocations:
-        yield facts.OtherProcessMode()
-    if run.counter and not base.counter:
-        yield facts.BaselineWithoutCounter()
-
-    disturbed = Counter(
-        (pair.before.interference, pair.after.interference)
-        for pair in matching.pairs
-        if pair.before.interference is not pair.after.interference and pair.run_entry.scope is not Scope.STARTUP
-    )
-    for (before, after), pairs in disturbed.items():
-        yield facts.OtherInterference(pairs, len(matching.pairs), before, after)
-    if not comparable.narrow_time_margin:
-        yield facts.OtherHardware(base.cpu)
-    if base.arch != run.arch:
-        yield facts.OtherTarget(base.arch, run.arch)
+def _no_longer_compiled(matching: Matching) -> Iterator[Entry]:
+    for entry in matching.vanished.values():
+        if not any(why_missing(matching, entry, member) for member in entry.members):
+            yield entry
 
 
 def _new_tests(matching: Matching) -> list[str]:
@@ -166,8 +164,3 @@ def _builds_compared(matching: Matching) -> int:
 
 def _count_kernels(snapshot: Snapshot) -> int:
     return sum(entry.scope is Scope.KERNEL for entry in snapshot.entries.values())
-
-
-def _users_names(entries: Iterable[Entry]) -> list[str]:
-    """Return the names and signatures of the user's own kernels and builds."""
-    return [each.name + each.signature for each in entries if each.scope is not Scope.STARTUP and not each.internal]

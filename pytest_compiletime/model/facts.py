@@ -7,12 +7,12 @@ is worth knowing and changes no verdict.
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 
-from pytest_compiletime.model.runs import RunStatus
+from pytest_compiletime.model.runs import Clocks, RunStatus
 from pytest_compiletime.model.snapshots import Scope
 from pytest_compiletime.model.spans import Interference
 
@@ -59,6 +59,12 @@ class SourceCompared(_Fact, frozen=True):
     changed: bool
 
 
+class NativeWork(_Fact, frozen=True):
+    """The compiler's native allocations changed by this share, while the size of its input stayed the same."""
+
+    change: float
+
+
 class Renamed(_Fact, frozen=True):
     """The kernel had this other name or signature in the baseline."""
 
@@ -85,6 +91,19 @@ class CachesCleared(_Fact, frozen=True):
 
 class LostCacheHit(_Fact, frozen=True):
     """The kernel was built this many times where the baseline loaded it."""
+
+    times: int
+
+
+class DroppedSignatures(_Fact, frozen=True):
+    """The function is no longer compiled for these signatures, out of the `total` that the baseline has."""
+
+    signatures: Sequence[str]
+    total: int
+
+
+class CompiledLess(_Fact, frozen=True):
+    """The function was built this many times less than one process of the baseline built it."""
 
     times: int
 
@@ -173,6 +192,27 @@ class MeasuredInTurn(_Fact, frozen=True):
     rounds: int
 
 
+class PythonCalls(_Fact, frozen=True):
+    """`compiletime ab` counted this many calls of functions in the base and in the working tree."""
+
+    before: int
+    after: int
+
+
+class Tolerance(enum.Enum):
+    """The part of the policy that lets a regression pass."""
+
+    IGNORE = enum.auto()
+    BASIS = enum.auto()
+    NET_THRESHOLD = enum.auto()
+
+
+class Tolerated(_Fact, frozen=True):
+    """The finding does not fail the run."""
+
+    by: Tolerance
+
+
 class OverCompilationBudget(_Fact, frozen=True):
     """A test compiled more functions than its marker allows."""
 
@@ -198,11 +238,14 @@ Detail = (
     Message
     | VersionsCompared
     | SourceCompared
+    | NativeWork
     | Renamed
     | NewSignature
     | Recompiled
     | CachesCleared
     | LostCacheHit
+    | DroppedSignatures
+    | CompiledLess
     | PooledOperation
     | NewEntry
     | PullsIn
@@ -215,6 +258,8 @@ Detail = (
     | FreshRuns
     | MachineSpeed
     | MeasuredInTurn
+    | PythonCalls
+    | Tolerated
     | OverCompilationBudget
     | BudgetedKernel
     | OverTimeBudget
@@ -258,10 +303,45 @@ class CompilerSilent(_Fact, frozen=True):
     compiler: str
 
 
+class TooLittleCompared(_Fact, frozen=True):
+    """Less of the baseline's compile time was compared than this share, which a pass needs."""
+
+    needed: float
+
+
+class GapCause(enum.Enum):
+    """Why a part of the baseline was not compared."""
+
+    SKIPPED = enum.auto()
+    FAILED = enum.auto()
+    RECORDS_LOST = enum.auto()
+    JIT_DISABLED = enum.auto()
+    COMPILER_SILENT = enum.auto()
+    # With any of the rest, both sides have the kernel, but their figures are not comparable.
+    CACHE = enum.auto()
+    PYTHON = enum.auto()
+    PROCESS_MODE = enum.auto()
+    INTERFERENCE = enum.auto()
+    COUNTER = enum.auto()
+    CLOCKS = enum.auto()
+    SETTINGS = enum.auto()
+    TARGET = enum.auto()
+    INHERITED_OPTIONS = enum.auto()
+
+
+class Gap(_Fact, frozen=True):
+    """This share of the baseline's compile time was not compared. It is a reason or a note, by the sum of all gaps."""
+
+    cause: GapCause
+    share: float
+    example: str  # the test, kernel or variable that stands for most of it
+
+
 class StopCause(enum.Enum):
     """Why re-measuring ended with suspects left."""
 
     RUN_CUT_SHORT = enum.auto()
+    ALREADY_REGRESSED = enum.auto()
     SWITCHED_OFF = enum.auto()
     NOT_SEEN_AGAIN = enum.auto()
     OUT_OF_TIME = enum.auto()
@@ -294,6 +374,8 @@ Reason = (
     | CacheMismatch
     | NothingInCommon
     | CompilerSilent
+    | TooLittleCompared
+    | Gap
     | OpenSuspects
     | StoredSuspects
     | AbOutOfTime
@@ -334,10 +416,54 @@ class OtherHardware(_Fact, frozen=True):
 
 
 class OtherTarget(_Fact, frozen=True):
-    """The GPU architecture differs. None stands for the default."""
+    """This many kernels were compiled for another CPU or GPU. An empty target is one that was not recorded."""
 
-    before: str | None
-    after: str | None
+    before: str
+    after: str
+    kernels: int
+    sizes_compared: bool  # their input sizes stood in for their native allocations
+
+
+class NativeNotCounted(_Fact, frozen=True):
+    """Only one side counted the native allocations of this many kernels, so their input sizes were compared."""
+
+    kernels: int
+    in_baseline: bool  # the baseline is the side that lacks them
+
+
+class OtherSettings(_Fact, frozen=True):
+    """The variables that change one compiler's work differ, so its kernels were compared by their number alone."""
+
+    compiler: str
+    before: Mapping[str, str]
+    after: Mapping[str, str]
+
+
+class OtherClocks(_Fact, frozen=True):
+    """The clocks of one side or both tell less apart than those of Linux."""
+
+    before: Clocks
+    after: Clocks
+
+
+class NewPackages(_Fact, frozen=True):
+    """A compiler loads these packages if they are installed. Only the run has them, so `startup` was not compared."""
+
+    names: Sequence[str]
+
+
+class TestsFollowed(_Fact, frozen=True):
+    """This many of the baseline's tests have another id now, such as the one that went from `before` to `after`."""
+
+    tests: int
+    before: str
+    after: str
+
+
+class Drawn(_Fact, frozen=True):
+    """Only tests that draw their inputs at random reached these kernels and builds, so they are not gated."""
+
+    names: Sequence[str]
 
 
 class SuiteRatio(_Fact, frozen=True):
@@ -364,6 +490,14 @@ Note = (
     | OtherInterference
     | OtherHardware
     | OtherTarget
+    | NativeNotCounted
+    | OtherSettings
+    | OtherClocks
+    | NewPackages
+    | TestsFollowed
+    | Drawn
+    | Gap
+    | OpenSuspects
     | Remeasured
     | SuiteRatio
 )

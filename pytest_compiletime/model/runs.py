@@ -145,6 +145,9 @@ class Run:
     compilations: Sequence[Span] = ()
     builds: Sequence[Span] = ()
     modules: Sequence[str] = ()  # the top-level packages, and the project's own modules, that it had loaded by the end
+    # The tests that pytest collected and then left out. None where that does not say all that was left out of its
+    # paths, as with --lf or --ignore.
+    deselected: Sequence[str] | None = None
 
     @property
     def spans(self) -> list[Span]:

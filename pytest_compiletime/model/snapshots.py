@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from pytest_compiletime.model.runs import RunInfo
+from pytest_compiletime.model.runs import Outcome, RunInfo
 from pytest_compiletime.model.spans import CACHE_HITS, Interference
 
 STARTUP_ID = "startup"  # the id and the name of the one entry that holds all one-time costs
@@ -32,6 +32,7 @@ class PhaseCost(NamedTuple):
     blocked_seconds: float
     work: int | None  # the input size of a native phase, and the allocations of any other
     native: bool
+    native_allocations: int | None = None
 
     @property
     def steady_seconds(self) -> float:
@@ -61,6 +62,7 @@ class Member(NamedTuple):
     pace_reliable: bool = True  # False if the reference loop was timed too seldom, as during one long native call
     stepwise: bool = False
     after_clear: bool = False
+    target: str = ""
 
     @property
     def code(self) -> tuple[str, str, bool]:
@@ -126,4 +128,6 @@ class Snapshot:
     tests: Sequence[str]  # those that passed, in order
     modules: Sequence[str] = ()
     accepted: Sequence[Acceptance] = ()
-    not_passed: Sequence[str] = ()  # not kept in a baseline file
+    not_passed: Mapping[str, Outcome] = field(default_factory=dict)  # a baseline file keeps only the skipped ones
+    deselected: Sequence[str] | None = None  # as in `Run`; not kept in a baseline file
+    drawing: Sequence[str] = ()  # the tests that draw their inputs at random

@@ -40,6 +40,8 @@ class Status(StrEnum):
 
     REGRESSED = "regressed"
     INCONCLUSIVE = "inconclusive"
+    TOLERATED = "tolerated"  # a regression that the policy lets pass
+    NOTICE = "notice"  # a change in time alone that is too small to prove
     IMPROVED = "improved"
 
     @property
@@ -66,6 +68,7 @@ class Cause(StrEnum):
     CACHE_MISS = "cache-miss"
     SLOWER = "slower"
     BUDGET = "budget"
+    DROPPED = "dropped"
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,9 @@ class Policy:
     threshold: float = 0.10
     min_delta: float = 0.020
     fail_on: Sequence[FailOn] = (FailOn.REGRESSED,)
+    net_threshold: float | None = None  # regressions are tolerated until the whole suite has grown by more than this
+    ignore: Sequence[str] = ()  # patterns of the kernels and builds whose regressions are tolerated
+    basis: Sequence[Basis] = tuple(Basis)  # the kinds of evidence that may fail a run
 
 
 @dataclass(frozen=True)
@@ -137,6 +143,10 @@ class Comparison:
     kernels: int = 0  # in the run
     baseline_kernels: int = 0
     builds_compared: int = 0
+    # These three are None if there was no baseline, and in a verdict from release 0.1.
+    compared_share: float | None = None  # of the baseline's time that the selection should have reached
+    net_seconds: float | None = None  # the estimated change of the whole suite, gains included
+    net_change: float | None = None  # the same, relative to the baseline
     findings: Sequence[Finding] = ()
     reasons: Sequence[Reason] = ()
     notes: Sequence[Note] = ()

@@ -26,6 +26,9 @@ OPTIONS = (
     ("baseline", "REF", "compare and gate: a name, a *.json file, run:7, git:BRANCH or none"),
     ("threshold", "PERCENT", "relative limit (default: 10%)"),
     ("min-delta", "TIME", "a regression must exceed this as well (default: 20ms)"),
+    ("net-threshold", "PERCENT", "tolerate regressions until the whole suite, gains included, has grown by this much"),
+    ("ignore", "PATTERN", "tolerate the kernels and builds whose names match this glob; repeatable"),
+    ("basis", "LIST", "the evidence that may fail a run: any of count, work, time (default: all three)"),
     ("fail-on", "LIST", "any of regressed, inconclusive, no-baseline, new-test; or never (default: regressed)"),
     ("confirm", "TIME", "most time to spend re-measuring suspects; 0 switches it off (default: 60s)"),
     ("cache", "cold|keep", "cold gives every compiler a new, empty disk cache (default: cold)"),
@@ -33,7 +36,7 @@ OPTIONS = (
     ("report", "PATH", "write a report, in the format that the ending names; repeatable"),
     ("wrap", "KIND=pkg.mod:Class.fn", "time any function as a phase, a pass, a build or a compile; repeatable"),
 )
-REPEATABLE = ("report", "wrap")
+REPEATABLE = ("ignore", "report", "wrap")
 
 
 def ini_key(name: str) -> str:

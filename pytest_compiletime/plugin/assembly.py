@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import uuid
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -35,7 +36,7 @@ class Assembly:
         self._spans: list[Span] = []
         self._results: dict[tuple[int, str], TestResult] = {}  # by position and worker
         checkout = git.checkout(config.rootpath)  # before the tests, which may write into the tree
-        self._info = RunInfo(
+        self.info = RunInfo(
             uuid=str(uuid.uuid4()),
             started=datetime.fromtimestamp(began, UTC).isoformat(timespec="seconds"),
             environment=environment,
@@ -45,7 +46,7 @@ class Assembly:
             selection=Selection(_paths(config), pyargs=bool(config.option.pyargs)),
             status=RunStatus.PARTIAL,
         )
-        self._journal = journal.Journal(db, self._info)
+        self._journal = journal.Journal(db, self.info)
 
     def receive(self, parcel: Parcel, text: str | None = None) -> None:
         """Add a parcel. `text` is its form on the wire, if it came that way."""
@@ -65,14 +66,14 @@ class Assembly:
 
     def abandon(self) -> None:
         """Forget the run, so that the next one does not take it for killed."""
-        journal.discard(self._db, self._info.uuid)
+        journal.discard(self._db, self.info.uuid)
 
     def finish(self, session: pytest.Session, exit_status: int) -> Run:
         """Return the whole run."""
         tests = [self._results[key] for key in sorted(self._results)]
         info = dataclasses.replace(
-            self._info,
-            environment=self.facts[0].environment if self.facts else self._info.environment,
+            self.info,
+            environment=self.facts[0].environment if self.facts else self.info.environment,
             seconds=round(meters.now() - self._began, 3),
             selection=self._selection(),
             workers=len({result.worker for result in tests} - {"main"}),
@@ -83,7 +84,14 @@ class Assembly:
         )
         modules = sorted({name for facts in self.facts for name in facts.modules})
         spans, self._spans = self._spans, []
-        return assemble_run(info, tests, spans, modules)
+        return dataclasses.replace(assemble_run(info, tests, spans, modules), deselected=self._deselected())
+
+    def _deselected(self) -> Sequence[str] | None:
+        option = self._config.option
+        # These keep pytest from even collecting some files.
+        if not self.facts or getattr(option, "lf", False) or option.ignore or option.ignore_glob:
+            return None
+        return self.facts[0].deselected_tests
 
     def _status(self, tests: list[TestResult], session: pytest.Session, exit_status: int) -> RunStatus:
         if exit_status in _ENDED_EARLY:
@@ -117,7 +125,7 @@ class Assembly:
         for path in (*(option.ignore or ()), *(option.ignore_glob or ())):
             filters.append(f"--ignore {path}")
         return dataclasses.replace(
-            self._info.selection,
+            self.info.selection,
             filters=printable(", ".join(filters)),
             varies=bool(by_last_run or by_a_plugin),
             deselected=deselected,

@@ -47,8 +47,8 @@ class Controller:
             Baselines(self._db, config.rootpath), settings.policy, settings.baseline, settings.save, settings.reports
         )
         finish.check(request)
-        self._plan = finish.prepare(request)
         self._assembly = Assembly(config, began, self._db, worker.environment())
+        self._plan = finish.prepare(request, self._assembly.info)
         self._judged: Judged | None = None
         self._messages: list[Line] = []
         worker.deliver = self._assembly.receive
@@ -143,7 +143,7 @@ class Controller:
         command = PytestCommand([os.fspath(arg) for arg in started.args], started.dir, self._environment)
         remeasuring = confirm.Remeasuring(command, self._settings.confirm_seconds, self._show_progress)
         compare = functools.partial(
-            confirm.gate_and_confirm, run=run, policy=self._settings.policy, db=self._db, remeasuring=remeasuring
+            confirm.gate_and_confirm, run=run, policy=self._settings.policy, remeasuring=remeasuring
         )
         return Judged(run, finish.judge(self._plan, run, compare))
 
@@ -162,6 +162,8 @@ class Controller:
             self._say(f"Stored as run {kept.number}.")
         if saved_kind is ReferenceKind.FILE:
             self._say(f"Saved the baseline {save}.")
+        if kept.saved and kept.skipped_tests:
+            self._say(terminal.skipped_when_saved(kept.skipped_tests, kept.kept_skipped))
         for path in kept.reports:
             self._say(f"Wrote {self._as_typed(path)}.")
         for failure in kept.failures:

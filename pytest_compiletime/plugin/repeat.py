@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_compiletime.plugin.node_names import node_name
+from pytest_compiletime.record import meters
 from pytest_compiletime.record.paths import Paths, loaded_files
 from pytest_compiletime.workflows.arguments import with_options, without_outputs
 from pytest_compiletime.workflows.rerun import IMPORTED_PREFIX, PLAN_VARIABLE
@@ -34,6 +35,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
         options.append("--no-cov" if flags.no_cov else "--cov-report=")
     if hasattr(flags, "numprocesses") and _PLAN["tests"] is not None:
         options.append("-n0")
+    if _PLAN.get("calls"):  # release 0.1 leaves this out
+        meters.count_calls_instead()
     args[:] = with_options(without_outputs(args), options)
     return (yield)
 

@@ -105,6 +105,9 @@ def read(config: pytest.Config, flags: Any) -> Settings:
         threshold=options.get("threshold", units.parse_percent, default.threshold),
         min_delta=options.get("min-delta", units.parse_duration, default.min_delta),
         fail_on=options.get("fail-on", units.parse_fail_on, default.fail_on),
+        net_threshold=options.get("net-threshold", units.parse_net_threshold, default.net_threshold),
+        ignore=options.get("ignore", units.parse_patterns, default.ignore),
+        basis=options.get("basis", units.parse_basis, default.basis),
     )
     return Settings(
         db=options.get("db", options.path, None),

@@ -60,7 +60,7 @@ class Worker:
         self._positions: dict[pytest.Item, int] = {}
         self._limits: dict[pytest.Item, Limits] = {}
         self._bad_marker: str | None = None
-        self._deselected = 0
+        self._deselected: list[str] = []
         self._not_collected: dict[str, Outcome] = {}
         self._compiler_settings = compiler_settings.changed()
         self._disabled = compiler_settings.disabled()
@@ -90,7 +90,8 @@ class Worker:
             environment=self.environment(),
             modules=self._paths.modules(),
             problems=list(recorder.problems),
-            deselected=self._deselected,
+            deselected=len(self._deselected),
+            deselected_tests=self._deselected,
             bad_marker=self._bad_marker,
             not_collected=self._not_collected,
         )
@@ -146,8 +147,8 @@ class Worker:
                 self._limits[item] = limits
 
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
-        """Count the tests that are left out."""
-        self._deselected += len(items)
+        """Note the tests that are left out, so that the gate can tell them from deleted ones."""
+        self._deselected += [node_name(item, self._paths) for item in items]
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """Note the order of the tests, and the settings that they begin with, which a conftest may have changed."""

@@ -41,6 +41,7 @@ class ProcessFacts(NamedTuple):
     deselected: int
     bad_marker: str | None  # the error about a marker that could not be read
     not_collected: Mapping[str, Outcome] = {}
+    deselected_tests: Sequence[str] | None = None
 
 
 class Parcel(NamedTuple):

@@ -49,7 +49,7 @@ def noise(measured: Noise, kernels: int) -> Iterator[Line]:
     yield from _item(f"and either must add {duration(policy.min_delta)}, unless it is spread over many kernels")
     if measured.will_often_remeasure:
         yield from _item(
-            "This machine is noisy enough that most runs will re-measure; allow for it in --compile-timing-confirm."
+            "This machine is noisy enough that some runs will re-measure; allow for it in --compile-timing-confirm."
         )
 
 

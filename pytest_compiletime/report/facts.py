@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import assert_never
 
 from pytest_compiletime.model import facts
-from pytest_compiletime.model.runs import RunStatus
+from pytest_compiletime.model.runs import Clocks, RunStatus
 from pytest_compiletime.model.spans import Interference
 from pytest_compiletime.report import signatures
 from pytest_compiletime.report.text import duration, first_few, plural
@@ -27,13 +27,36 @@ _ORDER_EFFECTS = {
 }
 _STOP_CAUSES = {
     facts.StopCause.RUN_CUT_SHORT: "the run was cut short",
+    facts.StopCause.ALREADY_REGRESSED: "the run has a regression anyway, so nothing was measured again",
     facts.StopCause.SWITCHED_OFF: "re-measuring is off",
-    facts.StopCause.NOT_SEEN_AGAIN: "it did not come up again in fresh processes",
+    facts.StopCause.NOT_SEEN_AGAIN: "fresh processes did not repeat the work, as when the suite's own cache is warm",
     facts.StopCause.OUT_OF_TIME: "the {budget} of --compile-timing-confirm ran out",
     facts.StopCause.INTERRUPTED: "re-measuring was interrupted",
     facts.StopCause.FAILED: "re-measuring failed ({error})",
 }
+_GAP_CAUSES = {
+    facts.GapCause.SKIPPED: "skipped, such as {example}",
+    facts.GapCause.FAILED: "failed, such as {example}",
+    facts.GapCause.RECORDS_LOST: "records lost, such as those of {example}",
+    facts.GapCause.JIT_DISABLED: "JIT disabled by {example}",
+    facts.GapCause.COMPILER_SILENT: "the compiler was not used, such as by {example}",
+    facts.GapCause.CACHE: "not comparable between a cache load and a build, such as {example}",
+    facts.GapCause.PYTHON: "not comparable between Python versions; keep a baseline for each",
+    facts.GapCause.PROCESS_MODE: "not comparable with and without --forked; keep a baseline for each",
+    facts.GapCause.INTERFERENCE: "not comparable with and without coverage or a like tool; keep a baseline for each",
+    facts.GapCause.COUNTER: "not comparable without the allocation counter; reinstall where there is a C compiler",
+    facts.GapCause.CLOCKS: "not comparable by time with a coarse CPU clock; add work to the basis",
+    facts.GapCause.SETTINGS: "not comparable between compiler settings; keep a baseline for each",
+    facts.GapCause.TARGET: "not comparable between targets; keep a baseline for each",
+    facts.GapCause.INHERITED_OPTIONS: "not comparable with other options from its first caller, such as {example}",
+}
+_TOLERANCES = {
+    facts.Tolerance.IGNORE: "its name is among those to ignore",
+    facts.Tolerance.BASIS: "this kind of evidence is not in the basis",
+    facts.Tolerance.NET_THRESHOLD: "the whole suite is within the net threshold",
+}
 _WITHOUT_ALLOCATIONS = "the gate has only counts, sizes and time to go on"
+_ONE_PERCENT = 0.01
 _USE_AB = "`compiletime ab --base REF` settles it"
 
 
@@ -73,6 +96,8 @@ def _detail(fact: facts.Detail) -> str:
             return sentence(fact)
         case facts.SourceCompared(changed):
             return "source changed" if changed else "source unchanged"
+        case facts.NativeWork(change):
+            return f"the compiler's native work changed by {change:+.0%}, for an input of the same size"
         case facts.Renamed(name, signature):
             return f"was {name}{signature}"
         case facts.NewSignature(signature, known):
@@ -83,6 +108,12 @@ def _detail(fact: facts.Detail) -> str:
             return "the suite had cleared the compiler's caches"
         case facts.LostCacheHit(times):
             return f"compiled {_times(times)} where the baseline loaded it from the cache"
+        case facts.DroppedSignatures(dropped, total):
+            if len(dropped) == total:
+                return "no longer compiled"
+            return f"from {total} signatures to {total - len(dropped)}; gone: {_two_of(dropped)}"
+        case facts.CompiledLess(times):
+            return f"compiled {_times(times)} less than in the baseline"
         case facts.PooledOperation(compiler):
             how = "which are weighed together against all that it compiles"
             return f"one of the operations that come with {compiler}, {how}"
@@ -108,6 +139,10 @@ def _detail(fact: facts.Detail) -> str:
             return f"allows for the machine running at {speed:.0%} of the baseline's speed"
         case facts.MeasuredInTurn(ratio, rounds):
             return f"{ratio_text(ratio)} over {rounds} rounds"
+        case facts.PythonCalls(before, after):
+            return f"Python calls: {before:,} -> {after:,} ({after / before:.2f}x)"
+        case facts.Tolerated(by):
+            return f"does not fail the run: {_TOLERANCES[by]}"
         case facts.OverCompilationBudget(compilations, budget):
             return f"{compilations} compilations, budget {budget}"
         case facts.BudgetedKernel(name, signature):
@@ -136,8 +171,12 @@ def _reason(fact: facts.Reason) -> str:
             return "this run and the baseline have no compilation in common"
         case facts.CompilerSilent(compiler):
             return f"{compiler} compiled nothing, though it did in the baseline"
-        case facts.OpenSuspects(suspects, cause, budget_seconds, error):
-            why = _STOP_CAUSES[cause].format(budget=duration(budget_seconds), error=error)
+        case facts.TooLittleCompared(needed):
+            return f"a pass needs {needed:.0%} of the baseline's compile time to be compared"
+        case facts.Gap(cause, share, example):
+            return f"{_share(share)} not compared: {_GAP_CAUSES[cause].format(example=example)}"
+        case facts.OpenSuspects(suspects, stop, budget_seconds, error):
+            why = _STOP_CAUSES[stop].format(budget=duration(budget_seconds), error=error)
             return f"{plural(suspects, 'suspect')} neither confirmed nor refuted: {why}; {_USE_AB}"
         case facts.StoredSuspects():
             return f"a stored run cannot be measured again, so its suspects stay open; {_USE_AB}"
@@ -148,7 +187,7 @@ def _reason(fact: facts.Reason) -> str:
 
 def _note(fact: facts.Note) -> str:
     match fact:
-        case facts.Message() | facts.VersionsCompared():
+        case facts.Message() | facts.VersionsCompared() | facts.Gap() | facts.OpenSuspects():
             return sentence(fact)
         case facts.OtherPython(before, after):
             return (
@@ -169,7 +208,19 @@ def _note(fact: facts.Note) -> str:
         case facts.OtherHardware(cpu):
             return f"the baseline is from other hardware ({cpu}), so the margin on time is wider"
         case facts.OtherTarget():
-            return f"the target changed: {fact.before or 'the default'} -> {fact.after or 'the default'}"
+            return _other_target(fact)
+        case facts.NativeNotCounted():
+            return _native_not_counted(fact)
+        case facts.OtherSettings():
+            return _other_settings(fact)
+        case facts.OtherClocks(before, after):
+            return _other_clocks(before, after)
+        case facts.NewPackages(names):
+            return f"startup was not compared: the baseline was saved without {first_few(names)} installed"
+        case facts.TestsFollowed(tests, before, after):
+            return f"followed {plural(tests, 'moved or renamed test')}, such as {before} -> {after}"
+        case facts.Drawn(names):
+            return f"drawn at random by a Hypothesis test, so not gated: {first_few(names)}"
         case facts.Remeasured(suspects, runs, seconds):
             return f"re-measured {plural(suspects, 'suspect')} ({plural(runs, 'fresh run')}, {duration(seconds)})"
         case facts.SuiteRatio(ratio, rounds):
@@ -177,8 +228,45 @@ def _note(fact: facts.Note) -> str:
     assert_never(fact)
 
 
+def _other_target(fact: facts.OtherTarget) -> str:
+    change = f"{fact.before or 'one that was not recorded'} -> {fact.after or 'one that was not recorded'}"
+    text = f"the target of {plural(fact.kernels, 'kernel')} changed: {change}"
+    if fact.sizes_compared:
+        text += "; native work was compared by the size of its input, and not by its allocations"
+    return text
+
+
+def _native_not_counted(fact: facts.NativeNotCounted) -> str:
+    side = "the baseline" if fact.in_baseline else "this run"
+    text = f"{side} has no native allocations for {plural(fact.kernels, 'kernel')}, so input sizes were compared"
+    if fact.in_baseline:
+        text += "; save it again to gate them too"
+    return text
+
+
+def _other_settings(fact: facts.OtherSettings) -> str:
+    changes = []
+    for name in sorted({*fact.before, *fact.after}):
+        before, after = fact.before.get(name, "unset"), fact.after.get(name, "unset")
+        if before != after:
+            changes.append(f"{name} {before} -> {after}")
+    return f"{fact.compiler}'s settings changed: {', '.join(changes)}; the gate has only counts to go on"
+
+
+def _other_clocks(before: Clocks, after: Clocks) -> str:
+    if Clocks.WALL in (before, after):
+        side = "this run" if after is Clocks.WALL else "the baseline"
+        return f"time was not compared: the CPU clock of {side} is too coarse"
+    side = "this run" if after is Clocks.CPU else "the baseline"
+    return f"only CPU time was compared: the system of {side} cannot tell a sleep from a wait for a CPU"
+
+
+def _share(share: float) -> str:
+    return f"{share:.0%}" if share >= _ONE_PERCENT else "under 1%"
+
+
 def _fresh_runs(fact: facts.FreshRuns) -> str:
-    text = "confirmed in fresh processes" if fact.confirmed else "not confirmed yet in fresh processes"
+    text = "confirmed in fresh processes" if fact.confirmed else "not confirmed in fresh processes"
     if fact.changes:
         text += ": " + ", ".join(f"{change:+.0%}" for change in fact.changes)
     return text

@@ -93,7 +93,9 @@ def _group_spans(run: Run, comparison: Comparison) -> dict[str, list[Span]]:
 
 
 def _data(run: Run, comparison: Comparison, groups: Mapping[str, list[Span]]) -> dict[str, Any]:
-    findings = {each.kernel_id or f"{each.test or ''} > {each.name}": each for each in comparison.findings}
+    findings = {}
+    for each in reversed(comparison.findings):  # so that a kernel with several shows its gravest
+        findings[each.kernel_id or f"{each.test or ''} > {each.name}"] = each
 
     def importance(key: str) -> tuple[bool, bool, float]:
         new_or_moved = key not in comparison.entries or bool(comparison.entries[key].phases)

@@ -15,13 +15,14 @@ from pytest_compiletime.report.text import duration, fitted, wrapped
 MAX_BYTES = 60_000  # GitHub takes 65,536 characters in a comment
 # These keep any one part from using up that room.
 _MAX_ROWS = 10
-_MAX_IMPROVEMENTS = 5
+_MAX_FOLDED_FINDINGS = 5
 _MAX_SENTENCES = 8
 _MAX_FOLDED_ROWS = 30
 _MAX_NOTES = 20
 _NAME_WIDTH = 160
 _SENTENCE_WIDTH = 400
 _COMMAND_WIDTH = 600
+_FOLDED_FINDINGS = {Status.TOLERATED: "Tolerated", Status.NOTICE: "Notices", Status.IMPROVED: "Improved"}
 
 
 def render(run: Run, comparison: Comparison) -> str:
@@ -39,6 +40,9 @@ def render(run: Run, comparison: Comparison) -> str:
 
 def _verdict(comparison: Comparison) -> Iterator[str]:
     yield f"### {_mark(comparison)} {wording.headline(comparison, _code)}"
+    net_change = wording.net_change(comparison)
+    if net_change is not None:
+        yield f"{net_change.capitalize()}."
     if comparison.reasons:
         yield _code_block(sentences(comparison.reasons[:_MAX_ROWS]))
     for status in (Status.REGRESSED, Status.INCONCLUSIVE):
@@ -56,10 +60,11 @@ def _figures(run: Run, comparison: Comparison) -> Iterator[str]:
         for phase, change in comparison.phases.items():
             rows.append((phase, duration(change.before), duration(change.after), f"*{wording.estimate(change.added)}*"))
         yield _table(("phase", "baseline, measured", "this run, measured", "*change, estimated from work*"), rows)
-    improved = comparison.with_status(Status.IMPROVED)
-    if improved:
-        groups = wording.by_root_cause(improved)[:_MAX_IMPROVEMENTS]
-        yield _folded(f"Improved: {len(improved):,}", "\n\n".join(map(_finding, groups)))
+    for status, heading in _FOLDED_FINDINGS.items():
+        findings = comparison.with_status(status)
+        if findings:
+            groups = wording.by_root_cause(findings)[:_MAX_FOLDED_FINDINGS]
+            yield _folded(f"{heading}: {len(findings):,}", "\n\n".join(map(_finding, groups)))
 
     kernels = rankings.slowest_kernels(run.compilations, _MAX_ROWS)
     cells = [(_code(each.name), duration(each.seconds), str(each.compilations)) for each in kernels]

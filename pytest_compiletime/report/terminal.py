@@ -10,9 +10,15 @@ from pytest_compiletime.report import wording
 from pytest_compiletime.report.facts import ratio_text, sentences
 from pytest_compiletime.report.text import WIDTH, Line, duration, plural, visible, wrapped
 
-_COLOURS = {Status.REGRESSED: "red", Status.INCONCLUSIVE: "yellow", Status.IMPROVED: "green"}
+_COLOURS = {
+    Status.REGRESSED: "red",
+    Status.INCONCLUSIVE: "yellow",
+    Status.TOLERATED: "yellow",
+    Status.NOTICE: None,
+    Status.IMPROVED: "green",
+}
 # Without -v, this many groups of findings are shown, which keeps a verdict to about one screen.
-_GROUPS_SHOWN = {Status.REGRESSED: 8, Status.INCONCLUSIVE: 3, Status.IMPROVED: 3}
+_GROUPS_SHOWN = {Status.REGRESSED: 8, Status.INCONCLUSIVE: 3, Status.TOLERATED: 3, Status.NOTICE: 2, Status.IMPROVED: 3}
 _TITLE_INDENT = 2
 _DETAIL_INDENT = 4
 
@@ -20,6 +26,9 @@ _DETAIL_INDENT = 4
 def verdict(comparison: Comparison, verbosity: int = 0, db: str | None = None) -> Iterator[Line]:
     """Yield the headline, the findings, what to type next, and the notes. `db` is as in `wording.commands`."""
     yield from wrapped(wording.headline(comparison), colour=_headline_colour(comparison), bold=True)
+    net_change = wording.net_change(comparison)
+    if net_change is not None:
+        yield from wrapped(net_change, _TITLE_INDENT)
     for reason in sentences(comparison.reasons):
         yield from wrapped(reason, _TITLE_INDENT, "yellow")
     for status in Status:
@@ -38,17 +47,27 @@ def verdict(comparison: Comparison, verbosity: int = 0, db: str | None = None) -
         yield from wrapped(f"note: {remark}", _TITLE_INDENT)
 
 
+def skipped_when_saved(tests: int, kept: bool) -> str:
+    """Say what saving has done about the tests of the old baseline that were skipped."""
+    which = f"the figures of {plural(tests, 'test')} that skipped here"
+    if kept:
+        return f"Kept {which}."
+    return f"Dropped {which}, since they were measured under another setup."
+
+
 def remeasuring(suspects: int, tests: int, round_number: int, seconds_left: float) -> str:
     """Return the progress line of one round of re-measuring."""
     what = f"{plural(suspects, 'suspect')} in {plural(tests, 'test')}"
     return f"re-measuring {what}, round {round_number} ({seconds_left:.0f} s left)"
 
 
-def ab_round(round_number: int, seconds: float, ratio: Ratio | None) -> str:
+def ab_round(round_number: int, seconds: float, ratio: Ratio | None, suspects: int) -> str:
     """Return the progress line of one round of `compiletime ab`."""
     text = f"round {round_number}, {duration(seconds)}"
     if ratio is not None:
         text += f": {ratio_text(ratio)}"
+    if suspects:
+        text += f", {suspects:,} in doubt"
     return text
 
 
@@ -74,7 +93,7 @@ def _findings(comparison: Comparison, status: Status, verbosity: int) -> Iterato
     hidden = len(findings) - sum(map(len, groups))
     if hidden:
         yield Line()
-        yield Line(f"  and {hidden:,} more {status}; -v shows them all")
+        yield Line(f"  and {hidden:,} more with the status {status}; -v shows them all")
 
 
 def _finding(finding: Finding) -> Iterator[Line]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import shlex
 from collections.abc import Callable, Hashable, Sequence
 
@@ -26,6 +27,7 @@ _CAUSE_WORDS = {
     Cause.CACHE_MISS: "Lost cache hit",
     Cause.SLOWER: "Slower",
     Cause.BUDGET: "Over budget",
+    Cause.DROPPED: "Compiled less",
 }
 _BASIS_WORDS = {Basis.WORK: "work", Basis.COUNT: "compilations", Basis.TIME: "time for the same work"}
 # A finding names at most this many phases, and only those with this share of its change.
@@ -33,8 +35,9 @@ _MAX_PHASES = 2
 _NOTABLE_SHARE = 0.1
 # Where the baseline's wall time is this many times its steady time, the figures would not seem to add up unexplained.
 _MOSTLY_WAITING = 1.5
-# With more names than this, the `accept` command that is offered takes every finding instead.
-_MAX_NAMES_TO_ACCEPT = 3
+# With more names than this, a command that is offered takes every finding, or runs every test, instead.
+_MAX_NAMES_IN_COMMAND = 3
+_ROUNDING_ERROR = 1e-9
 _ROUNDS_TO_ZERO = 0.0005  # seconds
 
 
@@ -46,12 +49,15 @@ def headline(comparison: Comparison, quoted: Callable[[str], str] = str) -> str:
         what = f"{plural(regressions, 'budget')} exceeded" if regressions else "nothing to compare with"
         return f"{word} compile time: {what}, 0 of {plural(comparison.kernels, 'kernel')} compared"
 
+    tolerated = len(comparison.with_status(Status.TOLERATED))
     if regressions:
         what = plural(regressions, "regression")
     elif comparison.verdict is Verdict.INCONCLUSIVE:
         what = "no verdict"
     elif comparison.failed:
         what = plural(len(comparison.new_tests), "new test")
+    elif tolerated:
+        what = plural(tolerated, "tolerated regression")
     else:
         what = "no regression"
     baseline = quoted(str(comparison.baseline or ""))
@@ -60,7 +66,23 @@ def headline(comparison: Comparison, quoted: Callable[[str], str] = str) -> str:
     counts = f"{comparison.compared:,} of {plural(comparison.kernels, 'kernel')} compared"
     if comparison.builds_compared and not comparison.kernels:
         counts = f"no kernel, {plural(comparison.builds_compared, 'build')} compared"
+    if comparison.compared_share is not None:
+        # Rounded down, so that neither 90% nor 100% is claimed where it was not reached.
+        counts += f" ({math.floor(comparison.compared_share * 100 + _ROUNDING_ERROR)}% of its time)"
     return f"{word} compile time: {what} against {baseline}, {counts}"
+
+
+def net_change(comparison: Comparison) -> str | None:
+    """Return the line about the change of the whole suite, or None if it has not changed to speak of."""
+    seconds, threshold = comparison.net_seconds, comparison.policy.net_threshold
+    if seconds is None or comparison.net_change is None:
+        return None
+    if threshold is None and abs(seconds) <= comparison.policy.min_delta:
+        return None
+    text = f"whole suite, gains included: {estimate(seconds)} ({comparison.net_change:+z.1%})"
+    if threshold is not None:
+        text += f", net threshold {threshold * 100:.3g}%"
+    return text.replace("≈", "about")
 
 
 def short_commit(commit: str) -> str:
@@ -92,13 +114,15 @@ def likewise(group: Sequence[Finding]) -> str:
 
 def cause(finding: Finding) -> str:
     """Return a finding's cause in two or three words."""
-    if finding.status is Status.IMPROVED:
+    if finding.status is Status.IMPROVED and finding.cause is not Cause.DROPPED:
         return "Less work"
     words = _CAUSE_WORDS[finding.cause]
     if finding.cause is Cause.NEW_KERNEL and not finding.baseline_seconds:
         words = f"New {finding.scope}"
-    if finding.status is Status.INCONCLUSIVE:
+    if finding.status in (Status.INCONCLUSIVE, Status.NOTICE):
         words += ", unconfirmed"
+    elif finding.status is Status.TOLERATED:
+        words += ", tolerated"
     return words
 
 
@@ -111,7 +135,9 @@ def estimate(seconds: float) -> str:
 
 def title(finding: Finding) -> str:
     """Return what a finding is about, such as `lib.f(float64)` or `phase lowering`."""
-    name = finding.name + (finding.signature or "")
+    name = finding.name
+    if finding.cause is not Cause.DROPPED:  # which is about all signatures of a function
+        name += finding.signature or ""
     if finding.scope in (Scope.BUILD, Scope.PHASE):
         return f"{finding.scope} {name}"
     return name
@@ -140,6 +166,10 @@ def explanation(finding: Finding) -> list[str]:
         steady = finding.added_seconds / finding.change
         if steady and (finding.baseline_seconds or 0.0) > _MOSTLY_WAITING * steady:
             lines.append(f"without waiting for a CPU the baseline took {duration(steady)}")
+    if finding.status is Status.NOTICE:
+        lines.append("one measurement cannot tell this from noise, so it does not fail the run")
+    if finding.cause is Cause.DROPPED:
+        return lines
     if finding.test is not None and finding.scope is Scope.KERNEL:
         lines.append(f"first compiled by {finding.test}")
     elif finding.test is not None and finding.scope is Scope.BUILD:
@@ -156,10 +186,14 @@ def commands(comparison: Comparison, db: str | None = None) -> list[tuple[str, s
     if culprit is not None and _can_be_typed(culprit):
         offered.append(("why", f"compiletime explain {shlex.quote(culprit)}{db_option}"))
 
+    notices = comparison.with_status(Status.NOTICE)
+    if notices:
+        offered.append(("settle", _ab_command(comparison, notices)))
+
     to_accept = regressed or comparison.with_status(Status.IMPROVED)
     if comparison.can_accept and (to_accept or (comparison.failed and comparison.new_tests)):
         names = list(dict.fromkeys(finding.name for finding in to_accept))
-        if len(names) > _MAX_NAMES_TO_ACCEPT or not all(map(_can_be_typed, names)):
+        if len(names) > _MAX_NAMES_IN_COMMAND or not all(map(_can_be_typed, names)):
             names = []
         label = "lock in" if to_accept and not regressed else "accept"
         offered.append((label, f'{shlex.join(["compiletime", "accept", *names])}{db_option} --reason "..."'))
@@ -181,6 +215,16 @@ def remarks(comparison: Comparison) -> list[str]:
     if comparison.builds_compared and comparison.kernels:
         notes.append(f"{plural(comparison.builds_compared, 'build')} compared as well")
     return notes
+
+
+def _ab_command(comparison: Comparison, notices: Sequence[Finding]) -> str:
+    """Return the command that measures both sides in turn, for only the notices' tests if that will do."""
+    commit = short_commit(comparison.baseline_commit or "")
+    words = ["compiletime", "ab", "--base", commit if commit.isalnum() else "REF"]
+    tests = list(dict.fromkeys(finding.test or "" for finding in notices))
+    if all(test and _can_be_typed(test) for test in tests) and len(tests) <= _MAX_NAMES_IN_COMMAND:
+        words += ["--", *tests]
+    return shlex.join(words)
 
 
 def _root_cause(finding: Finding) -> Hashable | None:

@@ -41,7 +41,8 @@ def _copy_run(source: Database, into: Database, run: dict[str, Any]) -> None:
     """Copy one run, under the next free number."""
     old_number = run.pop("id")
     # Someone may have added a column of their own to the source.
-    known = {column: value for column, value in run.items() if column in into.table("runs").columns_dict}
+    columns = into.table("runs").columns_dict
+    known = {column: value for column, value in run.items() if column in columns}
     new_number = into.table("runs").insert(known).last_pk
     new_pass_lists = {}
     for old_id, names in runs.pass_lists_of(source.conn, old_number).items():

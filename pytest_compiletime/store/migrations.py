@@ -17,3 +17,9 @@ migrations = sqlite_utils.Migrations("pytest-compiletime")
 def format_1(db: sqlite_utils.Database) -> None:
     """Create the tables, and the views that are the public interface."""
     db.executescript(Path(__file__).with_name("schema_1.sql").read_text(encoding="utf-8"))
+
+
+@migrations()
+def format_2(db: sqlite_utils.Database) -> None:
+    """Add native allocations, targets, and which tests were deselected or draw their inputs at random."""
+    db.executescript(Path(__file__).with_name("schema_2.sql").read_text(encoding="utf-8"))

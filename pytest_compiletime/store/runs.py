@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import sqlite3
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.model.phases import UNCOMPARED_PHASES
 from pytest_compiletime.model.runs import Run, RunInfo
 from pytest_compiletime.model.spans import Cost
 from pytest_compiletime.model.verdicts import Comparison, Verdict
 from pytest_compiletime.record import wire
 from pytest_compiletime.record.assemble import run_of_spans
 from pytest_compiletime.store.decoding import from_json, to_json
-from pytest_compiletime.store.format1 import comparison as comparison_format
-from pytest_compiletime.store.format1 import rows, run_info
+from pytest_compiletime.store.format1 import run_info
+from pytest_compiletime.store.format2 import comparison as comparison_format
+from pytest_compiletime.store.format2 import rows
 
 Row = TypeVar("Row", bound=msgspec.Struct)
 
@@ -28,8 +29,6 @@ Row = TypeVar("Row", bound=msgspec.Struct)
 PART_TABLES = ("costs", "spans", "tests")
 # A shorter start of a UUID could be mistaken for a run's number, or match several runs.
 _MIN_UUID_PREFIX = 8
-# A kernel's noise is learnt from this many runs. Older ones say little about today's runner, and slow the query.
-_RECENT_RUNS = 20
 
 
 class Totals(NamedTuple):
@@ -48,9 +47,11 @@ def add(db: sqlite3.Connection, run: Run) -> int:
             db.execute(f"DELETE FROM {table} WHERE run_id = ?", [number])
         db.execute("DELETE FROM runs WHERE id = ?", [number])
     info = run.info
+    description, modules = to_json(run_info.to_stored(info)), to_json(list(run.modules))
+    deselected = None if run.deselected is None else to_json(list(run.deselected))
     number = db.execute(
-        "INSERT INTO runs (id, uuid, started, commit_hash, info, modules) VALUES (?, ?, ?, ?, ?, ?)",
-        [number, info.uuid, info.started, info.commit, to_json(run_info.to_stored(info)), to_json(list(run.modules))],
+        "INSERT INTO runs (id, uuid, started, commit_hash, info, modules, deselected) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        [number, info.uuid, info.started, info.commit, description, modules, deselected],
     ).lastrowid
     assert number is not None
 
@@ -74,7 +75,8 @@ def set_comparison(
 
 def load(db: sqlite3.Connection, number: int) -> Run:
     """Return a whole run."""
-    info, modules = db.execute("SELECT info, modules FROM runs WHERE id = ?", [number]).fetchone()
+    query = "SELECT info, modules, deselected FROM runs WHERE id = ?"
+    info, modules, deselected = db.execute(query, [number]).fetchone()
     tests = [rows.result_from_row(row) for row in _select(db, "tests", rows.TestRow, number, "position")]
     costs: dict[int, dict[str, Cost]] = defaultdict(dict)
     for cost in _select(db, "costs", rows.CostRow, number, "span_id, phase"):
@@ -83,7 +85,10 @@ def load(db: sqlite3.Connection, number: int) -> Run:
     spans = []
     for row in _select(db, "spans", rows.SpanRow, number, "id", share_strings=True):
         spans.append(rows.span_from_row(row, costs[row.id], pass_lists[row.pass_list]))
-    return run_of_spans(_info(number, info), tests, spans, json.loads(modules))
+    run = run_of_spans(_info(number, info), tests, spans, json.loads(modules))
+    if deselected is None:
+        return run
+    return dataclasses.replace(run, deselected=from_json(deselected, list[str]))
 
 
 def load_comparison(db: sqlite3.Connection, number: int) -> Comparison | None:
@@ -149,34 +154,6 @@ def totals(db: sqlite3.Connection, number: int | None) -> Totals:
         FROM runs WHERE id = :run"""
     verdict, tests, seconds = db.execute(query, {"run": number}).fetchone()
     return Totals(verdict and Verdict(verdict), tests, seconds)
-
-
-def recent_times(db: sqlite3.Connection, kernel_ids: Sequence[str], cpu: str) -> dict[str, list[float]]:
-    """Return how long these kernels took to build in the last runs on this CPU, in turns of the reference loop.
-
-    Only the builds of each kernel's newest source count, and no run that regressed.
-    """
-    query = """
-        SELECT s.kernel_id, s.code, s.conditions, total(c.busy_seconds + c.blocked_seconds) / s.pace
-        FROM spans s JOIN costs c ON c.run_id = s.run_id AND c.span_id = s.id
-        WHERE s.run_id IN (
-                SELECT id FROM (SELECT id, info, verdict FROM runs ORDER BY id DESC LIMIT :runs)
-                WHERE verdict IS NOT 'regressed' AND json_extract(info, '$.environment.cpu') = :cpu)
-            AND s.kernel_id IN (SELECT value FROM json_each(:kernels))
-            AND s.cache IN ('miss', 'off') AND c.phase NOT IN (SELECT value FROM json_each(:uncompared))
-        GROUP BY s.run_id, s.id ORDER BY s.run_id DESC"""
-    values = {
-        "runs": _RECENT_RUNS,
-        "cpu": cpu,
-        "kernels": json.dumps(list(kernel_ids)),
-        "uncompared": json.dumps(UNCOMPARED_PHASES),
-    }
-    newest: dict[str, tuple[str, str]] = {}
-    times: dict[str, list[float]] = defaultdict(list)
-    for kernel_id, code, conditions, loops in db.execute(query, values):
-        if newest.setdefault(kernel_id, (code, conditions)) == (code, conditions):
-            times[kernel_id].append(loops)
-    return times
 
 
 def pass_list_id(db: sqlite3.Connection, names: str) -> int:

@@ -6,60 +6,133 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from pytest_compiletime.gate import pipeline
+from pytest_compiletime.gate.match.tests import find_moves, with_moves
 from pytest_compiletime.gate.rules import interleaved
+from pytest_compiletime.gate.rules.limits import limits_for
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.model.facts import AbOutOfTime, SuiteRatio
+from pytest_compiletime.model.facts import AbOutOfTime, Ratio, SuiteRatio
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.runs import Run
-from pytest_compiletime.model.verdicts import Policy, Status, Verdict
+from pytest_compiletime.model.verdicts import Basis, Comparison, Finding, Policy, Status, Verdict
 from pytest_compiletime.record.meters import now
 from pytest_compiletime.report import terminal
 from pytest_compiletime.workflows import sides
 from pytest_compiletime.workflows.stored import Judged
 
 
+class _Trial:
+    """The rounds so far. The first runs all tests on both sides, and settles work and counts."""
+
+    def __init__(self, base: sides.Side, head: sides.Side, reference: Reference, policy: Policy) -> None:
+        self._base, self._head = base, head
+        self._reference = reference
+        self._policy = policy
+        self._base_snapshot = take_snapshot(_measure(base))
+        self.head_run = _measure(head)
+        head_snapshot = take_snapshot(self.head_run)
+        self._moves = find_moves(self._base_snapshot, head_snapshot)
+        self.rounds = [interleaved.Round(with_moves(self._base_snapshot, self._moves), head_snapshot)]
+        self.counted: interleaved.Round | None = None
+
+    def add_round(self, tests: Sequence[str] | None) -> None:
+        """Time these tests once more on each side, or with None all of them."""
+        self.rounds.append(self._run_both(tests, count_calls=False))
+
+    def count_calls(self, tests: Sequence[str] | None) -> None:
+        """Count the Python calls of these tests on each side. That slows them, so this round's times are not used."""
+        self.counted = self._run_both(tests, count_calls=True)
+
+    def judge(self) -> tuple[Ratio | None, Comparison]:
+        """Return the whole suite's ratio, if there is one yet, and the verdict so far."""
+        ratio, by_time = interleaved.check(self.rounds, self.counted, limits_for(self._policy, self.head_run.tests))
+        # The head's run serves as its own fresh run, since there is no other order to try.
+        fresh_runs = [self.rounds[0].head]
+        comparison = pipeline.compare(
+            self._base_snapshot, self.head_run, self._policy, self._reference, fresh_runs=fresh_runs, decided=by_time
+        )
+        return ratio, comparison
+
+    def _run_both(self, tests: Sequence[str] | None, count_calls: bool) -> interleaved.Round:
+        base_tests = None
+        if tests is not None:
+            old_ids = {new: old for old, new in self._moves.items()}
+            base_tests = [old_ids.get(test, test) for test in tests]
+        # The sides take turns to go first, so that a drift in the machine's speed cancels.
+        if len(self.rounds) % 2 == 0:
+            base_run = _measure(self._base, base_tests, count_calls)
+            head_run = _measure(self._head, tests, count_calls)
+        else:
+            head_run = _measure(self._head, tests, count_calls)
+            base_run = _measure(self._base, base_tests, count_calls)
+        base_snapshot = with_moves(take_snapshot(base_run), self._moves)
+        return interleaved.Round(base_snapshot, take_snapshot(head_run), whole=tests is None)
+
+    def tests_of(self, suspects: Sequence[Finding]) -> list[str] | None:
+        """Return the tests that reach the suspects on both sides, or None if it takes all tests."""
+        first = self.rounds[0]
+        needed = set()
+        for suspect in suspects:
+            if not suspect.entries:  # it is the whole suite
+                return None
+            needed.add(suspect.test)
+            for key in suspect.entries:
+                if key in first.base.entries:
+                    needed.add(first.base.entries[key].members[0].test)
+        on_both_sides = set(first.base.tests).intersection(first.head.tests)
+        # A kernel that compiles at import needs no test, but a run needs one.
+        tests = [test for test in first.head.tests if test in needed & on_both_sides] or list(first.head.tests[:1])
+        if not needed - {None} <= on_both_sides or len(tests) == len(first.head.tests):
+            return None
+        return tests
+
+
 def compare(
     base_name: str, args: Sequence[str], policy: Policy, max_seconds: float, progress: Callable[[str], None]
 ) -> Judged:
-    """Return the working tree's last run and its verdict. `base_name` is a git ref or another Python."""
+    """Return the working tree's first run and its verdict. `base_name` is a git ref or another Python."""
     head = sides.head(args)
     began = now()
-    rounds: list[interleaved.Round] = []
     with sides.base(base_name, head) as base:
+        trial = _Trial(base, head, Reference.parse(base_name), policy)
         while True:
-            # The sides take turns to go first, so that a drift in the machine's speed cancels.
-            if len(rounds) % 2 == 0:
-                base_run, head_run = _measure(base), _measure(head)
-            else:
-                head_run, base_run = _measure(head), _measure(base)
-            last = interleaved.Round(take_snapshot(base_run), take_snapshot(head_run))
-            rounds.append(last)
-
-            ratio, by_time = interleaved.check(rounds, policy)
-            # The head's run serves as its own fresh run, since there is no other order to try.
-            comparison = pipeline.compare(
-                last.base, head_run, policy, Reference.parse(base_name), fresh_runs=[last.head], decided=by_time
-            )
-            progress(terminal.ab_round(len(rounds), now() - began, ratio))
-            has_doubts = any(finding.status is Status.INCONCLUSIVE for finding in by_time)
-            unclear = has_doubts and comparison.verdict is not Verdict.REGRESSED
-            if len(rounds) >= interleaved.MIN_ROUNDS and (not unclear or now() - began > max_seconds):
+            ratio, comparison = trial.judge()
+            progress(terminal.ab_round(len(trial.rounds), now() - began, ratio, len(comparison.suspects)))
+            if comparison.verdict is Verdict.REGRESSED or Basis.TIME not in policy.basis:
                 break
+            if len(trial.rounds) < interleaved.MIN_ROUNDS:
+                trial.add_round(None)
+                continue
+            if not comparison.suspects or now() - began > max_seconds:
+                break
+            slow = [each for each in comparison.suspects if each.entries and _exceeds(each, policy)]
+            if slow and trial.counted is None:
+                trial.count_calls(trial.tests_of(slow))
+            else:
+                trial.add_round(trial.tests_of(comparison.suspects))
 
-    findings, reasons, notes = list(comparison.findings), list(comparison.reasons), list(comparison.notes)
-    if unclear:
+    reasons, notes = list(comparison.reasons), list(comparison.notes)
+    out_of_time = bool(comparison.suspects) and comparison.verdict is not Verdict.REGRESSED
+    findings = []
+    for finding in comparison.findings:
+        # What is merely unclear is no finding, unless that is why there is no verdict.
+        is_unclear = finding.status in (Status.INCONCLUSIVE, Status.NOTICE)
+        if not is_unclear or out_of_time:
+            findings.append(finding)
+    if out_of_time:
         reasons.append(AbOutOfTime())
-    else:  # once the verdict is in, what is merely unclear is no suspect
-        findings = [finding for finding in findings if finding.status is not Status.INCONCLUSIVE]
     if ratio is not None:
-        notes.insert(0, SuiteRatio(ratio, len(rounds)))
+        notes.insert(0, SuiteRatio(ratio, sum(each.whole for each in trial.rounds)))
     comparison = dataclasses.replace(comparison, findings=findings, reasons=reasons, notes=notes, can_accept=False)
-    return Judged(head_run, comparison)
+    return Judged(trial.head_run, comparison)
 
 
-def _measure(side: sides.Side) -> Run:
-    run = side.run()
+def _exceeds(suspect: Finding, policy: Policy) -> bool:
+    return (suspect.change or 0.0) > policy.threshold and suspect.added_seconds > policy.min_delta
+
+
+def _measure(side: sides.Side, tests: Sequence[str] | None = None, count_calls: bool = False) -> Run:
+    run = side.run(tests, count_calls=count_calls)
     if run.info.tests_failed:
         problem = "had failures"
     elif not run.tests:

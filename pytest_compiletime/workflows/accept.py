@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from pytest_compiletime.gate import pipeline
 from pytest_compiletime.gate.match.entries import match
+from pytest_compiletime.gate.match.tests import followed
 from pytest_compiletime.gate.setups import Purpose, can_compare
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.snapshots import STARTUP_ID, Acceptance, Snapshot
-from pytest_compiletime.model.verdicts import Cause, Finding
+from pytest_compiletime.model.verdicts import Cause, Finding, Status
 from pytest_compiletime.report.text import visible
 from pytest_compiletime.workflows import stored
 from pytest_compiletime.workflows.baselines import Baselines
@@ -40,8 +42,8 @@ def accept(
     if not baseline.writable:
         raise UserError(f"{baseline} is a stored run, which cannot be changed; give a name or a file as --baseline")
 
-    base = baselines.load(baseline)
     snapshot = take_snapshot(loaded)
+    base = followed(baselines.load(baseline), snapshot)
     # The baseline may have changed since, so the run is gated again. What fresh runs decided is only in its verdict.
     decided = None
     if comparison.baseline_run == base.info.uuid:
@@ -65,10 +67,10 @@ def amended(
         raise UserError("that run was cut short or had failing tests; accept from a complete, passing run")
     if not can_compare(Purpose.ACCEPT, base.info.environment, run.info.environment):
         raise UserError(
-            "that run differs from the baseline in its Python version, process mode or allocation counter, so their "
-            "work does not mix; accept from a run like the baseline's, or save a new baseline"
+            "that run differs from the baseline in its Python version, process mode, allocation counter or compiler "
+            "settings, so their work does not mix; accept from a run like the baseline's, or save a new baseline"
         )
-    findings = [finding for finding in findings if finding.cause is not Cause.BUDGET]
+    findings = [each for each in findings if each.cause is not Cause.BUDGET and each.status is not Status.NOTICE]
     tests = list(base.tests)
     if names:
         keys = {key for name in names for key in _entries_named(name, run, findings)}
@@ -91,7 +93,9 @@ def amended(
     if STARTUP_ID in keys or not names:
         modules = sorted({*base.modules, *run.modules})
     note = note._replace(names=sorted({entry.name for entry in taken if not entry.internal}))
-    return Snapshot(base.info, entries, tests, modules, [*base.accepted, note])
+    drawing = list(dict.fromkeys([*base.drawing, *run.drawing]))
+    accepted = [*base.accepted, note]
+    return dataclasses.replace(base, entries=entries, tests=tests, modules=modules, accepted=accepted, drawing=drawing)
 
 
 def _entries_named(name: str, run: Snapshot, findings: Sequence[Finding]) -> set[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference, ReferenceKind
-from pytest_compiletime.model.runs import Run
+from pytest_compiletime.model.runs import Run, RunInfo
 from pytest_compiletime.model.snapshots import Snapshot
 from pytest_compiletime.report.wording import short_commit
 from pytest_compiletime.store import baseline_files, database, named, runs
@@ -55,9 +55,9 @@ class Baselines:
         found = nearest(Path(reference.text), self.root) if self.search_upwards else None
         return found or self.root / reference.text
 
-    def load(self, reference: Reference) -> Snapshot:
-        """Return a baseline, or say which ones exist."""
-        found = self.find(reference)
+    def load(self, reference: Reference, subject: RunInfo | None = None) -> Snapshot:
+        """Return a baseline, or say which ones exist. `subject` is the run that is to be gated against it, if any."""
+        found = self.find(reference, subject)
         if found is None:
             raise UserError(
                 f"there is no baseline {reference.text!r}. {self._those_that_exist(reference)} "
@@ -65,7 +65,7 @@ class Baselines:
             )
         return found
 
-    def find(self, reference: Reference) -> Snapshot | None:
+    def find(self, reference: Reference, subject: RunInfo | None = None) -> Snapshot | None:
         """Return a baseline, or None for a name or a file that has not been saved yet."""
         if reference.kind is ReferenceKind.FILE:
             path = self.path_of(reference)
@@ -73,7 +73,7 @@ class Baselines:
         if reference.kind is ReferenceKind.NAME:
             return self._find_named(reference.text)
         if reference.kind is ReferenceKind.BRANCH:
-            number = str(self._run_at_merge_base(reference.branch))
+            number = str(self._run_at_merge_base(reference.branch, subject))
         else:
             number = reference.text
         with database.reading(self.db) as db:
@@ -107,7 +107,7 @@ class Baselines:
             return "None has been saved yet."
         return f"These exist: {', '.join(known)}."
 
-    def _run_at_merge_base(self, branch: str) -> int:
+    def _run_at_merge_base(self, branch: str, subject: RunInfo | None) -> int:
         """Return the number of the newest usable run at or before the commit where HEAD left a branch."""
         if git.head_commit(self.root) is None:
             raise UserError(f"git:{branch} needs a git checkout with a commit, and {self.root} is none; use a file")
@@ -121,14 +121,18 @@ class Baselines:
         if merge_base is None:
             raise UserError(f"HEAD and {branch} share no commit; {_DEEPEN if shallow else 'name another branch'}")
 
+        # A run of the very code under test would pass whatever that code does.
+        under_test = subject.commit if subject is not None and not subject.dirty else None
         if self.db.exists():
             commits = git.ask(self.root, "rev-list", "--date-order", f"--max-count={_COMMITS_SEARCHED}", merge_base)
             with database.reading(self.db) as db:
                 for commit in (commits or "").split():
                     number = runs.best_at_commit(db, commit)
-                    if number is not None:
+                    if number is not None and commit != under_test:
                         return number
+        where = f"at or before {short_commit(merge_base)}, where HEAD left {branch}"
+        if merge_base == under_test:
+            where = f"before {short_commit(merge_base)}, which is the commit under test"
         raise NoBaselineYet(
-            f"no clean, complete run is stored at or before {short_commit(merge_base)}, where HEAD left {branch}; "
-            f"record one on {branch} into the same database{if_shallow}"
+            f"no clean, complete run is stored {where}; record one on {branch} into the same database{if_shallow}"
         )

@@ -6,10 +6,10 @@ import dataclasses
 import functools
 import subprocess
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from pytest_compiletime.gate import pipeline
+from pytest_compiletime.gate.match.tests import followed
 from pytest_compiletime.gate.rules.time import CONFIRMATIONS
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.errors import UserError
@@ -18,10 +18,9 @@ from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.runs import Outcome, Run, RunStatus
 from pytest_compiletime.model.snapshots import Scope, Snapshot
 from pytest_compiletime.model.spans import Interference
-from pytest_compiletime.model.verdicts import Comparison, Finding, Policy
+from pytest_compiletime.model.verdicts import Comparison, Finding, Policy, Verdict
 from pytest_compiletime.record.meters import now
 from pytest_compiletime.report import terminal
-from pytest_compiletime.store import database, runs
 from pytest_compiletime.workflows.rerun import PytestCommand
 
 # A round is planned to take this share of its time. One that overran would be killed, and would decide nothing.
@@ -38,19 +37,21 @@ class Remeasuring(NamedTuple):
 
 
 def gate_and_confirm(
-    base: Snapshot, reference: Reference, *, run: Run, policy: Policy, db: Path, remeasuring: Remeasuring
+    base: Snapshot, reference: Reference, *, run: Run, policy: Policy, remeasuring: Remeasuring
 ) -> Comparison:
     """Return a run's verdict, once each suspect is confirmed or refuted, or the time for that is up."""
-    earlier_times = functools.partial(_earlier_times, db, run.info.environment.cpu)
-    compare = functools.partial(pipeline.compare, base, run, policy, reference, earlier_times=earlier_times)
+    compare = functools.partial(pipeline.compare, base, run, policy, reference)
     comparison = compare()
     first_suspects = len(comparison.suspects)
+    if not first_suspects:
+        return comparison
+    base = followed(base, take_snapshot(run))
 
     began = now()
     fresh_runs: list[Snapshot] = []
     stop, error = None, ""
     while comparison.suspects and stop is None:
-        stop = _why_not_to_start(run, remeasuring, len(fresh_runs))
+        stop = _why_not_to_start(run, comparison, remeasuring, len(fresh_runs))
         if stop is not None:
             break
         seconds_left = began + remeasuring.budget_seconds - now()
@@ -69,7 +70,11 @@ def gate_and_confirm(
 
     reasons, notes = list(comparison.reasons), list(comparison.notes)
     if stop is not None:
-        reasons.append(OpenSuspects(len(comparison.suspects), stop, remeasuring.budget_seconds, error))
+        open_suspects = OpenSuspects(len(comparison.suspects), stop, remeasuring.budget_seconds, error)
+        if stop is StopCause.ALREADY_REGRESSED:
+            notes.append(open_suspects)
+        else:
+            reasons.append(open_suspects)
     if fresh_runs:
         notes.append(Remeasured(first_suspects, len(fresh_runs), now() - began))
     return dataclasses.replace(comparison, reasons=reasons, notes=notes)
@@ -108,7 +113,9 @@ def _tests_of(suspects: Sequence[Finding], base: Snapshot) -> set[str | None]:
     return tests
 
 
-def _why_not_to_start(run: Run, remeasuring: Remeasuring, rounds_done: int) -> StopCause | None:
+def _why_not_to_start(run: Run, comparison: Comparison, remeasuring: Remeasuring, rounds_done: int) -> StopCause | None:
+    if comparison.verdict is Verdict.REGRESSED:
+        return StopCause.ALREADY_REGRESSED
     if run.info.status is RunStatus.INTERRUPTED:
         return StopCause.RUN_CUT_SHORT
     if not remeasuring.budget_seconds:
@@ -126,16 +133,23 @@ def _measure_again(
     seconds = _PLANNED_SHARE * seconds_left / (CONFIRMATIONS - rounds_done) - starting_and_collecting
     tests = tests_to_repeat(base, run, suspects, seconds)
     how.progress(terminal.remeasuring(len(suspects), len(tests), rounds_done + 1, seconds_left))
-    return take_snapshot(how.pytest.run(tests, seconds_left, keep_coverage=_was_traced(base)).run)
+    fresh = how.pytest.run(tests, seconds_left, keep_coverage=_was_traced(base)).run
+    _check_sound(fresh, run)
+    return take_snapshot(fresh)
+
+
+def _check_sound(fresh: Run, first: Run) -> None:
+    """Refuse a fresh run that may have stopped short of what it was to repeat, or may have failed to record it."""
+    for result in fresh.tests:
+        if result.outcome in (Outcome.FAILED, Outcome.CRASHED):
+            raise UserError(f"{result.test} failed when it was run a second time")
+    if not fresh.info.complete:
+        raise UserError("the fresh run was cut short")
+    for problem in fresh.info.problems:
+        if problem not in first.info.problems:
+            raise UserError(problem)
 
 
 def _was_traced(base: Snapshot) -> bool:
     members = (member for entry in base.entries.values() for member in entry.members)
     return any(Interference.TRACER in member.interference for member in members)
-
-
-def _earlier_times(db: Path, cpu: str, kernel_ids: Sequence[str]) -> dict[str, list[float]]:
-    if not db.exists():
-        return {}
-    with database.reading(db) as connection:
-        return runs.recent_times(connection, kernel_ids, cpu)

@@ -32,8 +32,8 @@ _MIN_VISIBLE_WORK = 0.02
 # A change this many standard deviations above the margin stays above it in the first run and in the fresh ones,
 # nine times in ten.
 _SAFE_DEVIATIONS = 1.7
-# Most runs will have a suspect if chance alone reaches this multiple of the margin.
-_TOO_NOISY = 1.5
+# The share of runs in which noise alone may pass for a change.
+_RARELY = 0.02
 
 _NUMBA_PROBE = """
 import numba, pytest
@@ -95,12 +95,12 @@ def measure_noise(rounds: int, with_numba: bool) -> Noise:
     probes = _run_probes(_NUMBA_PROBE if with_numba else _PLAIN_PROBE, rounds)
     steady_time = _spread(probes, lambda member: member.steady_seconds / member.pace)
     time_noise = math.sqrt(2) * steady_time  # that of the ratio of two measurements
-    margin = max(margins.MARGINS[Scope.KERNEL], margins.chance_margin(margins.USUAL_NOISE, TYPICAL_KERNELS))
+    margin = margins.MARGINS[Scope.KERNEL]
 
     work = visible_in_work = None
     if meters.HAVE_COUNTER:
         work = _spread(probes, total_work)
-        visible_in_work = max(_MIN_VISIBLE_WORK, margins.chance_margin(math.sqrt(2) * work, TYPICAL_KERNELS))
+        visible_in_work = max(_MIN_VISIBLE_WORK, _reached_by_chance(math.sqrt(2) * work))
     return Noise(
         wall_time=_spread(probes, lambda member: member.seconds),
         steady_time=steady_time,
@@ -108,8 +108,14 @@ def measure_noise(rounds: int, with_numba: bool) -> Noise:
         visible_in_work=visible_in_work,
         visible_in_time=(1 + margin) * math.exp(_SAFE_DEVIATIONS * time_noise) - 1,
         time_margin=margin,
-        will_often_remeasure=margins.chance_margin(time_noise, TYPICAL_KERNELS) > _TOO_NOISY * margin,
+        will_often_remeasure=_reached_by_chance(time_noise) > margin,
     )
+
+
+def _reached_by_chance(noise: float) -> float:
+    """Return the growth that noise alone stays under in nearly every run, when each kernel of a suite has a try."""
+    deviations = statistics.NormalDist().inv_cdf(1 - _RARELY / TYPICAL_KERNELS)
+    return math.expm1(noise * deviations)
 
 
 def _compiler_status(adapter: Adapter, versions: Mapping[str, str]) -> CompilerStatus | None:

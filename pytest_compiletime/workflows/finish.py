@@ -20,7 +20,7 @@ from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.facts import Message
 from pytest_compiletime.model.references import Reference, ReferenceKind
-from pytest_compiletime.model.runs import Run
+from pytest_compiletime.model.runs import Run, RunInfo
 from pytest_compiletime.model.snapshots import Snapshot
 from pytest_compiletime.model.verdicts import Comparison, FailOn, Policy
 from pytest_compiletime.report.facts import sentence
@@ -74,6 +74,8 @@ class Kept:
     killed_runs: int = 0  # how many of those were stored along with it
     refusal: str | None = None  # why it may not become the baseline
     saved: bool = False
+    skipped_tests: int = 0  # how many tests of the baseline that it replaces were skipped
+    kept_skipped: bool = False  # their figures were taken over
     reports: list[Path] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
 
@@ -101,15 +103,15 @@ def check(request: Request) -> None:
             files.check_writable(baselines.path_of(save), "the baseline")
 
 
-def prepare(request: Request) -> Plan:
-    """Load the baselines of a request, and so refuse one that is unknown or damaged."""
+def prepare(request: Request, subject: RunInfo) -> Plan:
+    """Load the baselines of a request, and so refuse one that is unknown or damaged. `subject` is the run to gate."""
     plan = Plan(request)
     with collector_paused():
         if request.save is not None:
             plan.replaced = request.baselines.find(request.save)
         if request.baseline is not None:
             try:
-                plan.base = compact(request.baselines.load(request.baseline))
+                plan.base = compact(request.baselines.load(request.baseline, subject))
             except NoBaselineYet as reason:
                 plan.why_no_base = Message(str(reason))
     return plan
@@ -140,11 +142,16 @@ def keep(plan: Plan, run: Run, comparison: Comparison) -> Kept:
     name = save.text if save is not None and save.kind is ReferenceKind.NAME else None
 
     with _attempt(kept, Step.STORE, requested=name is not None):
-        kept.number, kept.killed_runs = store(request.baselines.db, run, comparison, name)
+        # A name points to the run, unless it has to hold more than the run does.
+        amended = None
+        if name is not None and plan.replaced is not None:
+            merged = _merge(plan, run, kept)
+            amended = merged if kept.kept_skipped else None
+        kept.number, kept.killed_runs = store(request.baselines.db, run, comparison, name, amended)
         kept.saved = name is not None
     if save is not None and save.kind is ReferenceKind.FILE:
         with _attempt(kept, Step.SAVE, requested=True):
-            request.baselines.write(save, saving.with_small_diff(plan.replaced, take_snapshot(run)))
+            request.baselines.write(save, saving.with_small_diff(plan.replaced, _merge(plan, run, kept)))
             kept.saved = True
     for path in request.reports:
         with _attempt(kept, Step.REPORT, requested=True):
@@ -153,14 +160,21 @@ def keep(plan: Plan, run: Run, comparison: Comparison) -> Kept:
     return kept
 
 
-def store(db: Path, run: Run, comparison: Comparison, name: str | None = None) -> Stored:
-    """Store a run with its verdict and with what killed runs have left, in one transaction. `name` is then its name."""
+def store(
+    db: Path, run: Run, comparison: Comparison, name: str | None = None, amended: Snapshot | None = None
+) -> Stored:
+    """Store a run with its verdict and with what killed runs have left, in one transaction.
+
+    It becomes the baseline `name`, whose figures are `amended` if they are not just the run's.
+    """
     with database.writing(db) as connection:
         killed = journal.store_killed_runs(connection, db, run.info.uuid)
         number = runs.add(connection, run)
         runs.set_comparison(connection, number, comparison, sentence)
         if name is not None:
             named.point_to(connection, name, number)
+            if amended is not None:
+                named.amend(connection, name, amended)
     for uuid in (*killed, run.info.uuid):
         journal.discard(db, uuid)
     return Stored(number, len(killed))
@@ -185,6 +199,12 @@ def _attempt(kept: Kept, step: Step, requested: bool) -> Iterator[None]:
             yield
     except Exception as error:
         kept.failures.append(Failure(step, error, requested))
+
+
+def _merge(plan: Plan, run: Run, kept: Kept) -> Snapshot:
+    """Return the run as a baseline that has lost nothing to skipped tests, and note what that took."""
+    baseline, kept.skipped_tests, kept.kept_skipped = saving.with_skipped(plan.replaced, take_snapshot(run))
+    return baseline
 
 
 def _same_baseline(baselines: Baselines, one: Reference, other: Reference) -> bool:

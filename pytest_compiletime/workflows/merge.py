@@ -63,6 +63,6 @@ def join(last_runs: Sequence[Run], request: finish.Request, expected: int | None
             earlier = [runs.load_comparison(db, runs.find(db, uuid)) for uuid in run.info.shards]
         return pipeline.compare_stored(base, run, request.policy, reference, earlier)
 
-    plan = finish.prepare(request)  # only now, since the baseline may be one of the runs that were copied
+    plan = finish.prepare(request, run.info)  # only now, since the baseline may be one of the runs that were copied
     comparison = finish.judge(plan, run, compare)
     return Joined(run, comparison, finish.keep(plan, run, comparison))

@@ -19,7 +19,7 @@ def why_not_shards(runs: Sequence[Run]) -> str | None:
     if any(run.info.commit != first.commit for run in runs):
         return "they are of different commits"
     if not all(can_compare(Purpose.JOIN_SHARDS, run.info.environment, first.environment) for run in runs):
-        return "they differ in their Python, compiler versions, target or process mode"
+        return "they differ in their Python, compiler versions, settings, target or process mode"
     seen: set[str] = set()
     for run in runs:
         tests = {result.test for result in run.tests}

@@ -45,14 +45,16 @@ def load(baselines: Baselines, subject: Reference | None, policy: Policy) -> Jud
 
 def compare(baselines: Baselines, baseline: Reference, subject: Reference | None, policy: Policy) -> Judged:
     """Gate a stored run or a second baseline against a baseline."""
-    base = baselines.load(baseline)
+    label = baseline
     if baseline.text.isdecimal():
-        baseline = Reference.parse(f"run:{baseline}")  # a headline that says "against 7" would puzzle
+        label = Reference.parse(f"run:{baseline}")  # a headline that says "against 7" would puzzle
     if subject is None or subject.kind is ReferenceKind.RUN:
         run, earlier = load(baselines, subject, policy)
-        return Judged(run, pipeline.compare_stored(base, run, policy, baseline, [earlier]))
+        base = baselines.load(baseline, run.info)
+        return Judged(run, pipeline.compare_stored(base, run, policy, label, [earlier]))
     snapshot = baselines.load(subject)
-    return Judged(as_run(snapshot), pipeline.compare_stored(base, snapshot, policy, baseline))
+    base = baselines.load(baseline, snapshot.info)
+    return Judged(as_run(snapshot), pipeline.compare_stored(base, snapshot, policy, label))
 
 
 def as_run(baseline: Snapshot) -> Run:
@@ -101,6 +103,7 @@ def _as_span(entry: Entry, member: Member, span_id: int, parent_id: int | None, 
         test=member.test,
         stepwise=member.stepwise,
         after_clear=member.after_clear,
+        target=member.target,
     )
 
 
@@ -113,6 +116,7 @@ def _as_cost(cost: PhaseCost) -> Cost:
         blocked_seconds=cost.blocked_seconds,
         allocations=None if cost.native else cost.work,
         input_size=cost.work if cost.native else None,
+        native_allocations=cost.native_allocations,
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.model.verdicts import FailOn
+from pytest_compiletime.model.verdicts import Basis, FailOn
 
 _QUANTITY = re.compile(r"\s*\+?(\d{1,12}(?:\.\d*)?|\.\d+)\s*([^\d\s.,]*)\s*", re.ASCII)
 _SECONDS_PER_UNIT = {"us": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0}
@@ -23,6 +23,13 @@ def parse_percent(value: object, what: str) -> float:
     raise UserError(f"{what}: {value} is ambiguous; write {number:g}% or {number * 100:g}%")
 
 
+def parse_net_threshold(value: object, what: str) -> float | None:
+    """Return a percentage as a fraction, or None for `off`, with which a flag can set an ini key aside."""
+    if _words(value) == ["off"]:
+        return None
+    return parse_percent(value, what)
+
+
 def parse_duration(value: object, what: str) -> float:
     """Return a time such as `20ms` in seconds."""
     number, unit = _number_and_unit(value, what, "20ms or 0.5s")
@@ -37,13 +44,35 @@ def parse_duration(value: object, what: str) -> float:
 
 def parse_fail_on(value: object, what: str) -> tuple[FailOn, ...]:
     """Return the outcomes in a list such as `regressed,new-test`. `never` gives none."""
-    text = " ".join(map(str, value)) if isinstance(value, list) else str(value)
-    words = list(dict.fromkeys(text.replace(",", " ").lower().split()))
+    words = _words(value)
     if words == ["never"]:
         return ()
     if not words or not set(words) <= set(FailOn):
         raise UserError(f"{what}: cannot read {value!r}; give any of {', '.join(FailOn)}, or never on its own")
     return tuple(map(FailOn, words))
+
+
+def parse_basis(value: object, what: str) -> tuple[Basis, ...]:
+    """Return the kinds of evidence in a list such as `count,work`, always in the same order."""
+    words = _words(value)
+    if not words or not set(words) <= set(Basis):
+        raise UserError(f"{what}: cannot read {value!r}; give any of {', '.join(Basis)}")
+    return tuple(basis for basis in Basis if basis in words)
+
+
+def parse_patterns(value: object, what: str) -> tuple[str, ...]:
+    """Return the glob patterns in one text or in a list of them."""
+    patterns = []
+    for each in value if isinstance(value, list | tuple) else [value]:
+        if not isinstance(each, str) or not each.strip():
+            raise UserError(f"{what}: cannot read {each!r}; give a name or a pattern, such as lib.smooth or lib.slow_*")
+        patterns.append(each.strip())
+    return tuple(patterns)
+
+
+def _words(value: object) -> list[str]:
+    text = " ".join(map(str, value)) if isinstance(value, list) else str(value)
+    return list(dict.fromkeys(text.strip().strip("'\"").replace(",", " ").lower().split()))
 
 
 def _number_and_unit(value: object, what: str, example: str) -> tuple[float, str]:

@@ -6,8 +6,13 @@ import pytest
 from generated import kernel, run
 
 from pytest_compiletime.gate.rules import interleaved, student
+from pytest_compiletime.gate.rules.limits import limits_for
 from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.model.spans import Interference
 from pytest_compiletime.model.verdicts import Policy
+from pytest_compiletime.report.facts import sentences
+
+LIMITS = limits_for(Policy(), [])
 
 
 @pytest.mark.parametrize(("freedom", "value"), [(1, 63.657), (2, 9.925), (3, 5.841), (10, 3.169), (61, 2.659)])
@@ -24,6 +29,49 @@ def test_interleaved_rounds_see_less_than_the_margin(seed, slow):
         spans = (kernel(f"f{i}", slow=rng.lognormvariate(0, 0.04) * (first if i == 0 else 1)) for i in range(5))
         return take_snapshot(run(*spans))
 
-    ratio, findings = interleaved.check([interleaved.Round(side(1), side(slow)) for _ in range(12)], Policy())
+    ratio, findings = interleaved.check([interleaved.Round(side(1), side(slow)) for _ in range(12)], None, LIMITS)
     assert ratio.low < (4 + slow) / 5 < ratio.high
     assert [(f.name, f.status) for f in findings] == [("f0", "regressed")] * (slow > 1)
+
+
+def rounds_until_clear(rng, slow, noise):
+    """Return how many rounds one kernel takes, and whether it is then convicted."""
+    rounds = []
+    while True:
+        sides = [take_snapshot(run(kernel("f", slow=each))) for each in (1, slow * rng.lognormvariate(0, noise))]
+        rounds.append(interleaved.Round(*sides))
+        ratio, findings = interleaved.check(rounds, None, LIMITS)
+        statuses = {finding.status for finding in findings}
+        if ratio is not None and ("regressed" in statuses or not statuses):
+            return len(rounds), bool(statuses)
+
+
+@pytest.mark.parametrize(("slow", "convicted"), [(1.0, 0), (1.2, 100)])
+def test_a_few_rounds_settle_a_fifth_more_time(slow, convicted):
+    rng = random.Random(0)
+    trials = [rounds_until_clear(rng, slow, noise=0.04) for _ in range(100)]
+    assert sum(guilty for _, guilty in trials) == convicted
+    assert sum(rounds <= 5 for rounds, _ in trials) >= 95
+
+
+def test_a_change_right_at_the_limit_is_settled_too():
+    assert rounds_until_clear(random.Random(0), 1.1, noise=0.04)[0] < 20
+
+
+@pytest.mark.parametrize(
+    ("slow", "interference", "statuses"),
+    [
+        (1.15, Interference.PROFILER, ["regressed"]),
+        (1.0, Interference.PROFILER, []),  # the calls were cheap
+        (1.15, Interference.NONE, ["inconclusive"] * 2),  # nothing counted calls
+    ],
+)
+def test_more_python_calls_prove_what_two_rounds_of_time_cannot(slow, interference, statuses):
+    def both(**head):
+        sides = kernel("f", interference=interference), kernel("f", interference=interference, **head)
+        return interleaved.Round(*(take_snapshot(run(each)) for each in sides))
+
+    _, findings = interleaved.check([both(slow=slow)] * 2, both(work=2, size=1), LIMITS)
+    assert [finding.status for finding in findings] == statuses
+    if statuses == ["regressed"]:
+        assert "Python calls: 240,000 -> 480,000 (2.00x)" in sentences(findings[0].details)

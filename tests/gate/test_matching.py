@@ -19,11 +19,27 @@ def test_a_renamed_kernel_is_charged_only_the_difference():
     assert "was f(float64)" in sentences(finding.details)
 
 
-def test_options_from_another_first_caller_are_no_finding():
-    fast = kernel("callee", inherited="fastmath", work=1.3)
-    base = run(kernel("callee"), kernel("numba.helper"))
-    new = run(fast, kernel("numba.helper", parent=fast, inherited="fastmath"), kernel("numba.helper"))
-    assert compare(base, new).findings == []
+@pytest.mark.parametrize(("option", "work", "verdict"), [("fastmath", 1.03, "pass"), ("debuginfo", 2, "inconclusive")])
+def test_options_from_another_first_caller_are_no_finding(option, work, verdict):
+    other = kernel("callee", inherited=option, work=work, native=1.5)
+    base = run(kernel("callee", native=1), kernel("numba.helper"))
+    new = run(other, kernel("numba.helper", parent=other, inherited=option), kernel("numba.helper"))
+    result = compare(base, new)
+    assert result.findings == []
+    assert result.verdict == verdict
+
+
+def test_a_callee_that_grows_is_caught_though_its_caller_gains_fastmath():
+    grown = kernel("callee", inherited="fastmath", work=3, source="edited")
+    assert blamed(compare(run(kernel("callee")), run(grown))) == [("callee", "more-work")]
+
+
+def test_one_source_with_two_sets_of_options_is_told_apart_by_its_native_work():
+    def side(*amounts):
+        return run(*(kernel("wave", native=each) for each in amounts))
+
+    assert compare(side(1, 2), side(2, 1)).findings == []
+    assert blamed(compare(side(1, 2), side(2.6, 1))) == [("wave", "more-work")]
 
 
 def test_later_attempts_do_not_count():

@@ -23,7 +23,7 @@ def test_what_only_a_new_test_or_file_reaches_is_listed_and_passes():
 @pytest.mark.parametrize(
     ("new", "reason"),
     [
-        (run(kernel("g", NEW, work=2), tests=[NEW]), "no compilation in common"),
+        (run(kernel("g", NEW, work=2, line=40), tests=[NEW]), "no compilation in common"),
         (run(kernel("f"), status="interrupted"), "cut short"),
         (run(kernel("f"), status="partial"), "missing"),
         (run(kernel("f", cache="disk")), "a cache load says nothing about a build"),
@@ -41,7 +41,8 @@ def test_it_never_passes_blind(new, reason):
 
 def test_a_compiler_that_fell_silent_is_inconclusive():
     result = compare(run(kernel("f"), kernel("g", compiler="numba-cuda")), run(kernel("f")))
-    assert sentences(result.reasons) == ["numba-cuda compiled nothing, though it did in the baseline"]
+    assert sentences(result.reasons)[0] == "numba-cuda compiled nothing, though it did in the baseline"
+    assert result.compared_share == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize(

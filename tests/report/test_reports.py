@@ -40,7 +40,7 @@ def sides():
         rest = kernel("lib.inner", A, work=work, parent=top), kernel("lib.other", B, 0.5), build("scene", B, 0.1)
         return top, *rest
 
-    base = run(*side(1), kernel("lib.gone", "t.py::test_gone", 2.0))
+    base = run(*side(1), kernel("lib.gone", "t.py::test_gone", 2.0, line=40))
     return base, run(*side(2), kernel("lib.fresh", "t.py::test_new"), environment={"versions": {"numba": "0.69"}})
 
 

@@ -20,7 +20,7 @@ class Account:
     by_phase: dict[str, float] = field(default_factory=dict)  # added seconds
     by_cause: dict[Cause, float] = field(default_factory=dict)  # added seconds
     extras: list[Extra] = field(default_factory=list)  # the compilations that it added
-    dropped: list[Entry] = field(default_factory=list)  # the callees and helpers that it no longer needs
+    dropped: list[Entry] = field(default_factory=list)  # the compilations that it no longer needs
     callers: list[Entry] = field(default_factory=list)  # those whose growth is charged to it
 
     @property
@@ -62,6 +62,16 @@ class NewAccount(Account):
     pool: list[NewAccount] | None = None
 
 
+@dataclass(slots=True, eq=False, kw_only=True)
+class DroppedAccount(Account):
+    """The account of a function or build that the run compiles less of, and that no paired kernel pulled in.
+
+    Its entry and its member are the baseline's.
+    """
+
+    repeats_saved: int = 0  # how many times less its remaining signatures are compiled
+
+
 @dataclass(frozen=True)
 class Ledger:
     """All accounts of one comparison."""
@@ -69,4 +79,5 @@ class Ledger:
     matching: Matching
     paired: list[PairedAccount]
     new: list[NewAccount]
-    signatures: Mapping[str, list[str]]  # the baseline's, by function name; empty if the run has no extras
+    dropped: list[DroppedAccount]
+    signatures: Mapping[str, list[str]]  # the baseline's, by function name; empty if no finding can need them

@@ -4,31 +4,32 @@ from __future__ import annotations
 
 import statistics
 from collections import defaultdict
+from collections.abc import Sequence
 
+from pytest_compiletime.gate import pricing
 from pytest_compiletime.gate.attribute.accounts import Ledger, PairedAccount
 from pytest_compiletime.gate.attribute.callers import move_charges_to_callees
 from pytest_compiletime.gate.attribute.extras import charge_extras
+from pytest_compiletime.gate.attribute.gains import credit_gains
 from pytest_compiletime.gate.match.result import Matching, Pair
-from pytest_compiletime.gate.pricing import max_unit_price, seconds_at_pace, unit_price
 from pytest_compiletime.model.phases import IMPORT_PASS_PREFIX
-from pytest_compiletime.model.snapshots import Scope, Snapshot
+from pytest_compiletime.model.snapshots import Scope
 from pytest_compiletime.model.verdicts import Cause
 
 
-def attribute(matching: Matching) -> Ledger:
-    """Charge every difference between the two sides to one account."""
+def attribute(matching: Matching, ignored: Sequence[str] = ()) -> Ledger:
+    """Charge every difference between the two sides to one account. `ignored` are the policy's patterns."""
     paired = []
     for pair in matching.pairs:
         account = PairedAccount(pair.run_entry, pair.after, _baseline_seconds(pair), pair=pair)
         account.charge(added_by_work(matching, pair), Cause.MORE_WORK)
         paired.append(account)
 
-    base_pace = _median_pace(matching.base)
-    new = charge_extras(matching, paired, base_pace)
-    _credit_vanished(matching, paired, base_pace)
+    new = charge_extras(matching, paired, _median_pace(matching), ignored)
+    dropped = credit_gains(matching, paired)
     _charge_new_imports(matching, paired)
     move_charges_to_callees(paired)
-    return Ledger(matching, paired, new, _signatures(matching))
+    return Ledger(matching, paired, new, dropped, _signatures(matching))
 
 
 def added_by_work(matching: Matching, pair: Pair) -> dict[str, float]:
@@ -36,27 +37,25 @@ def added_by_work(matching: Matching, pair: Pair) -> dict[str, float]:
 
     A phase whose work cannot be compared is left out.
     """
-    if not matching.comparable.sources_and_sizes or pair.before.inherited != pair.after.inherited:
-        return {}
-    allocations_comparable = matching.allocations_comparable(pair)
+    usable = matching.usable(pair)
     base_phases = dict(pair.before.phases.items())  # a compact baseline unpacks them at each look
 
     added = {}
     for phase, after in pair.after.phases.items():
-        if not after.work or not (after.native or allocations_comparable):
-            continue
         before = base_phases.get(phase)
-        if before is None:
+        if before is not None:
+            seconds = pricing.added_seconds(before, after, usable)
+            if seconds is not None:
+                added[phase] = seconds
+        elif after.work and pricing.has_usable_work(after, usable):
             if pair.run_entry.scope is not Scope.STARTUP:  # see `_charge_new_imports`
                 measured = after.busy_seconds * pair.before.pace / pair.after.pace
-                added[phase] = min(measured, after.work * max_unit_price(after))
-        elif before.work and before.native == after.native:
-            added[phase] = (after.work - before.work) * unit_price(before)
+                added[phase] = min(measured, after.work * pricing.max_unit_price(after))
 
-    if allocations_comparable and not pair.may_lack_phases:
+    if usable.allocations and not pair.may_lack_phases:
         for phase, before in base_phases.items():
             if phase not in pair.after.phases and before.work:
-                added[phase] = -min(before.busy_seconds, before.work * max_unit_price(before))
+                added[phase] = -min(before.busy_seconds, before.work * pricing.max_unit_price(before))
     return added
 
 
@@ -67,31 +66,14 @@ def _baseline_seconds(pair: Pair) -> float:
     return sum(cost.steady_seconds for phase, cost in pair.before.phases.items() if phase in pair.after.phases)
 
 
-def _median_pace(snapshot: Snapshot) -> float | None:
-    paces = [member.pace for entry in snapshot.entries.values() for member in entry.members]
+def _median_pace(matching: Matching) -> float | None:
+    """Return the baseline's usual pace, or None if it has none that the run's can be set against."""
+    if not matching.extras or not matching.comparable.cpu_time:
+        return None
+    paces = [member.pace for entry in matching.base.entries.values() for member in entry.members]
     if not paces:
         return None
     return statistics.median(paces)
-
-
-def _credit_vanished(matching: Matching, paired: list[PairedAccount], base_pace: float | None) -> None:
-    """Credit each kernel with the callees and helpers that it no longer pulls in."""
-    vanished = matching.vanished
-    # With several members, it is not known which of them was the caller.
-    callers = {each.pair.base_entry.id: each for each in paired if len(each.pair.base_entry.members) == 1}
-    for entry in vanished.values():
-        member = entry.members[0]
-        parent = member.parent
-        visited = {entry.id}  # kernels can call each other
-        while parent in vanished and parent not in visited:
-            visited.add(parent)
-            parent = vanished[parent].members[0].parent
-        caller = callers.get(parent or "")
-        if caller is None or caller.member.loaded:
-            continue
-        saved = seconds_at_pace(member, base_pace or member.pace)
-        caller.dropped.append(entry)
-        caller.charge({phase: -seconds for phase, seconds in saved.items()}, Cause.NEW_KERNEL)
 
 
 def _charge_new_imports(matching: Matching, paired: list[PairedAccount]) -> None:
@@ -102,7 +84,7 @@ def _charge_new_imports(matching: Matching, paired: list[PairedAccount]) -> None
     for account in paired:
         if account.entry.scope is not Scope.STARTUP:
             continue
-        for name, seconds in seconds_at_pace(account.member, account.pair.before.pace).items():
+        for name, seconds in pricing.seconds_at_pace(account.member, account.pair.before.pace).items():
             if not name.startswith(IMPORT_PASS_PREFIX):
                 continue
             package = name.removeprefix(IMPORT_PASS_PREFIX).partition(".")[0]
@@ -113,7 +95,7 @@ def _charge_new_imports(matching: Matching, paired: list[PairedAccount]) -> None
 
 def _signatures(matching: Matching) -> dict[str, list[str]]:
     signatures = defaultdict(list)
-    if matching.extras:
+    if matching.extras or matching.vanished:
         for entry in matching.base.entries.values():
             signatures[entry.name].append(entry.signature)
     return signatures

@@ -3,24 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_compiletime.gate.attribute.accounts import Account, NewAccount, PairedAccount
+from pytest_compiletime.gate.attribute.totals import BaselineTotals, function_of
 from pytest_compiletime.gate.match.result import Extra, Matching
+from pytest_compiletime.gate.patterns import matches_any
 from pytest_compiletime.gate.pricing import seconds_at_pace
-from pytest_compiletime.model.snapshots import Scope, Snapshot
 from pytest_compiletime.model.verdicts import Cause
-
-
-@dataclass
-class _BaselineTotals:
-    """The baseline's seconds, summed in each of the ways that a new compilation can be relative to."""
-
-    by_function: dict[Hashable, float] = field(default_factory=lambda: defaultdict(float))
-    by_test: dict[str | None, float] = field(default_factory=lambda: defaultdict(float))
-    by_compiler: dict[str | None, float] = field(default_factory=lambda: defaultdict(float))
 
 
 class _Placement(NamedTuple):
@@ -31,8 +22,13 @@ class _Placement(NamedTuple):
     pool: Hashable | None
 
 
-def charge_extras(matching: Matching, paired: list[PairedAccount], base_pace: float | None) -> list[NewAccount]:
-    """Charge each extra to the paired kernel that pulled it in, or else to a new account. Return the new accounts."""
+def charge_extras(
+    matching: Matching, paired: list[PairedAccount], base_pace: float | None, ignored: Sequence[str]
+) -> list[NewAccount]:
+    """Charge each extra to the paired kernel that pulled it in, or else to a new account. Return the new accounts.
+
+    A kernel whose name matches one of the patterns `ignored` is charged to no caller.
+    """
     if not matching.extras:
         return []
     paired_by_id: dict[str, PairedAccount] = {}
@@ -41,17 +37,19 @@ def charge_extras(matching: Matching, paired: list[PairedAccount], base_pace: fl
     extras_by_id: dict[str, Extra] = {}
     for extra in matching.extras:
         extras_by_id.setdefault(extra.entry.id, extra)
-    totals = _baseline_totals(matching.base)
+    totals = BaselineTotals(matching.base)
 
     accounts: dict[Hashable, NewAccount] = {}
     pools: dict[Hashable, list[NewAccount]] = defaultdict(list)
     for extra in matching.extras:
-        root = _outermost_extra(extra, extras_by_id, paired_by_id)
+        root = _outermost_extra(extra, extras_by_id, paired_by_id, ignored)
         cause = root.cause
         caller = paired_by_id.get(root.member.parent or "")
+        if matches_any(root.entry.name, ignored):
+            caller = None
         account: Account
         if caller is not None and (root.entry.internal or cause is Cause.NEW_KERNEL):
-            if caller.pair.before.inherited != caller.pair.after.inherited:
+            if caller.pair.before.inherited != caller.pair.after.inherited and not caller.pair.edited:
                 continue  # another first caller gave it other options, and so other helpers
             account = caller
             if cause is Cause.NEW_SIGNATURE:
@@ -66,12 +64,14 @@ def charge_extras(matching: Matching, paired: list[PairedAccount], base_pace: fl
     return list(accounts.values())
 
 
-def _outermost_extra(extra: Extra, extras: Mapping[str, Extra], paired: Mapping[str, PairedAccount]) -> Extra:
+def _outermost_extra(
+    extra: Extra, extras: Mapping[str, Extra], paired: Mapping[str, PairedAccount], ignored: Sequence[str]
+) -> Extra:
     """Follow the callers of an extra for as long as they are extras too: what a new kernel pulls in is its cost."""
     visited = {extra.entry.id}  # kernels can call each other
     while True:
         caller = extras.get(extra.member.parent or "")
-        if caller is None or caller.entry.id in visited:
+        if caller is None or caller.entry.id in visited or matches_any(extra.entry.name, ignored):
             return extra
         # A known kernel that was merely compiled once more did not bring in something new by that.
         if caller.entry.id in paired and extra.cause in (Cause.NEW_KERNEL, Cause.NEW_SIGNATURE):
@@ -80,7 +80,7 @@ def _outermost_extra(extra: Extra, extras: Mapping[str, Extra], paired: Mapping[
         extra = caller
 
 
-def _place(extra: Extra, is_paired: bool, totals: _BaselineTotals) -> _Placement:
+def _place(extra: Extra, is_paired: bool, totals: BaselineTotals) -> _Placement:
     entry, test = extra.entry, extra.member.test
     if extra.cause is Cause.NEW_KERNEL and not is_paired:
         return _Placement(entry.id, totals.by_test[test], pool=("test", test))
@@ -88,7 +88,7 @@ def _place(extra: Extra, is_paired: bool, totals: _BaselineTotals) -> _Placement
         # An eager operation is compiled again for each shape, and real suites draw shapes at random.
         key = entry.compiler, entry.name, test
         return _Placement(key, totals.by_compiler[entry.compiler], pool=("compiler", entry.compiler))
-    function = entry.compiler, entry.name
+    function = function_of(entry)
     return _Placement(function, totals.by_function[function], pool=None)
 
 
@@ -98,17 +98,3 @@ def _open_account(extra: Extra, placement: _Placement, pools: dict[Hashable, lis
         account.pool = pools[placement.pool]
         account.pool.append(account)
     return account
-
-
-def _baseline_totals(base: Snapshot) -> _BaselineTotals:
-    totals = _BaselineTotals()
-    for entry in base.entries.values():
-        if entry.scope is Scope.STARTUP:
-            continue
-        times_per_member = max(1.0, entry.most_in_process / len(entry.members))
-        for member in entry.members:
-            seconds = member.steady_seconds
-            totals.by_function[entry.compiler, entry.name] += seconds * times_per_member
-            totals.by_test[member.test] += seconds
-            totals.by_compiler[entry.compiler] += seconds * times_per_member
-    return totals

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
-from pytest_compiletime.gate.pricing import has_same_work, total_work
+from pytest_compiletime.gate.pricing import has_same_work, total_native_allocations, total_work
 from pytest_compiletime.model.snapshots import Member
 
 
@@ -21,6 +21,24 @@ def closest(after: Member, candidates: Sequence[Member]) -> Member:
         return other_options, other_work, other_test, abs(total_work(before) - work)
 
     return min(candidates, key=distance)
+
+
+def closest_twin(found: Member, after: Member, candidates: Sequence[Member]) -> Member:
+    """Choose among the members that `closest` cannot tell from the one that it has found.
+
+    One source may be compiled for several targets, or with options that change only the native work.
+    """
+    native_allocations = total_native_allocations(after)
+    if not native_allocations:
+        return found
+    twins = [each for each in candidates if _options(each) == _options(found) and has_same_work(each, found)]
+
+    def distance(before: Member) -> tuple[bool, int]:
+        if before.target != after.target:
+            return True, 0
+        return False, abs(total_native_allocations(before) - native_allocations)
+
+    return min([found, *twins], key=distance)
 
 
 class MemberIndex:

@@ -9,19 +9,21 @@ from pytest_compiletime.gate.match.members import match_members
 from pytest_compiletime.gate.match.renames import MAX_CANDIDATES, match_renamed
 from pytest_compiletime.gate.match.result import Extra, Matching, Pair
 from pytest_compiletime.gate.pricing import total_work
-from pytest_compiletime.gate.selection import overlap_of
-from pytest_compiletime.gate.setups import comparability
-from pytest_compiletime.model.snapshots import Entry, Occurrence, Scope, Snapshot
+from pytest_compiletime.gate.selection import TestOverlap
+from pytest_compiletime.gate.setups import Comparability
+from pytest_compiletime.model.snapshots import Entry, Member, Occurrence, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Cause
 
 
 def match(base: Snapshot, run: Snapshot) -> Matching:
     """Pair the run's entries with the baseline's, and list what is left over on each side."""
-    matching = Matching(base, run, overlap_of(base, run), comparability(base.info.environment, run.info.environment))
+    matching = Matching(base, run, TestOverlap(base, run), Comparability(base, run))
     matching.vanished = {key: entry for key, entry in base.entries.items() if key not in run.entries}
 
     unmatched = []
     for key, entry in run.entries.items():
+        if entry.scope is Scope.STARTUP and matching.comparable.new_packages:
+            continue
         if key in base.entries:
             match_members(matching, base.entries[key], entry)
         elif entry.scope is not Scope.STARTUP:
@@ -38,7 +40,10 @@ def match(base: Snapshot, run: Snapshot) -> Matching:
 
 
 def _add_new_entries(matching: Matching, entries: Sequence[Entry]) -> None:
-    """Record each entry that has no counterpart as an extra, or as appeared if only new tests reach it."""
+    """Record each entry that has no counterpart as an extra, unless only new tests or random inputs reach it."""
+    if not entries:
+        return
+    paired_callers = {(pair.run_entry.id, pair.after.test) for pair in matching.pairs}
     known_functions = set()
     for entry in matching.base.entries.values():
         if entry.scope is Scope.KERNEL:
@@ -47,16 +52,32 @@ def _add_new_entries(matching: Matching, entries: Sequence[Entry]) -> None:
     for entry in entries:
         # A build, or a kernel from a baseline file, has only its members.
         occurrences = entry.occurrences or [Occurrence(0, "", member) for member in entry.members]
-        in_old_tests = [each for each in occurrences if not matching.tests.is_new(each.member)]
-        if not in_old_tests:
-            matching.appeared.append(entry)
+        gated = []
+        for each in occurrences:
+            if not matching.tests.is_new(each.member) or _is_pulled_in(matching.run, each.member, paired_callers):
+                gated.append(each)
+        if not gated:
+            is_drawn = all(each.member.test in matching.tests.drawing for each in occurrences)
+            (matching.drawn if is_drawn else matching.appeared).append(entry)
             continue
         cause = Cause.NEW_SIGNATURE if (entry.compiler, entry.name) in known_functions else Cause.NEW_KERNEL
         # Only one process is charged, or the number of workers would change the cost.
-        [(busiest, _)] = Counter(each.process for each in in_old_tests).most_common(1)
-        for occurrence in in_old_tests:
+        [(busiest, _)] = Counter(each.process for each in gated).most_common(1)
+        for occurrence in gated:
             if occurrence.process == busiest:
                 matching.extras.append(Extra(entry, occurrence.member, cause))
+
+
+def _is_pulled_in(run: Snapshot, member: Member, paired_callers: set[tuple[str, str | None]]) -> bool:
+    """Say whether a kernel that the baseline has now needs this one. That is its cost, whichever test comes first."""
+    caller = member.parent
+    visited = set()  # kernels can call each other
+    while caller is not None and caller in run.entries and caller not in visited:
+        if (caller, member.test) in paired_callers:
+            return True
+        visited.add(caller)
+        caller = run.entries[caller].members[0].parent
+    return False
 
 
 def _match_shared_cache_entries(matching: Matching) -> None:

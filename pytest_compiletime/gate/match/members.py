@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
-from pytest_compiletime.gate.match.closest import MemberIndex, closest
+from pytest_compiletime.gate.match.closest import MemberIndex, closest, closest_twin
 from pytest_compiletime.gate.match.result import Extra, Matching, Pair
 from pytest_compiletime.gate.pricing import has_same_work
 from pytest_compiletime.gate.snapshot import most_in_one
-from pytest_compiletime.model.snapshots import Entry, Member
+from pytest_compiletime.model.snapshots import Entry, Member, Scope
 from pytest_compiletime.model.verdicts import Cause
 
 # The most members that are looked at for one member of a new test, so that thousands of lambdas take linear time.
@@ -66,6 +66,8 @@ def _pair_members(matching: Matching, old: Entry, new: Entry) -> set[Hashable]:
             continue
 
         before = index.closest(after)
+        if len(index.members) > 1:
+            before = closest_twin(before, after, index.members[:_MAX_MEMBERS_SEARCHED])
         if matching.tests.is_new(after) and not has_same_work(before, after):
             of_new_tests.append((after, index))
         else:
@@ -73,11 +75,21 @@ def _pair_members(matching: Matching, old: Entry, new: Entry) -> set[Hashable]:
             matching.pairs.append(Pair(old, new, before, after))
 
     for after, index in of_new_tests:
-        free = _free_member(matching, after, index.members, paired)
+        if _is_one_function(old, new):
+            free: Member | None = index.members[0]
+        else:
+            free = _free_member(matching, after, index.members, paired)
         if free is not None:
             paired.add(id(free))
             matching.pairs.append(Pair(old, new, free, after))
     return added_codes
+
+
+def _is_one_function(old: Entry, new: Entry) -> bool:
+    """Say whether a kernel is a function that only one definition can stand behind, unlike a closure or a lambda."""
+    if old.scope is not Scope.KERNEL or len(old.members) != 1 or len(new.members) != 1:
+        return False
+    return "<" not in new.name and "." in new.name
 
 
 def _free_member(matching: Matching, after: Member, candidates: Sequence[Member], paired: set[int]) -> Member | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 
@@ -13,6 +14,7 @@ from pytest_compiletime.model.snapshots import Entry, Scope
 
 # The most candidates that are looked at for one entry, so that renaming thousands of builds takes linear time.
 MAX_CANDIDATES = 64
+_INNERMOST_BRACKETS = re.compile(r"\([^()\[\]]*\)|\[[^()\[\]]*\]")
 
 Key = Callable[[Entry], Hashable]
 Condition = Callable[[TestOverlap, Entry, Entry], bool]
@@ -23,6 +25,8 @@ def match_renamed(matching: Matching, unmatched: list[Entry]) -> list[Entry]:
     unmatched = _pair_by(matching, unmatched, _source_and_signature, _moved)
     unmatched = _pair_by(matching, unmatched, _name_and_code, _replaced)
     unmatched = _pair_by(matching, unmatched, _name_and_test, _replaced_by_the_user)
+    unmatched = _pair_by(matching, unmatched, _function, _outdated)
+    unmatched = _pair_by(matching, unmatched, _short_name_and_signature, _outdated)
     return _pair_by(matching, unmatched, _test_alone, _replaced_by_the_user)
 
 
@@ -70,6 +74,16 @@ def _name_and_test(entry: Entry) -> Hashable:
     return entry.compiler, entry.name, entry.members[0].test
 
 
+def _function(entry: Entry) -> Hashable:
+    """Finds a function that has a new signature, whichever test reaches it."""
+    return entry.compiler, entry.name
+
+
+def _short_name_and_signature(entry: Entry) -> Hashable:
+    """Finds a function that was edited and moved to another module."""
+    return entry.compiler, entry.name.rpartition(".")[2], entry.signature
+
+
 def _test_alone(entry: Entry) -> Hashable:
     """Finds a function that was both renamed and edited."""
     first = entry.members[0]
@@ -91,3 +105,22 @@ def _replaced(tests: TestOverlap, old: Entry, new: Entry) -> bool:
 
 def _replaced_by_the_user(tests: TestOverlap, old: Entry, new: Entry) -> bool:
     return _replaced(tests, old, new) and not old.internal and not new.internal
+
+
+def _outdated(tests: TestOverlap, old: Entry, new: Entry) -> bool:
+    """Say whether one of the user's named functions has lost this signature for good."""
+    if old.scope is not Scope.KERNEL or old.internal or new.internal or new.name.endswith(">"):
+        return False
+    if tests.is_gone(old):
+        return new.members[0].test not in tests.drawing
+    # Its test did not run. But a function that was edited to take other arguments cannot have its old signature.
+    is_top_level = old.name == new.name and "." in new.name and "<" not in new.name
+    edited = old.members[0].source != new.members[0].source
+    return is_top_level and edited and _count_arguments(old.signature) != _count_arguments(new.signature)
+
+
+def _count_arguments(signature: str) -> int:
+    arguments = signature.removeprefix("(").rpartition(")")[0]
+    while _INNERMOST_BRACKETS.search(arguments):
+        arguments = _INNERMOST_BRACKETS.sub("_", arguments)
+    return len(arguments.split(",")) if arguments else 0

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pytest_compiletime.gate.selection import TestOverlap
-from pytest_compiletime.gate.setups import Comparability
+from pytest_compiletime.gate.setups import Comparability, Usable
 from pytest_compiletime.model.snapshots import Entry, Member, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Cause
 
@@ -62,8 +63,20 @@ class Matching:
     extras: list[Extra] = field(default_factory=list)
     cache_mismatches: list[Pair] = field(default_factory=list)  # loaded on one side and compiled on the other
     appeared: list[Entry] = field(default_factory=list)  # only new tests reach these, so they are not gated
+    drawn: list[Entry] = field(default_factory=list)  # only random inputs reach these, so they are not gated either
     vanished: dict[str, Entry] = field(default_factory=dict)  # only the baseline has these, by id
 
-    def allocations_comparable(self, pair: Pair) -> bool:
-        """Say whether allocations, and so time, mean the same on both sides of a pair."""
-        return self.comparable.allocations and pair.before.interference is pair.after.interference
+    @functools.cached_property
+    def active_compilers(self) -> frozenset[str]:
+        """The compilers that compiled or loaded anything in the run."""
+        return frozenset(entry.compiler for entry in self.run.entries.values() if entry.compiler is not None)
+
+    def usable(self, pair: Pair) -> Usable:
+        """Say which of a pair's figures mean the same on both sides."""
+        return self.comparable.usable(pair.run_entry.compiler, pair.before, pair.after)
+
+    def was_cut_short(self, pair: Pair) -> bool:
+        """Say whether the run's side is only a part of a build or compilation, in a test that then did not pass."""
+        if pair.after.test not in self.run.not_passed:
+            return False
+        return pair.run_entry.scope is Scope.BUILD or (pair.after.failed and not pair.before.failed)

@@ -1,13 +1,15 @@
-"""The count rule: new signatures, new kernels, recompilations and lost cache hits must not add too much."""
+"""The count rule: new signatures, new kernels, recompilations and lost cache hits must not add too much.
+
+Signatures and recompilations that have gone are gains by the same limits.
+"""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from pytest_compiletime.gate.attribute.accounts import Ledger, NewAccount
-from pytest_compiletime.gate.rules.findings import finding_for
+from pytest_compiletime.gate.attribute.accounts import Account, Ledger, NewAccount
 from pytest_compiletime.gate.rules.limits import GateLimits
-from pytest_compiletime.gate.rules.work import moved_past_limit
+from pytest_compiletime.gate.rules.work import findings_of, moved_past_limit
 from pytest_compiletime.model.verdicts import Finding
 
 
@@ -17,25 +19,26 @@ class _PoolTotal(NamedTuple):
 
 
 def check(ledger: Ledger, limits: GateLimits) -> list[Finding]:
-    """Return a finding for each new account that exceeds its limit, alone or together with its pool."""
-    findings = []
+    """Return a finding for each new account that exceeds its limit, alone or with its pool, and for each large gain."""
+    moved: list[Account] = []
     pool_totals: dict[int, _PoolTotal] = {}  # by the pool's id(), so that each is summed once
     for account in ledger.new:
-        if limits.ignores(account):
-            continue
-        if account.pool is None:
+        if account.pool is None or limits.leaves_out(account):
             exceeded = moved_past_limit(account, limits)
         else:
             if id(account.pool) not in pool_totals:
                 pool_totals[id(account.pool)] = _sum_pool(account.pool, limits)
             exceeded = _answers_for_pool(account, pool_totals[id(account.pool)], limits)
         if exceeded:
-            findings.append(finding_for(account, limits.threshold(account), ledger))
-    return findings
+            moved.append(account)
+    for gain in ledger.dropped:
+        if not gain.entry.internal and moved_past_limit(gain, limits):
+            moved.append(gain)
+    return findings_of(moved, ledger, limits)
 
 
 def _sum_pool(pool: list[NewAccount], limits: GateLimits) -> _PoolTotal:
-    gated = [account for account in pool if not limits.ignores(account)]
+    gated = [account for account in pool if not limits.leaves_out(account)]
     added_seconds = sum(account.added_seconds for account in gated)
     return _PoolTotal(added_seconds, max(gated, key=lambda account: account.added_seconds))
 

@@ -11,7 +11,8 @@ from pytest_compiletime.gate.attribute.charges import added_by_work
 from pytest_compiletime.gate.compact import SecondsByPhase
 from pytest_compiletime.gate.match.result import Matching, Pair
 from pytest_compiletime.gate.pricing import seconds_at_pace
-from pytest_compiletime.model.snapshots import Scope
+from pytest_compiletime.gate.setups import Time
+from pytest_compiletime.model.snapshots import Member, Scope
 
 
 class Timing(NamedTuple):
@@ -31,12 +32,12 @@ def timings(matching: Matching) -> dict[int, Timing]:
     """Return the timing of each pair whose time can be compared, by its key."""
     found: dict[int, Timing] = {}
     for pair in matching.pairs:
-        if not pair.after.loaded and pair.before.inherited == pair.after.inherited:
+        if not pair.after.loaded and matching.usable(pair).time is not Time.NOT_AT_ALL:
             timing = _timing(matching, pair)
             found.setdefault(timing.key, timing)
 
     # A tracer slows every kernel, so under one a kernel can only be compared with the other kernels.
-    disturbed = [timing for timing in found.values() if not matching.allocations_comparable(timing.pair)]
+    disturbed = [timing for timing in found.values() if matching.usable(timing.pair).time is not Time.DIRECTLY]
     slowdowns = _usual_slowdowns(disturbed)
     for timing in disturbed:
         expected = {phase: seconds * slowdowns.get(phase, 1.0) for phase, seconds in timing.expected.items()}
@@ -55,6 +56,8 @@ def sum_seconds(group: Iterable[Timing], phase: str | None = None) -> tuple[floa
 
 def _timing(matching: Matching, pair: Pair) -> Timing:
     before, after = pair.before, pair.after
+    if not matching.comparable.blocked_time:  # one side could not measure it, which is not the same as none
+        before, after = _on_the_cpu(before), _on_the_cpu(after)
     pace = before.pace
     if not (before.pace_reliable and after.pace_reliable):
         # A few readings can be far out. They may excuse a slow time, but never turn a fast one into a slow one.
@@ -70,6 +73,10 @@ def _timing(matching: Matching, pair: Pair) -> Timing:
         # Less work is not expected to save time, since the phase may be mostly fixed cost.
         expected[phase] = expected.get(phase, 0.0) + max(0.0, added)
     return Timing(pair, SecondsByPhase(expected), SecondsByPhase(measured))
+
+
+def _on_the_cpu(member: Member) -> Member:
+    return member._replace(phases={phase: cost._replace(blocked_seconds=0.0) for phase, cost in member.phases.items()})
 
 
 def _usual_slowdowns(group: Iterable[Timing]) -> Mapping[str, float]:

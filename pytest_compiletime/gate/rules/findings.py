@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
-from pytest_compiletime.gate.attribute.accounts import Account, Ledger, NewAccount, PairedAccount
+from pytest_compiletime.gate.attribute.accounts import Account, DroppedAccount, Ledger, NewAccount, PairedAccount
+from pytest_compiletime.gate.pricing import has_same_work, is_close, total_native_allocations
 from pytest_compiletime.model import facts
-from pytest_compiletime.model.snapshots import Entry, Scope
+from pytest_compiletime.model.snapshots import Entry, Member, Scope
 from pytest_compiletime.model.verdicts import Basis, Cause, Finding, Status
 
 T = TypeVar("T")
@@ -30,6 +31,8 @@ def finding_for(account: Account, threshold: float, ledger: Ledger) -> Finding:
         if isinstance(account, NewAccount) and account.pool is not None:
             relative_to = 0.0  # it was judged against its pool's baseline, and has none of its own
         before = after = relative_to
+        if isinstance(account, DroppedAccount):
+            after = max(0.0, before + added)
 
     cause = moved_most(account.by_cause, added)
     assert cause is not None
@@ -47,7 +50,12 @@ def finding_for(account: Account, threshold: float, ledger: Ledger) -> Finding:
         added_seconds=added,
         limit=threshold,
         phases=dict(account.by_phase),
-        details=[*_what_changed(account, ledger), *_own_compilations(account, ledger), *_other_kernels(account)],
+        details=[
+            *_what_changed(account, ledger),
+            *_own_compilations(account, ledger),
+            *_own_gains(account, ledger),
+            *_other_kernels(account),
+        ],
         entries=sorted({entry.id for entry in covered}),
     )
     return located(finding, account.entry, account.member.test)
@@ -91,12 +99,33 @@ def _what_changed(account: Account, ledger: Ledger) -> Iterator[facts.Detail]:
     if not isinstance(account, PairedAccount) or account.entry.scope is not Scope.KERNEL:
         return
     pair, comparable = account.pair, ledger.matching.comparable
-    if comparable.sources_and_sizes and pair.before.source and pair.after.source:
+    if comparable.sources and pair.before.source and pair.after.source:
         yield facts.SourceCompared(changed=pair.edited)
+    if ledger.matching.usable(pair).native_allocations:
+        yield from _native_work(pair.before, pair.after)
     if comparable.upgrades and not pair.edited:
         yield facts.VersionsCompared(comparable.upgrades)
     if pair.base_entry.id != pair.run_entry.id:
         yield facts.Renamed(pair.base_entry.name, pair.base_entry.signature)
+
+
+def _native_work(before: Member, after: Member) -> Iterator[facts.Detail]:
+    """Yield a change that only the native allocations show, since nothing else would explain the finding."""
+    native_before, native_after = total_native_allocations(before), total_native_allocations(after)
+    if native_before and native_after and has_same_work(before, after) and not is_close(native_before, native_after):
+        yield facts.NativeWork(native_after / native_before - 1)
+
+
+def _own_gains(account: Account, ledger: Ledger) -> Iterator[facts.Detail]:
+    """Yield how the account's own function was compiled less."""
+    if not isinstance(account, DroppedAccount):
+        return
+    name = account.entry.name
+    gone = [each.signature for each in account.dropped if each.name == name and each.id in ledger.matching.vanished]
+    if gone and account.entry.scope is Scope.KERNEL:
+        yield facts.DroppedSignatures(gone, total=len(ledger.signatures[name]))
+    if account.repeats_saved:
+        yield facts.CompiledLess(account.repeats_saved)
 
 
 def _own_compilations(account: Account, ledger: Ledger) -> Iterator[facts.Detail]:
@@ -134,8 +163,9 @@ def _other_kernels(account: Account) -> Iterator[facts.Detail]:
         yield facts.PullsIn([callee for callee, _ in pulled_in.most_common()])
     if compiled_again:
         yield facts.CompilesAgain([callee for callee, _ in compiled_again.most_common()])
-    if account.dropped:
-        yield facts.NoLongerNeeds([entry.name for entry in account.dropped])
+    no_longer_needed = [entry.name for entry in account.dropped if entry.name != name]
+    if no_longer_needed:
+        yield facts.NoLongerNeeds(no_longer_needed)
     # A kernel's own loop or link step is charged to it in the same way, but is no caller.
     callers = [entry.name for entry in account.callers if entry.name != name]
     if callers:

@@ -1,4 +1,8 @@
-"""The time rule of `compiletime ab`. Both sides were measured in turn on one machine, so its noise falls on both."""
+"""The time rule of `compiletime ab`. Both sides were measured in turn on one machine, so its noise falls on both.
+
+A slowdown is decided by the side of the limit that its estimate lies on, once its interval does not reach far across.
+Demanding that the whole interval lies on one side would never settle a change that is close to the limit.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ import dataclasses
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_compiletime.gate.match.entries import match
@@ -14,16 +18,23 @@ from pytest_compiletime.gate.match.result import Matching, Pair
 from pytest_compiletime.gate.pricing import seconds_at_pace
 from pytest_compiletime.gate.rules import student
 from pytest_compiletime.gate.rules.findings import located, moved_most
-from pytest_compiletime.model.facts import MeasuredInTurn, Ratio
+from pytest_compiletime.gate.rules.limits import GateLimits
+from pytest_compiletime.model.facts import MeasuredInTurn, PythonCalls, Ratio
 from pytest_compiletime.model.snapshots import Member, Scope, Snapshot
+from pytest_compiletime.model.spans import Interference
 from pytest_compiletime.model.verdicts import TOTAL_NAMES, Basis, Cause, Finding, Policy, Status
 
-# Fewer rounds than this say next to nothing about the noise.
-MIN_ROUNDS = 3
-# This is high because the result is looked at after every round, and each look is another chance to be wrong.
-_CONFIDENCE = 0.99
-# The least noise that is assumed, since three rounds can agree by luck.
-_MIN_NOISE = 0.01
+# Each side must have gone first once before anything is decided, and time alone needs one more round to convict.
+MIN_ROUNDS = 2
+_ROUNDS_TO_CONVICT = 3
+# The confidence to convict is high because the result is looked at after every round, and each look can be wrong.
+_TO_CONVICT = 0.99
+_TO_CLEAR = 0.9
+# An interval may reach this part of the limit across it. With a limit of 10%, that is from 5% to 15%.
+_REACH = 0.5
+# A few rounds can agree by luck. So their noise is mixed with the usual noise of a ratio, as if from this many more.
+_USUAL_NOISE = 0.05
+_USUAL_NOISE_WEIGHT = 3
 
 
 class Round(NamedTuple):
@@ -31,6 +42,7 @@ class Round(NamedTuple):
 
     base: Snapshot
     head: Snapshot
+    whole: bool = True  # False if it ran only the tests that were in doubt
 
 
 class _Times(NamedTuple):
@@ -40,101 +52,153 @@ class _Times(NamedTuple):
     head: float
 
 
-def check(rounds: Sequence[Round], policy: Policy) -> tuple[Ratio | None, list[Finding]]:
-    """Return the whole suite's ratio, and what is slower or not yet clear. Too few rounds give no ratio."""
+class _Noise(NamedTuple):
+    """The standard deviation of the logarithm of one round's ratio, and how well it is known."""
+
+    deviation: float
+    degrees_of_freedom: int
+
+
+def check(rounds: Sequence[Round], counted: Round | None, limits: GateLimits) -> tuple[Ratio | None, list[Finding]]:
+    """Return the whole suite's ratio, and what is slower or not yet clear. Too few rounds give no ratio.
+
+    `counted` is a round in which the work of Python phases was their number of calls.
+    """
     times_by_kernel: dict[Hashable, list[_Times]] = defaultdict(list)
     pairs: dict[Hashable, Pair] = {}
     suite_times = []
     for each in rounds:
         matching = match(each.base, each.head)
         paired_times = []
-        for pair in matching.pairs:
-            times = _Times(pair.before.steady_seconds, _seconds(pair.after, pair.before.pace))
-            if pair.run_entry.scope is not Scope.STARTUP and times.base > 0 and times.head > 0:
-                key: Hashable = pair.run_entry.id, pair.after.code
-                times_by_kernel[key].append(times)
-                pairs[key] = pair
-                paired_times.append(times)
-        if paired_times:
-            suite_times.append(_suite_times(matching, paired_times))
+        for pair, times in _timed_pairs(matching, limits):
+            times_by_kernel[_key(pair)].append(times)
+            pairs.setdefault(_key(pair), pair)
+            paired_times.append(times)
+        if paired_times and each.whole:
+            suite_times.append(_suite_times(matching, paired_times, limits))
     if len(suite_times) < MIN_ROUNDS:
         return None, []
 
+    policy = limits.policy
+    # Each kernel that is tested widens the others' intervals, so those that could not pass the minimum are left out.
+    tested = {}
+    for key, all_times in times_by_kernel.items():
+        if len(all_times) >= MIN_ROUNDS and max(map(max, all_times)) > policy.min_delta:
+            tested[key] = all_times
+    # The kernels share one estimate of the noise, since a few rounds say too little about each one's own.
+    noise = _noise(tested.values())
+    calls = _calls(counted)
     findings = []
-    for key, ratio in _kernel_ratios(times_by_kernel, policy).items():
-        finding = _judge(times_by_kernel[key], ratio, policy)
+    for key, all_times in tested.items():
+        finding = _judge(all_times, noise, policy, tries=len(tested), calls=calls.get(key))
         if finding is not None:
             findings.append(_about(finding, pairs[key]))
 
-    logs = _log_ratios(suite_times)
-    suite_ratio = _ratio(logs, statistics.stdev(logs), student.quantile((1 + _CONFIDENCE) / 2, len(logs) - 1))
+    suite_noise = _noise([suite_times])
     if not any(finding.status is Status.REGRESSED for finding in findings):
-        finding = _judge(suite_times, suite_ratio, policy)
+        finding = _judge(suite_times, suite_noise, policy)
         if finding is not None:
             findings.append(finding)
-    return suite_ratio, findings
+    return _ratio(suite_times, suite_noise, _TO_CONVICT), findings
+
+
+def _key(pair: Pair) -> Hashable:
+    return pair.run_entry.id, pair.after.code
+
+
+def _timed_pairs(matching: Matching, limits: GateLimits) -> Iterator[tuple[Pair, _Times]]:
+    for pair in matching.pairs:
+        if pair.run_entry.scope is Scope.STARTUP or limits.leaves_out_name(pair.run_entry.name, pair.after.test):
+            continue
+        times = _Times(pair.before.steady_seconds, _seconds(pair.after, pair.before.pace))
+        if times.base > 0 and times.head > 0:
+            yield pair, times
 
 
 def _seconds(member: Member, pace: float) -> float:
     return sum(seconds_at_pace(member, pace).values())
 
 
-def _suite_times(matching: Matching, paired_times: Sequence[_Times]) -> _Times:
+def _suite_times(matching: Matching, paired_times: Sequence[_Times], limits: GateLimits) -> _Times:
     """Add up one round, with what only one of its sides compiled."""
     pace = statistics.median(pair.before.pace for pair in matching.pairs)
-    only_base = sum(entry.members[0].steady_seconds for entry in matching.vanished.values())
-    only_head = sum(_seconds(extra.member, pace) for extra in matching.extras)
-    return _Times(
-        base=sum(times.base for times in paired_times) + only_base,
-        head=sum(times.head for times in paired_times) + only_head,
-    )
+    base = sum(times.base for times in paired_times)
+    head = sum(times.head for times in paired_times)
+    for entry in matching.vanished.values():
+        if entry.scope is not Scope.STARTUP and not limits.leaves_out_name(entry.name, entry.members[0].test):
+            base += entry.members[0].steady_seconds
+    for extra in matching.extras:
+        if not limits.leaves_out_name(extra.entry.name, extra.member.test):
+            head += _seconds(extra.member, pace)
+    return _Times(base, head)
 
 
-def _kernel_ratios(times_by_kernel: dict[Hashable, list[_Times]], policy: Policy) -> dict[Hashable, Ratio]:
-    """Return the ratio of each kernel that is large enough to matter."""
-    # Each kernel that is tested widens the others' intervals, so those that could not pass the minimum are left out.
-    logs = {}
-    for key, rounds in times_by_kernel.items():
-        if len(rounds) >= MIN_ROUNDS and max(max(times) for times in rounds) > policy.min_delta:
-            logs[key] = _log_ratios(rounds)
-    if not logs:
+def _calls(counted: Round | None) -> Mapping[Hashable, PythonCalls]:
+    if counted is None:
         return {}
-    # The kernels share one estimate of the noise, since a few rounds say too little about each one's own.
-    noise = math.sqrt(statistics.fmean(statistics.variance(values) for values in logs.values()))
-    degrees_of_freedom = sum(len(values) - 1 for values in logs.values())
-    quantile = student.quantile(1 - (1 - _CONFIDENCE) / len(logs), degrees_of_freedom)
-    return {key: _ratio(values, noise, quantile) for key, values in logs.items()}
+    calls = {}
+    for pair in match(counted.base, counted.head).pairs:
+        # A base that holds release 0.1 has counted allocations as usual, with no profiler.
+        if Interference.PROFILER in pair.before.interference & pair.after.interference:
+            before, after = _python_work(pair.before), _python_work(pair.after)
+            if before and after:
+                calls[_key(pair)] = PythonCalls(before, after)
+    return calls
+
+
+def _python_work(member: Member) -> int:
+    return sum(cost.work or 0 for cost in member.phases.values() if not cost.native)
 
 
 def _log_ratios(rounds: Sequence[_Times]) -> list[float]:
     return [math.log(times.head / times.base) for times in rounds]
 
 
-def _ratio(logs: Sequence[float], noise: float, quantile: float) -> Ratio:
-    middle = statistics.fmean(logs)
-    half_width = quantile * max(noise, _MIN_NOISE) / math.sqrt(len(logs))
-    return Ratio(math.exp(middle), math.exp(middle - half_width), math.exp(middle + half_width), _CONFIDENCE)
+def _noise(subjects: Iterable[Sequence[_Times]]) -> _Noise:
+    degrees_of_freedom = _USUAL_NOISE_WEIGHT
+    squares = _USUAL_NOISE_WEIGHT * _USUAL_NOISE**2
+    for rounds in subjects:
+        degrees_of_freedom += len(rounds) - 1
+        squares += (len(rounds) - 1) * statistics.variance(_log_ratios(rounds))
+    return _Noise(math.sqrt(squares / degrees_of_freedom), degrees_of_freedom)
 
 
-def _judge(rounds: Sequence[_Times], ratio: Ratio, policy: Policy) -> Finding | None:
-    """Return a finding about the suite, unless the whole interval lies within the limit."""
+def _ratio(rounds: Sequence[_Times], noise: _Noise, confidence: float, tries: int = 1) -> Ratio:
+    """Return the ratio with an interval that holds, with this confidence, for all of this many subjects at once."""
+    quantile = student.quantile(1 - (1 - confidence) / 2 / tries, noise.degrees_of_freedom)
+    middle = statistics.fmean(_log_ratios(rounds))
+    half_width = quantile * noise.deviation / math.sqrt(len(rounds))
+    return Ratio(math.exp(middle), math.exp(middle - half_width), math.exp(middle + half_width), confidence)
+
+
+def _judge(
+    rounds: Sequence[_Times], noise: _Noise, policy: Policy, tries: int = 1, calls: PythonCalls | None = None
+) -> Finding | None:
+    """Return a finding about the suite, unless the slowdown is clearly within the limit."""
     base = statistics.median(times.base for times in rounds)
-    limit = 1 + max(policy.threshold, policy.min_delta / base)
-    if ratio.high <= limit:
+    limit = max(policy.threshold, policy.min_delta / base)
+    ratio = _ratio(rounds, noise, _TO_CONVICT, tries)
+    change = ratio.middle - 1
+    if change <= limit and _ratio(rounds, noise, _TO_CLEAR).high - 1 <= limit * (1 + _REACH):
         return None
+
+    proven_by_time = len(rounds) >= _ROUNDS_TO_CONVICT and ratio.low - 1 > limit * (1 - _REACH)
+    # The number of calls is exact, but some calls are cheap. So it proves only what the time has shown too.
+    proven_by_calls = calls is not None and calls.after / calls.before - 1 > limit
+    is_proven = change > limit and (proven_by_time or proven_by_calls)
     return Finding(
         scope=Scope.SUITE,
         name=TOTAL_NAMES[Scope.KERNEL],
-        status=Status.REGRESSED if ratio.low > limit else Status.INCONCLUSIVE,
+        status=Status.REGRESSED if is_proven else Status.INCONCLUSIVE,
         basis=Basis.TIME,
         cause=Cause.SLOWER,
         baseline_seconds=base,
         seconds=statistics.median(times.head for times in rounds),
         estimated_seconds=base * ratio.middle,
-        change=ratio.middle - 1,
-        added_seconds=base * (ratio.middle - 1),
+        change=change,
+        added_seconds=base * change,
         limit=policy.threshold,
-        details=[MeasuredInTurn(ratio, len(rounds))],
+        details=[MeasuredInTurn(ratio, len(rounds)), *([] if calls is None else [calls])],
     )
 
 

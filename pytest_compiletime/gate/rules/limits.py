@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from pytest_compiletime.gate.attribute.accounts import Account
+from pytest_compiletime.gate.patterns import matches_any
 from pytest_compiletime.model.runs import Limits, TestResult
 from pytest_compiletime.model.snapshots import Scope
 from pytest_compiletime.model.verdicts import Policy
@@ -19,34 +19,39 @@ class GateLimits:
     policy: Policy
     markers: Mapping[str, Limits]  # by test
 
-    def ignores(self, account: Account) -> bool:
-        """Say whether a marker leaves this account out of the comparison."""
-        if account.entry.scope is Scope.STARTUP:
-            return False
-        name = account.entry.name
-        for marker in self._markers_of(account):
-            for pattern in marker.ignore:
-                if fnmatchcase(name, pattern) or fnmatchcase(name, f"*.{pattern}"):
-                    return True
-        return False
+    def tolerates(self, name: str) -> bool:
+        """Say whether the policy's patterns match this kernel or build."""
+        return matches_any(name, self.policy.ignore)
+
+    def leaves_out(self, account: Account) -> bool:
+        """Say whether the policy's patterns or a marker keep this account from failing the run, and out of all sums."""
+        if account.entry.scope is Scope.STARTUP:  # it belongs to no test, and so to no marker
+            return self.tolerates(account.entry.name)
+        return self.leaves_out_name(account.entry.name, *account.tests)
+
+    def leaves_out_name(self, name: str, *tests: str | None) -> bool:
+        """Say the same of a kernel or build with this name, which these tests have paid for."""
+        if self.policy.ignore and self.tolerates(name):
+            return True
+        return any(matches_any(name, marker.ignore) for marker in self._markers_of(tests))
 
     def threshold(self, account: Account) -> float:
         """Return the relative limit for this account."""
-        asked = [marker.threshold for marker in self._markers_of(account) if marker.threshold is not None]
+        asked = [marker.threshold for marker in self._markers_of(account.tests) if marker.threshold is not None]
         return max(asked, default=self.policy.threshold)
 
     def counts_in_totals(self, account: Account) -> bool:
         """Say whether an account is part of the totals, which would otherwise undo its marker's looser limit."""
-        return not self.ignores(account) and self.threshold(account) <= self.policy.threshold
+        return not self.leaves_out(account) and self.threshold(account) <= self.policy.threshold
 
     def exceeded(self, added_seconds: float, baseline_seconds: float, threshold: float) -> bool:
         """Say whether a change exceeds both the minimum and this relative limit."""
         return added_seconds > self.policy.min_delta and added_seconds > threshold * baseline_seconds
 
-    def _markers_of(self, account: Account) -> list[Limits]:
+    def _markers_of(self, tests: Sequence[str | None]) -> list[Limits]:
         if not self.markers:
             return []
-        return [self.markers[test] for test in account.tests if test is not None and test in self.markers]
+        return [self.markers[test] for test in tests if test is not None and test in self.markers]
 
 
 def limits_for(policy: Policy, tests: Sequence[TestResult]) -> GateLimits:

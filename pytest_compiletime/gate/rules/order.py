@@ -6,8 +6,9 @@ import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pytest_compiletime.gate.rules.fresh import was_cold
 from pytest_compiletime.model.facts import OrderEffect, Reordered
-from pytest_compiletime.model.snapshots import Scope, Snapshot
+from pytest_compiletime.model.snapshots import Member, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Basis, Cause, Finding, Status
 
 
@@ -27,12 +28,12 @@ def check(findings: Sequence[Finding], base: Snapshot, run: Snapshot, repeats: S
     kept = []
     for finding in findings:
         effect = possible_effect(finding, run)
-        if effect is None:
+        if effect is None or finding.status is Status.TOLERATED:
             kept.append(finding)
             continue
         if finding.status is not Status.REGRESSED:
             continue  # a gain that the order could explain is not worth a fresh run
-        came_again = _came_again(finding, repeated)
+        came_again = _came_again(finding, base, run, repeated)
         if came_again is None:
             details = [*finding.details, Reordered(effect)]
             kept.append(dataclasses.replace(finding, status=Status.INCONCLUSIVE, details=details))
@@ -41,13 +42,22 @@ def check(findings: Sequence[Finding], base: Snapshot, run: Snapshot, repeats: S
     return kept
 
 
-def _came_again(finding: Finding, repeated: Sequence[tuple[Snapshot, set[str]]]) -> bool | None:
-    """Say whether a fresh run has this regression too. Return None if no fresh run has reached its entries."""
+def _came_again(
+    finding: Finding, base: Snapshot, run: Snapshot, repeated: Sequence[tuple[Snapshot, set[str]]]
+) -> bool | None:
+    """Say whether a fresh run has this regression too. Return None if no fresh run has repeated its entries."""
     for fresh_run, regressed in repeated:
-        # Work and counts are exact, so the first run that reached an entry decides.
-        if any(key in fresh_run.entries for key in finding.entries):
-            return not regressed.isdisjoint(finding.entries)
+        # Work and counts are exact, so the first run that repeated an entry decides.
+        if not regressed.isdisjoint(finding.entries):
+            return True
+        fresh = _members(fresh_run, finding.entries)
+        if fresh and was_cold(fresh, _members(base, finding.entries), _members(run, finding.entries)):
+            return False
     return None
+
+
+def _members(snapshot: Snapshot, keys: Sequence[str]) -> list[Member]:
+    return [snapshot.entries[key].members[0] for key in keys if key in snapshot.entries]
 
 
 def possible_effect(finding: Finding, run: Snapshot) -> OrderEffect | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import statistics
 
@@ -11,6 +12,7 @@ _AS_GOOD_AS_NORMAL = 200
 _BISECTIONS = 50
 
 
+@functools.cache
 def quantile(probability: float, degrees_of_freedom: int) -> float:
     """Return the value that t stays under with this probability, which must be at least a half."""
     if degrees_of_freedom > _AS_GOOD_AS_NORMAL:

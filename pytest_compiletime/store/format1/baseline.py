@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from pytest_compiletime.model.runs import Outcome
 from pytest_compiletime.model.snapshots import Acceptance, Entry, Member, PhaseCost, Scope, Snapshot
 from pytest_compiletime.record import flat_fields
 from pytest_compiletime.store.decoding import Amount, Count, Invalid, Number, WholeNumber, convert
@@ -49,6 +50,9 @@ class _Member(msgspec.Struct, omit_defaults=True):
     collector: str | None = None
     paced: bool = True
     stepwise: bool = False
+    # Release 0.1 has neither of these.
+    native: dict[str, Count] = {}  # the native allocations, by phase
+    target: str = ""
 
 
 class _Entry(msgspec.Struct, omit_defaults=True):
@@ -78,6 +82,9 @@ class _Document(msgspec.Struct):
     tests: list[str]
     modules: list[str]
     accepted: list[_Acceptance]
+    # Release 0.1 has neither of these.
+    skipped: list[str] = []
+    drawing: list[str] = []
 
 
 def to_text(baseline: Snapshot) -> str:
@@ -89,6 +96,11 @@ def to_text(baseline: Snapshot) -> str:
     pieces += _section("accepted", accepted)
     pieces += _section("entries", map(_entry_to_stored, entries))
     pieces += _section("tests", baseline.tests)
+    skipped = [test for test, outcome in baseline.not_passed.items() if outcome is Outcome.SKIPPED]
+    if skipped:
+        pieces += _section("skipped", sorted(skipped))
+    if baseline.drawing:
+        pieces += _section("drawing", baseline.drawing)
     pieces += _section("modules", sorted(baseline.modules))
     pieces.append("\n}\n")
     return "".join(pieces)  # joined once, since each copy of a large baseline is 70 MB
@@ -113,6 +125,8 @@ def from_document(parsed: object) -> Snapshot:
         tests=[sys.intern(test) for test in document.tests],
         modules=document.modules,
         accepted=[Acceptance(each.when, each.commit, each.reason, each.names) for each in document.accepted],
+        not_passed=dict.fromkeys(document.skipped, Outcome.SKIPPED),
+        drawing=document.drawing,
     )
 
 
@@ -171,8 +185,9 @@ def _member_to_stored(member: Member) -> _Member:
     code = flat_fields.join_code(member.source, member.variant)
     if member.failed:
         code += _FAILED
+    costs = sorted(member.phases.items())
     return _Member(
-        phases={phase: _phase_to_stored(cost) for phase, cost in sorted(member.phases.items())},
+        phases={phase: _phase_to_stored(cost) for phase, cost in costs},
         pace=float(format(member.pace, _PACE_FORMAT)),
         code=code,
         cache=sys.intern(member.cache),  # msgspec knows a default by its identity
@@ -185,6 +200,8 @@ def _member_to_stored(member: Member) -> _Member:
         collector=member.collector,
         paced=member.pace_reliable,
         stepwise=member.stepwise,
+        native={phase: cost.native_allocations for phase, cost in costs if cost.native_allocations is not None},
+        target=member.target,
     )
 
 
@@ -193,8 +210,11 @@ def _member_from_stored(stored: _Member) -> Member:
         raise ValueError("its pace is not above 0")
     source, variant = flat_fields.split_code(stored.code.removesuffix(_FAILED))
     calls, after_clear = flat_fields.split_calls(stored.calls)
+    phases = {}
+    for phase, cost in stored.phases.items():
+        phases[sys.intern(phase)] = _phase_from_stored(cost, stored.native.get(phase))
     return Member(
-        phases={sys.intern(phase): _phase_from_stored(cost) for phase, cost in stored.phases.items()},
+        phases=phases,
         pace=stored.pace,
         source=source,
         variant=variant,
@@ -210,6 +230,7 @@ def _member_from_stored(stored: _Member) -> Member:
         pace_reliable=stored.paced,
         stepwise=stored.stepwise,
         after_clear=after_clear,
+        target=sys.intern(stored.target),
     )
 
 
@@ -223,9 +244,15 @@ def _phase_to_stored(cost: PhaseCost) -> _Phase:
     )
 
 
-def _phase_from_stored(stored: _Phase) -> PhaseCost:
-    work = None if stored.work is None else int(stored.work)
-    return PhaseCost(stored.seconds, stored.busy_seconds, stored.blocked_seconds or 0.0, work, stored.native)
+def _phase_from_stored(stored: _Phase, native_allocations: float | None) -> PhaseCost:
+    return PhaseCost(
+        stored.seconds,
+        stored.busy_seconds,
+        stored.blocked_seconds or 0.0,
+        None if stored.work is None else int(stored.work),
+        stored.native,
+        None if native_allocations is None else int(native_allocations),
+    )
 
 
 def _shared(text: str | None) -> str | None:

@@ -7,12 +7,14 @@ from typing import Literal
 
 import msgspec
 
-from pytest_compiletime.model.runs import Environment, RunInfo, RunStatus, Selection
+from pytest_compiletime.model.runs import Clocks, Environment, Outcome, RunInfo, RunStatus, Selection
 from pytest_compiletime.store.decoding import Number, WholeNumber
 
 # Format 1 has no fields for these two facts, and keeps them among the paths and in the selection's text.
 _PYARGS = "--pyargs"
 _VARIES = "a selection that varies"
+# Release 0.1 did not record the clocks, so a run that names none has those that are usual on its system.
+_USUAL_CLOCKS = {"Linux": Clocks.SCHEDULER, "Windows": Clocks.WALL}
 
 
 class StoredEnvironment(msgspec.Struct, omit_defaults=True):
@@ -28,6 +30,10 @@ class StoredEnvironment(msgspec.Struct, omit_defaults=True):
     arch: str | None = None
     simulator: bool = False
     versions: dict[str, str] = {}
+    # Release 0.1 has none of the rest.
+    clocks: Literal["wall", "cpu", "scheduler"] | None = None
+    settings: dict[str, dict[str, str]] | None = None
+    disabled: dict[str, str] = {}
 
 
 class StoredRunInfo(msgspec.Struct, omit_defaults=True):
@@ -49,29 +55,18 @@ class StoredRunInfo(msgspec.Struct, omit_defaults=True):
     status: Literal["complete", "interrupted", "partial"] = "complete"
     tests_failed: WholeNumber = 0
     problems: list[str] = []
+    not_collected: dict[str, Literal["skipped", "failed"]] = {}  # release 0.1 lacks this
 
 
 def to_stored(info: RunInfo) -> StoredRunInfo:
     """Map a run's description to format 1."""
-    environment = info.environment
     filters = [info.selection.filters] if info.selection.filters else []
     if info.selection.varies:
         filters.append(_VARIES)
     return StoredRunInfo(
         uuid=info.uuid,
         started=info.started,
-        environment=StoredEnvironment(
-            python=environment.python,
-            system=environment.system,
-            cpu=environment.cpu,
-            cores=environment.cores,
-            counter=environment.counter,
-            forked=environment.forked,
-            cache=sys.intern(environment.cache),  # msgspec knows a default by its identity
-            arch=environment.arch,
-            simulator=environment.simulator,
-            versions=dict(environment.versions),
-        ),
+        environment=_environment_to_stored(info.environment),
         seconds=info.seconds,
         commit=info.commit,
         branch=info.branch,
@@ -85,28 +80,17 @@ def to_stored(info: RunInfo) -> StoredRunInfo:
         status=info.status.value,
         tests_failed=info.tests_failed,
         problems=list(info.problems),
+        not_collected={path: _stored_outcome(outcome) for path, outcome in sorted(info.not_collected.items())},
     )
 
 
 def from_stored(stored: StoredRunInfo, number: int | None = None) -> RunInfo:
     """Map a run's description from format 1. `number` is the run's number in its database."""
-    environment = stored.environment
     filters = stored.selection.split(", ")
     return RunInfo(
         uuid=stored.uuid,
         started=stored.started,
-        environment=Environment(
-            python=environment.python,
-            system=environment.system,
-            cpu=environment.cpu,
-            cores=int(environment.cores),
-            counter=environment.counter,
-            forked=environment.forked,
-            cache=environment.cache,
-            arch=environment.arch,
-            simulator=environment.simulator,
-            versions=environment.versions,
-        ),
+        environment=_environment_from_stored(stored.environment),
         seconds=stored.seconds,
         commit=stored.commit,
         branch=stored.branch,
@@ -124,5 +108,54 @@ def from_stored(stored: StoredRunInfo, number: int | None = None) -> RunInfo:
         status=RunStatus(stored.status),
         tests_failed=int(stored.tests_failed),
         problems=tuple(stored.problems),
+        not_collected={path: Outcome(outcome) for path, outcome in stored.not_collected.items()},
         number=number,
     )
+
+
+def _environment_to_stored(environment: Environment) -> StoredEnvironment:
+    stored = StoredEnvironment(
+        python=environment.python,
+        system=environment.system,
+        cpu=environment.cpu,
+        cores=environment.cores,
+        counter=environment.counter,
+        forked=environment.forked,
+        cache=sys.intern(environment.cache),  # msgspec knows a default by its identity
+        arch=environment.arch,
+        simulator=environment.simulator,
+        versions=dict(environment.versions),
+        disabled=dict(environment.disabled),
+    )
+    if environment.clocks is not _usual_clocks(environment.system):
+        stored.clocks = environment.clocks.value
+    if environment.settings is not None:
+        stored.settings = {compiler: dict(variables) for compiler, variables in environment.settings.items()}
+    return stored
+
+
+def _environment_from_stored(stored: StoredEnvironment) -> Environment:
+    return Environment(
+        python=stored.python,
+        system=stored.system,
+        cpu=stored.cpu,
+        cores=int(stored.cores),
+        counter=stored.counter,
+        forked=stored.forked,
+        cache=stored.cache,
+        arch=stored.arch,
+        simulator=stored.simulator,
+        versions=stored.versions,
+        clocks=Clocks(stored.clocks or _usual_clocks(stored.system)),
+        settings=stored.settings,
+        disabled=stored.disabled,
+    )
+
+
+def _usual_clocks(system: str) -> Clocks:
+    name, _, _ = system.partition(" ")
+    return _USUAL_CLOCKS.get(name, Clocks.CPU)
+
+
+def _stored_outcome(outcome: Outcome) -> Literal["skipped", "failed"]:
+    return "skipped" if outcome is Outcome.SKIPPED else "failed"

@@ -1,4 +1,4 @@
-"""Format 1 of a run's tests, spans and costs. Each struct is a row of one table, and its fields are the columns."""
+"""Format 2 of a run's tests, spans and costs. Each struct is a row of one table, and its fields are the columns."""
 
 from __future__ import annotations
 
@@ -39,6 +39,7 @@ class TestRow(msgspec.Struct, gc=False):
     gc_seconds: float | None
     peak_memory: int | None
     limits: str | None
+    draws: int
 
 
 class SpanRow(msgspec.Struct, gc=False):
@@ -74,6 +75,7 @@ class SpanRow(msgspec.Struct, gc=False):
     test: str | None
     collector: str | None
     stepwise: int
+    target: str
 
 
 class CostRow(msgspec.Struct, gc=False):
@@ -89,6 +91,7 @@ class CostRow(msgspec.Struct, gc=False):
     blocked_seconds: float
     allocations: int | None
     input_size: int | None
+    native_allocations: int | None
 
 
 def result_to_row(run_id: int, position: int, result: TestResult) -> TestRow:
@@ -110,6 +113,7 @@ def result_to_row(run_id: int, position: int, result: TestResult) -> TestRow:
         gc_seconds=result.gc_seconds,
         peak_memory=result.peak_memory,
         limits=limits,
+        draws=result.draws,
     )
 
 
@@ -130,6 +134,7 @@ def result_from_row(row: TestRow) -> TestResult:
         gc_seconds=row.gc_seconds,
         peak_memory=row.peak_memory,
         limits=limits,
+        draws=bool(row.draws),
     )
 
 
@@ -167,6 +172,7 @@ def span_to_row(run_id: int, span: Span, pass_list: int) -> SpanRow:
         test=span.test,
         collector=span.collector,
         stepwise=span.stepwise,
+        target=span.target,
     )
 
 
@@ -207,6 +213,7 @@ def span_from_row(row: SpanRow, costs: Mapping[str, Cost], pass_names: str) -> S
         collector=row.collector,
         stepwise=bool(row.stepwise),
         after_clear=after_clear,
+        target=row.target,
     )
 
 
@@ -223,6 +230,7 @@ def cost_to_row(run_id: int, span_id: int, phase: str, cost: Cost) -> CostRow:
         blocked_seconds=cost.blocked_seconds,
         allocations=cost.allocations,
         input_size=cost.input_size,
+        native_allocations=cost.native_allocations,
     )
 
 
@@ -236,4 +244,5 @@ def cost_from_row(row: CostRow) -> Cost:
         blocked=row.blocked_seconds,
         allocations=row.allocations,
         size=row.input_size,
+        native_allocations=row.native_allocations,
     )

@@ -1,4 +1,4 @@
-"""Format 1 of a run's verdict, which the database holds as JSON.
+"""Format 2 of a run's verdict, which the database holds as JSON.
 
 This format keeps facts as the sentences that reports showed. So writing needs the function that words a fact, and
 reading gives `Message` facts, except for the three that reports group findings by.
@@ -39,6 +39,9 @@ class _Policy(msgspec.Struct):
     threshold: float = 0.10
     min_delta: float = 0.020
     fail_on: tuple[str, ...] = ("regressed",)
+    net_threshold: float | None = None
+    ignore: tuple[str, ...] = ()
+    basis: tuple[str, ...] = ("count", "work", "time")
 
 
 class _Finding(msgspec.Struct, omit_defaults=True):
@@ -87,6 +90,9 @@ class StoredComparison(msgspec.Struct, omit_defaults=True):
     kernels: int = 0
     baseline_kernels: int = 0
     builds_compared: int = 0
+    compared_share: float | None = None
+    net_seconds: float | None = None
+    net_change: float | None = None
     findings: list[_Finding] = []
     reasons: list[str] = []
     notes: list[str] = []
@@ -99,11 +105,10 @@ class StoredComparison(msgspec.Struct, omit_defaults=True):
 
 
 def to_stored(comparison: Comparison, in_words: InWords) -> StoredComparison:
-    """Map a verdict to format 1."""
-    policy = comparison.policy
+    """Map a verdict to format 2."""
     return StoredComparison(
         verdict=comparison.verdict.value,
-        policy=_Policy(policy.threshold, policy.min_delta, tuple(each.value for each in policy.fail_on)),
+        policy=_policy_to_stored(comparison.policy),
         failed=comparison.failed,
         baseline=None if comparison.baseline is None else comparison.baseline.text,
         movable=comparison.can_accept,
@@ -113,6 +118,9 @@ def to_stored(comparison: Comparison, in_words: InWords) -> StoredComparison:
         kernels=comparison.kernels,
         baseline_kernels=comparison.baseline_kernels,
         builds_compared=comparison.builds_compared,
+        compared_share=comparison.compared_share,
+        net_seconds=comparison.net_seconds,
+        net_change=comparison.net_change,
         findings=[_finding_to_stored(finding, in_words) for finding in comparison.findings],
         reasons=[in_words(reason) for reason in comparison.reasons],
         notes=[in_words(note) for note in comparison.notes],
@@ -126,14 +134,13 @@ def to_stored(comparison: Comparison, in_words: InWords) -> StoredComparison:
 
 
 def from_stored(stored: StoredComparison) -> Comparison:
-    """Map a verdict from format 1."""
-    policy = stored.policy
+    """Map a verdict from format 2."""
     baseline = None if stored.baseline is None else Reference.parse(stored.baseline)
     # Release 0.1 stored `movable` for a run that was given by its UUID, and where nothing had been compared.
     can_accept = stored.movable and stored.baseline_run is not None and baseline is not None and baseline.writable
     return Comparison(
         verdict=Verdict(stored.verdict),
-        policy=Policy(policy.threshold, policy.min_delta, tuple(map(FailOn, policy.fail_on))),
+        policy=_policy_from_stored(stored.policy),
         failed=stored.failed,
         baseline=baseline,
         can_accept=can_accept,
@@ -143,6 +150,9 @@ def from_stored(stored: StoredComparison) -> Comparison:
         kernels=stored.kernels,
         baseline_kernels=stored.baseline_kernels,
         builds_compared=stored.builds_compared,
+        compared_share=stored.compared_share,
+        net_seconds=stored.net_seconds,
+        net_change=stored.net_change,
         findings=[_finding_from_stored(finding) for finding in stored.findings],
         reasons=[facts.Message(text) for text in stored.reasons],
         notes=[facts.Message(text) for text in stored.notes],
@@ -152,6 +162,28 @@ def from_stored(stored: StoredComparison) -> Comparison:
         differences=[Difference(what, before, after) for what, before, after in stored.differences],
         entries={key: _change_from_stored(change) for key, change in stored.entries.items()},
         phases={phase: _change_from_stored(change) for phase, change in stored.phases.items()},
+    )
+
+
+def _policy_to_stored(policy: Policy) -> _Policy:
+    return _Policy(
+        threshold=policy.threshold,
+        min_delta=policy.min_delta,
+        fail_on=tuple(each.value for each in policy.fail_on),
+        net_threshold=policy.net_threshold,
+        ignore=tuple(policy.ignore),
+        basis=tuple(each.value for each in policy.basis),
+    )
+
+
+def _policy_from_stored(stored: _Policy) -> Policy:
+    return Policy(
+        threshold=stored.threshold,
+        min_delta=stored.min_delta,
+        fail_on=tuple(map(FailOn, stored.fail_on)),
+        net_threshold=stored.net_threshold,
+        ignore=stored.ignore,
+        basis=tuple(map(Basis, stored.basis)),
     )
 
 

@@ -1,0 +1,182 @@
+"""Follows the baseline's tests through moves and renames, so that such a change does not make them new and ungated.
+
+Each test of the baseline gets at most one successor. So if a test gains parameters, one of them stands for it, and the
+others are new tests.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from pytest_compiletime.gate.selection import Fate, TestOverlap
+from pytest_compiletime.model.snapshots import Entry, Scope, Snapshot
+
+# The most candidates that are looked at for one test, so that moving thousands takes linear time.
+_MAX_CANDIDATES = 64
+
+
+class _Test(NamedTuple):
+    """The parts of a test's id, `file::classes::function[parameters]`, and what the test has compiled."""
+
+    id: str
+    file: str
+    classes: str
+    function: str
+    parameters: str
+    traces: frozenset[Hashable]
+
+    @property
+    def without_folder(self) -> Hashable:
+        """All of its id that stays when its file is moved."""
+        return posixpath.basename(self.file), self.classes, self.function, self.parameters
+
+
+# What a deleted test and a new one must share to be taken for the same, the strongest evidence first.
+_KEYS: Sequence[Callable[[_Test], Hashable]] = (
+    lambda test: test.without_folder,
+    lambda test: (test.file, test.function, test.parameters),
+    lambda test: (test.function, test.parameters),
+    lambda test: (test.file, test.function),
+    lambda test: test.function,
+)
+
+
+def find_moves(base: Snapshot, run: Snapshot) -> dict[str, str]:
+    """Return the run's id of each test of the baseline that has another id now."""
+    base_tests = {*base.tests, *base.not_passed}
+    run_tests = dict.fromkeys([*run.tests, *run.not_passed, *(run.deselected or ())])
+    missing_ids = [test for test in base.tests if test not in run_tests]
+    new_ids = [test for test in run_tests if test not in base_tests]
+    if not missing_ids or not new_ids:
+        return {}
+
+    overlap = TestOverlap(base, run)
+    missing = _described(missing_ids, base, run)
+    new = _described(new_ids, run, base)
+    deleted = [test for test in missing if overlap.fate_of_test(test.id) is Fate.DELETED]
+    left_out = [test for test in missing if overlap.fate_of_test(test.id) is Fate.LEFT_OUT]
+
+    moves: dict[str, str] = {}
+    for key in _KEYS:
+        _pair_by(moves, deleted, new, key)
+    _pair_by_traces(moves, deleted, new)
+    # A test that did not pass may have compiled nothing to know it by. If it were taken for new, its kernels would seem
+    # deleted, and would not be missed.
+    not_passed = [test for test in new if test.id in run.not_passed]
+    _pair_by(moves, [test for test in deleted if test.traces], not_passed, lambda test: posixpath.basename(test.file))
+    # A test that the selection left out may well exist still, so it takes more to say that it has moved.
+    _pair_in_moved_files(moves, left_out, new)
+    return moves
+
+
+def with_moves(base: Snapshot, moves: Mapping[str, str]) -> Snapshot:
+    """Return the baseline with its tests, and so its builds, under their new ids."""
+    if not moves:
+        return base
+    entries = {}
+    for entry in base.entries.values():
+        if any(member.test in moves for member in entry.members):
+            entry = _moved_entry(entry, moves)
+        entries[entry.id] = entry
+    tests = [moves.get(test, test) for test in base.tests]
+    drawing = [moves.get(test, test) for test in base.drawing]
+    return dataclasses.replace(base, entries=entries, tests=tests, drawing=drawing)
+
+
+def followed(base: Snapshot, run: Snapshot) -> Snapshot:
+    """Return the baseline with its tests under the ids that they have in the run."""
+    return with_moves(base, find_moves(base, run))
+
+
+def _moved_entry(entry: Entry, moves: Mapping[str, str]) -> Entry:
+    members = [member._replace(test=moves.get(member.test or "", member.test)) for member in entry.members]
+    key = entry.id
+    if entry.scope is Scope.BUILD:
+        key = f"{members[0].test}{key.removeprefix(entry.members[0].test or '')}"
+    return entry._replace(id=key, members=members)
+
+
+def _described(ids: Sequence[str], own: Snapshot, other: Snapshot) -> list[_Test]:
+    traces: dict[str | None, set[Hashable]] = {test: set() for test in ids}
+    for entry in own.entries.values():
+        if entry.internal or entry.scope is Scope.STARTUP:
+            continue
+        for member in entry.members:
+            if member.test in traces:
+                traces[member.test].update(_traces_of(entry, member.source, entry.id in other.entries))
+
+    tests = []
+    for test in ids:
+        file, _, rest = test.partition("::")
+        qualified_name, _, parameters = rest.partition("[")
+        classes, _, function = qualified_name.rpartition("::")
+        tests.append(_Test(test, file, classes, function, parameters, frozenset(traces[test])))
+    return tests
+
+
+def _traces_of(entry: Entry, source: str, on_both_sides: bool) -> Iterator[Hashable]:
+    """Yield each way in which a kernel or build can be known again, after a change that keeps at least one of them."""
+    yield entry.id
+    yield entry.compiler, entry.name.rpartition(".")[2]
+    if source:
+        yield source
+    if not on_both_sides:
+        yield entry.compiler, entry.file, entry.line, entry.signature
+
+
+def _pair_by(
+    moves: dict[str, str], old_tests: Sequence[_Test], new_tests: Sequence[_Test], key: Callable[[_Test], Hashable]
+) -> None:
+    """Pair each old test with a new one that has its key: the one that compiled most of the same, or the first."""
+    by_key: dict[Hashable, list[_Test]] = defaultdict(list)
+    for new in _still_free(moves, new_tests):
+        by_key[key(new)].append(new)
+    # Those that compiled something choose first, since it matters little where the others go.
+    for old in sorted(old_tests, key=lambda test: not test.traces):
+        candidates = by_key.get(key(old))
+        if candidates and old.id not in moves:
+            best = max(candidates[:_MAX_CANDIDATES], key=lambda new: len(new.traces & old.traces))
+            candidates.remove(best)
+            moves[old.id] = best.id
+
+
+def _pair_by_traces(moves: dict[str, str], old_tests: Sequence[_Test], new_tests: Sequence[_Test]) -> None:
+    """Pair each old test with the new one that compiled most of the same, which finds a test that was renamed."""
+    by_trace: dict[Hashable, dict[str, None]] = defaultdict(dict)  # the inner keys are the ids of new tests, in order
+    free = {new.id: new for new in _still_free(moves, new_tests)}
+    for new in free.values():
+        for trace in new.traces:
+            by_trace[trace][new.id] = None
+
+    for old in old_tests:
+        if old.id in moves:
+            continue
+        shared: Counter[str] = Counter()
+        for trace in old.traces:
+            shared.update(itertools.islice(by_trace[trace], _MAX_CANDIDATES))
+        if shared:
+            best = min(shared, key=lambda test: (-shared[test], test))
+            moves[old.id] = best
+            for trace in free[best].traces:
+                del by_trace[trace][best]
+
+
+def _pair_in_moved_files(moves: dict[str, str], old_tests: Sequence[_Test], new_tests: Sequence[_Test]) -> None:
+    """Pair the tests of two files that have one name, if any one test compiled the same in both."""
+    namesakes = {new.without_folder: new for new in _still_free(moves, new_tests)}
+    pairs = [(old, namesakes[old.without_folder]) for old in old_tests if old.without_folder in namesakes]
+    moved_files = {(old.file, new.file) for old, new in pairs if old.traces & new.traces}
+    for old, new in pairs:
+        if (old.file, new.file) in moved_files and new.without_folder in namesakes:
+            del namesakes[new.without_folder]
+            moves[old.id] = new.id
+
+
+def _still_free(moves: Mapping[str, str], new_tests: Sequence[_Test]) -> list[_Test]:
+    taken = set(moves.values())
+    return [test for test in new_tests if test.id not in taken]

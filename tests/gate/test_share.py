@@ -1,0 +1,106 @@
+"""A pass is a claim about the baseline's cost, so all that was not compared is accounted for."""
+
+import pytest
+from generated import blamed, build, compare, kernel, run
+
+from pytest_compiletime.model.runs import Outcome
+from pytest_compiletime.model.spans import Interference
+from pytest_compiletime.report import wording
+from pytest_compiletime.report.facts import sentences
+
+A, B = "a.py::a", "b.py::b"
+BASE = run(kernel("f", A, 0.3), kernel("g", B, 0.7))
+ONLY_F = kernel("f", A, 0.3)
+
+
+@pytest.mark.parametrize(
+    ("new", "reason"),
+    [
+        (run(ONLY_F, outcomes={B: "skipped"}), "70% not compared: skipped, such as b.py::b"),
+        (run(ONLY_F, outcomes={B: "failed"}), "70% not compared: failed, such as b.py::b"),
+        (run(ONLY_F, not_collected={"b.py": Outcome.SKIPPED}), "70% not compared: skipped"),
+        (run(ONLY_F, not_collected={"moved/b.py": Outcome.FAILED}), "70% not compared: failed"),
+        (run(ONLY_F, outcomes={B: "crashed"}, status="partial"), "70% not compared: records lost"),
+        (run(ONLY_F, status="interrupted"), "70% not compared: records lost"),
+        (run(ONLY_F, tests=[A, B], problems=["the disk is full"]), "70% not compared: records lost"),
+        (run(ONLY_F, kernel("g", B, 0.1, failed=True), outcomes={B: "failed"}), "70% not compared: failed"),
+        (run(ONLY_F, kernel("g", B, cache="disk")), "70% not compared: not comparable"),
+    ],
+)
+def test_too_little_compared_is_inconclusive_with_the_reason(new, reason):
+    result = compare(BASE, new)
+    assert result.verdict == "inconclusive"
+    assert result.compared_share == pytest.approx(0.3)
+    assert reason in " ".join(sentences(result.reasons))
+    assert "(30% of its time)" in wording.headline(result)
+    assert result.findings == []
+    assert result.vanished == []
+
+
+@pytest.mark.parametrize("new", [run(ONLY_F), run(ONLY_F, filters="-k a"), run(ONLY_F, paths=["a.py"])])
+def test_what_was_deleted_or_left_out_does_not_count(new):
+    result = compare(BASE, new)
+    assert result.verdict == "pass"
+    assert result.compared_share == 1
+    assert result.findings == []
+    assert result.net_seconds == 0
+
+
+def test_a_deleted_test_may_take_its_compiler_with_it():
+    assert compare(run(ONLY_F, kernel("g", B, compiler="jax")), run(ONLY_F)).verdict == "pass"
+
+
+def test_a_small_gap_is_a_note():
+    result = compare(run(ONLY_F, kernel("g", B, 0.02)), run(ONLY_F, outcomes={B: "skipped"}))
+    assert result.verdict == "pass"
+    assert sentences(result.notes) == ["6% not compared: skipped, such as b.py::b"]
+
+
+def test_the_reasons_come_by_share_and_add_up():
+    base = run(ONLY_F, kernel("g", B, 0.2), kernel("h", "c.py::c", 0.5, compiler="jax"))
+    new = run(ONLY_F, tests=[A, "c.py::c"], outcomes={B: "skipped"}, environment={"disabled": {"jax": "NO_JIT"}})
+    assert sentences(compare(base, new).reasons)[-2:] == [
+        "50% not compared: JIT disabled by NO_JIT",
+        "20% not compared: skipped, such as b.py::b",
+    ]
+
+
+def test_a_skipped_test_costs_nothing_if_another_compiles_its_kernel():
+    result = compare(BASE, run(ONLY_F, kernel("g", A, 0.7), outcomes={B: "skipped"}))
+    assert result.verdict == "pass"
+    assert result.compared_share == 1
+
+
+def test_a_slowdown_of_everything_under_coverage_is_no_pass():
+    def builds(work, interference):
+        return run(*(build("scene", test, work=work)._replace(interference=interference) for test in (A, B)))
+
+    result = compare(builds(1, Interference.NONE), builds(10, Interference.TRACER))
+    assert result.verdict == "inconclusive"
+    assert result.compared_share == 0
+    traced = compare(run(kernel("f")), run(kernel("f", interference=Interference.TRACER)))
+    assert traced.compared_share == pytest.approx(0.4)  # its native phases
+
+
+def test_what_must_be_compared_follows_the_basis():
+    base, new = run(kernel("f"), environment={"counter": False}), run(kernel("f"))
+    assert compare(base, new).compared_share == 1
+    assert compare(base, new, basis=("count", "work")).compared_share == pytest.approx(0.4)
+    assert compare(base, run(kernel("f"), environment={"python": "3.13.0"}), basis=("count",)).verdict == "pass"
+
+
+def test_an_ignored_kernel_need_not_be_compared():
+    assert compare(BASE, run(ONLY_F, outcomes={B: "skipped"}), ignore=["g"]).compared_share == 1
+
+
+def test_signatures_that_a_test_draws_at_random_are_listed_and_not_gated():
+    def drawn(*dtypes, work=1.0):
+        spans = [kernel("lib.f", A, signature=f"({each})", work=work, source=str(work)) for each in dtypes]
+        return run(*spans, drawing=[A])
+
+    result = compare(drawn("f4", "f8", "i1"), drawn("f4", "u2", "u4", "i8"))
+    assert result.verdict == "pass"
+    assert result.findings == []
+    assert result.compared_share == 1
+    assert "Hypothesis test, so not gated: lib.f(u2)" in " ".join(sentences(result.notes))
+    assert blamed(compare(drawn("f4", "f8"), drawn("f4", "u2", work=2))) == [("lib.f", "more-work")]
