@@ -12,6 +12,7 @@ import pytest
 from pytest_compiletime.model.arch import Arch
 from pytest_compiletime.model.errors import UserError, permissions_as_user_errors
 from pytest_compiletime.plugin import settings
+from pytest_compiletime.plugin.loading import own_imports
 from pytest_compiletime.plugin.worker import Worker
 from pytest_compiletime.record import meters
 from pytest_compiletime.workflows.recording import Recording
@@ -56,7 +57,8 @@ def register(config: pytest.Config) -> None:
     worker = config.stash[_WORKER]
     config.pluginmanager.register(worker, "compiletime-worker")
     if not hasattr(config, "workerinput"):
-        from pytest_compiletime.plugin.controller import Controller
+        with own_imports():
+            from pytest_compiletime.plugin.controller import Controller
 
         with _as_usage_errors():
             controller = Controller(config, worker, config.stash[_BEGAN])

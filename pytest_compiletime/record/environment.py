@@ -15,6 +15,8 @@ from collections.abc import Iterable
 from pytest_compiletime.model.runs import Environment
 from pytest_compiletime.record import meters
 
+_METADATA_FOLDER = re.compile(r"(.+?)-\d[^-]*\.dist-info")  # the name, then the version
+
 
 def describe(distributions: Iterable[str]) -> Environment:
     """Return this process's environment. `distributions` are patterns of the packages whose versions matter."""
@@ -39,20 +41,30 @@ def normalised(name: str) -> str:
 
 @functools.cache
 def _versions(pattern: str) -> dict[str, str]:
+    wanted = re.compile(pattern)
     versions: dict[str, str] = {}
     for distribution in importlib.metadata.distributions():
         name = normalised(_name_of(distribution))
-        if re.fullmatch(pattern, name):
-            versions.setdefault(name, distribution.version)
+        if wanted.fullmatch(name):
+            versions.setdefault(name, _version_of(distribution))
     return dict(sorted(versions.items()))
 
 
 def _name_of(distribution: importlib.metadata.Distribution) -> str:
-    """Return a package's name. Its `name` property parses the whole README too, which every run would pay for."""
-    header = re.search(r"^Name: *(\S+)", distribution.read_text("METADATA") or "", re.MULTILINE)
+    """Return a package's name, from that of its folder if it has the usual one, which saves reading a file."""
+    folder = getattr(getattr(distribution, "_path", None), "name", "")
+    named = _METADATA_FOLDER.fullmatch(folder)
+    if named is not None:
+        return named[1]
+    return distribution.name or ""
+
+
+def _version_of(distribution: importlib.metadata.Distribution) -> str:
+    """Return a package's version. Its `version` property parses the whole README too, which every run would pay for."""
+    header = re.search(r"\nVersion: *(\S+)", distribution.read_text("METADATA") or "")
     if header is not None:
         return header[1]
-    return distribution.name or ""
+    return distribution.version
 
 
 def _cpu() -> str:

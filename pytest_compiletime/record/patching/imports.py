@@ -22,11 +22,14 @@ def when_imported(name: str, callback: Callable[[], None]) -> None:
         sys.meta_path.insert(0, _finder)
 
 
-def namespaces() -> dict[str, dict[str, Any]]:
-    """Return the globals of every loaded module. This avoids getattr, which would wake a lazy module."""
+def namespaces(prefix: str = "") -> dict[str, dict[str, Any]]:
+    """Return the globals of every loaded module whose name starts like this.
+
+    This avoids getattr, which would wake a lazy module.
+    """
     found = {}
     for name, module in list(sys.modules.items()):
-        if issubclass(type(module), ModuleType):
+        if name.startswith(prefix) and issubclass(type(module), ModuleType):
             found[name] = object.__getattribute__(module, "__dict__")
     return found
 

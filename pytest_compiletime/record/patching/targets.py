@@ -133,7 +133,7 @@ def _check_wrappable(function: Any) -> None:
 
 def _replace_aliases(original: object, wrapper: object, package: str | None) -> None:
     """Update the modules that have imported a function already, and would go on calling the original."""
-    for module, names in namespaces().items():
+    for module, names in namespaces(package or "").items():
         top = module.partition(".")[0]
         if package is None:
             wanted = top not in sys.stdlib_module_names and top != "pytest_compiletime"
