@@ -22,7 +22,7 @@ jobs:
       - run: pip install -r requirements.txt
       - name: Gate
         run: >-
-          compiletime ab --base HEAD^1 --db .compiletime/timings.db
+          compiletime ab --base HEAD^1 --db .compiletime/timings.db --net-threshold 3%
           --report .compiletime/report.html --report .compiletime/report.md
           -- tests
       - uses: actions/upload-artifact@v6

@@ -24,6 +24,7 @@ jobs:
       - name: Gate
         run: >-
           pytest --compile-timing-baseline=compiletime.json
+          --compile-timing-net-threshold=3%
           --compile-timing-report=.compiletime/report.html
           --compile-timing-report=.compiletime/report.md
       - name: Audit the cache # Runs the suite twice more. Drop it if nothing uses cache=True.

@@ -25,6 +25,7 @@ jobs:
       - name: Gate
         run: >-
           pytest --compile-timing-arch=sm_90 --compile-timing-baseline=compiletime.json
+          --compile-timing-net-threshold=3%
           --compile-timing-report=.compiletime/report.html
           --compile-timing-report=.compiletime/report.md
       - uses: actions/upload-artifact@v6

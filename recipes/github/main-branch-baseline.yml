@@ -34,6 +34,7 @@ jobs:
         if: github.event_name == 'pull_request'
         run: >-
           pytest --compile-timing-baseline=git:main
+          --compile-timing-net-threshold=3%
           --compile-timing-report=.compiletime/report.html
           --compile-timing-report=.compiletime/report.md
       - name: Record

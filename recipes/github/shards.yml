@@ -31,6 +31,7 @@ jobs:
           SHARD: ${{ matrix.shard }}
         run: >-
           pytest --splits 2 --group "$SHARD" --compile-timing-baseline=compiletime.json
+          --compile-timing-net-threshold=3% --compile-timing-fail-on=never
           --compile-timing-db=".compiletime/shard-$SHARD.db"
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
@@ -59,7 +60,7 @@ jobs:
           merge-multiple: true
       - name: Gate
         run: >-
-          compiletime merge .compiletime/shard-*.db --shards 2 --baseline compiletime.json
+          compiletime merge .compiletime/shard-*.db --shards 2 --baseline compiletime.json --net-threshold 3%
           --report .compiletime/report.html --report .compiletime/report.md
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}

@@ -10,7 +10,7 @@ compile-time:
     - pip install -r requirements.txt
   script:
     - >-
-      compiletime ab --base "$CI_MERGE_REQUEST_DIFF_BASE_SHA" --db .compiletime/timings.db
+      compiletime ab --base "$CI_MERGE_REQUEST_DIFF_BASE_SHA" --db .compiletime/timings.db --net-threshold 3%
       --report .compiletime/report.html --report .compiletime/report.md
       -- tests
   artifacts:

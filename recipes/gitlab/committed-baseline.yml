@@ -10,6 +10,7 @@ compile-time:
   script:
     - >-
       pytest --compile-timing-baseline=compiletime.json
+      --compile-timing-net-threshold=3%
       --compile-timing-report=.compiletime/report.html
       --compile-timing-report=.compiletime/report.md
     - compiletime audit-cache # Runs the suite twice more. Drop it if nothing uses cache=True.

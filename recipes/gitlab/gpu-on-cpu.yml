@@ -11,6 +11,7 @@ compile-time:
   script:
     - >-
       pytest --compile-timing-arch=sm_90 --compile-timing-baseline=compiletime.json
+      --compile-timing-net-threshold=3%
       --compile-timing-report=.compiletime/report.html
       --compile-timing-report=.compiletime/report.md
   artifacts:

@@ -35,6 +35,7 @@ compile-time:
   script:
     - >-
       pytest --compile-timing-baseline="git:$CI_MERGE_REQUEST_DIFF_BASE_SHA"
+      --compile-timing-net-threshold=3%
       --compile-timing-report=.compiletime/report.html
       --compile-timing-report=.compiletime/report.md
   artifacts:

@@ -13,6 +13,7 @@ compile-time-shard:
     # With the baseline, because only a shard can re-measure its suspects.
     - >-
       pytest --splits "$CI_NODE_TOTAL" --group "$CI_NODE_INDEX" --compile-timing-baseline=compiletime.json
+      --compile-timing-net-threshold=3% --compile-timing-fail-on=never
       --compile-timing-db=".compiletime/shard-$CI_NODE_INDEX.db"
   artifacts:
     when: always
@@ -30,7 +31,7 @@ compile-time:
     - pip install -r requirements.txt
   script:
     - >-
-      compiletime merge .compiletime/shard-*.db --shards 2 --baseline compiletime.json
+      compiletime merge .compiletime/shard-*.db --shards 2 --baseline compiletime.json --net-threshold 3%
       --report .compiletime/report.html --report .compiletime/report.md
   artifacts:
     when: always
