@@ -21,11 +21,20 @@ def test_nothing_that_was_released_is_gone(project):
         assert sorted(gone) == [], release.name
 
 
+def with_fields_of(released, value):
+    """Return a JSON value without the fields that were added after a release."""
+    if isinstance(released, dict):
+        return {field: with_fields_of(released[field], value[field]) for field in released}
+    if isinstance(released, list):
+        return [with_fields_of(*pair) for pair in zip(released, value, strict=True)]
+    return value
+
+
 def test_a_stored_run_exports_with_the_values_that_its_release_gave(project):
     shutil.copy(SAMPLES / "timings.db", "sample.db")
     released = json.loads((SAMPLES / "report.json").read_text(encoding="utf-8"))
     exported = json.loads(cli("export", "--db", "sample.db").stdout)
-    assert {field: exported[field] for field in released} == released
+    assert with_fields_of(released, exported) == released
 
 
 @pytest.mark.parametrize(

@@ -116,10 +116,7 @@ class Comparability:
                 return _nothing(GapCause.TARGET)
             usable = usable._replace(native_allocations=False)
         if before.inherited != after.inherited:
-            changed = set(before.inherited.split(",")) ^ set(after.inherited.split(","))
-            if not changed <= _OPTIONS_THAT_KEEP_THE_IR:
-                return _nothing(GapCause.INHERITED_OPTIONS)
-            usable = _lacking(usable, GapCause.INHERITED_OPTIONS, native_allocations=False, time=Time.NOT_AT_ALL)
+            usable = _with_other_options(usable, before, after)
         if before.interference is not after.interference:
             usable = _disturbed(usable, GapCause.INTERFERENCE)
         return usable
@@ -182,6 +179,17 @@ def _new_packages(base: Snapshot, run: Snapshot) -> list[str]:
     """Return the compilers' packages that the run has loaded, and that were not installed beside the baseline."""
     known = {*base.info.environment.versions, *base.modules}
     return sorted(set(run.info.environment.versions).intersection(run.modules) - known)
+
+
+def _with_other_options(usable: Usable, before: Member, after: Member) -> Usable:
+    """Take away what is lost when a callee has taken other options over from its first caller."""
+    changed = set(before.inherited.split(",")) ^ set(after.inherited.split(","))
+    if changed <= _OPTIONS_THAT_KEEP_THE_IR:
+        return _lacking(usable, GapCause.INHERITED_OPTIONS, native_allocations=False, time=Time.NOT_AT_ALL)
+    if before.source != after.source:  # time alone is too blunt to vouch for an edit
+        return _nothing(GapCause.INHERITED_OPTIONS)
+    # Mostly another test order is behind this. If that makes it a suspect, a fresh run in the baseline's order decides.
+    return _lacking(usable, GapCause.INHERITED_OPTIONS, sizes=False, allocations=False, native_allocations=False)
 
 
 def _nothing(obstacle: GapCause) -> Usable:

@@ -143,7 +143,7 @@ class Recorder:
         # All that runs during startup is startup, such as numba's runtime, which the same passes build as a kernel.
         # Nor is anything gated inside startup that is not, such as the imports of a GPU's driver.
         in_startup = top.phase == "startup"
-        if in_startup and phase != "startup":
+        if in_startup and (phase != "startup" or not top.counted):
             return None
         if phase is None:
             phase = top.phase

@@ -109,7 +109,8 @@ def compare(
             if slow and trial.counted is None:
                 trial.count_calls(trial.tests_of(slow))
             else:
-                trial.add_round(trial.tests_of(comparison.suspects))
+                # The slow ones go first. Convicting one ends the trial, and it may be why the suite is in doubt.
+                trial.add_round(trial.tests_of(slow or comparison.suspects))
 
     reasons, notes = list(comparison.reasons), list(comparison.notes)
     out_of_time = bool(comparison.suspects) and comparison.verdict is not Verdict.REGRESSED

@@ -234,7 +234,7 @@ def test_shards(service, monkeypatch):
     small, large = kernels("njit")  # more work in a shard's build would need re-measuring, which is off
     service.start(small, KERNEL_TESTS, SAVE)
     monkeypatch.setenv("PYTEST_PLUGINS", "pytest_split.plugin", prepend=",")
-    service.check_gate("shards", small, large, codes=(0, 1, 1))
+    service.check_gate("shards", small, large, codes=(0, 0, 1))
 
 
 def test_gpu_on_cpu(service):

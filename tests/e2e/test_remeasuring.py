@@ -1,9 +1,11 @@
 """Runs that measure again. A build that sleeps for half a second longer is far from every limit."""
 
 import json
+import re
 import sys
 
 import pytest
+from installed import needs_counter
 from programs import cli
 
 SCENE = """
@@ -105,6 +107,40 @@ def test_ab_measures_a_ref_against_the_tree_and_leaves_no_trace(repository, visi
     assert len(repository.git("worktree", "list").splitlines()) == 1
 
 
+SCAN = """
+    import os, time
+
+    def look():
+        pass
+
+    def load():
+        for _ in range({calls}):
+            look()
+        time.sleep({seconds})
+"""
+BYSTANDER = """
+    import os
+
+    def test_bystander():
+        with open(os.environ["VISITS"], "a") as log:
+            log.write("x")
+"""
+
+
+@needs_counter
+@pytest.mark.timed
+def test_ab_counts_the_calls_of_what_is_in_doubt_and_reruns_nothing_else(repository, visits):
+    repository.write(scene=SCAN.format(calls=50, seconds=0.05), test_bystander=BYSTANDER)
+    repository.git("add", "-A")
+    repository.git("commit", "-qm", "second")
+    repository.write(scene=SCAN.format(calls=1050, seconds=0.55))
+    done = repository.compiletime("ab", "--base", "main", "--min-delta=200ms", "--max-time=5min")
+    assert done.ret == 1
+    before, after = map(int, re.search(r"Python calls: (\d+) -> (\d+)", done.text).groups())
+    assert after - before == 1000
+    assert len(visits.read_text()) == 4  # two rounds of two sides
+
+
 @pytest.mark.timed
 def test_ab_takes_another_interpreter(repository):
     done = repository.compiletime("ab", "--base", sys.executable, "--min-delta=200ms", "--max-time=5min")
@@ -146,3 +182,12 @@ def test_a_git_baseline_is_the_newest_clean_run_at_or_before_the_merge_base(repo
         result = against(branch)
         assert result.ret == 4
         assert text in result.text
+
+
+def test_a_commit_is_never_its_own_git_baseline(repository):
+    repository.pytest("--compile-timing")
+    first = repository.git("rev-parse", "--short=7", "HEAD")
+    repository.git("commit", "-qm", "second", "--allow-empty")
+    for _ in range(2):
+        result = repository.pytest("--compile-timing-baseline=git:main", "--compile-timing-min-delta=1s")
+        assert f"against git:main ({first})" in result.text

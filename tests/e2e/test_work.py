@@ -41,7 +41,9 @@ def test_it_never_passes_blind_and_coverage_is_no_regression(project, monkeypatc
         assert report["verdict"] == "inconclusive"
         assert reason in " ".join(report["reasons"])
     covered = gated("test_lib.py", "-p", "pytest_cov", "--cov=.")
-    assert covered["verdict"] == "pass"
+    assert covered["verdict"] == "inconclusive"
+    assert covered["findings"] == []
+    assert 0 < covered["compared_share"] < 0.9  # the native phases
     assert "allocations could not be compared" in " ".join(covered["notes"])
 
 

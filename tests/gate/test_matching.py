@@ -5,6 +5,7 @@ import random
 import pytest
 from generated import blamed, compare, kernel, run
 
+from pytest_compiletime.model.verdicts import Basis
 from pytest_compiletime.report.facts import sentences
 
 A, B, NEW = "t.py::a", "t.py::b", "t.py::new"
@@ -19,14 +20,25 @@ def test_a_renamed_kernel_is_charged_only_the_difference():
     assert "was f(float64)" in sentences(finding.details)
 
 
-@pytest.mark.parametrize(("option", "work", "verdict"), [("fastmath", 1.03, "pass"), ("debuginfo", 2, "inconclusive")])
-def test_options_from_another_first_caller_are_no_finding(option, work, verdict):
-    other = kernel("callee", inherited=option, work=work, native=1.5)
+@pytest.mark.parametrize(("option", "work"), [("fastmath", 1.03), ("debuginfo", 1.2)])
+def test_options_from_another_first_caller_are_no_finding(option, work):
+    other = kernel("callee", inherited=option, work=work, native=1.1)
     base = run(kernel("callee", native=1), kernel("numba.helper"))
     new = run(other, kernel("numba.helper", parent=other, inherited=option), kernel("numba.helper"))
-    result = compare(base, new)
+    result = compare(base, new, min_delta=0.06)
     assert result.findings == []
-    assert result.verdict == verdict
+    assert result.verdict == "pass"
+
+
+def test_with_other_options_an_unedited_callee_is_compared_by_time_and_an_edited_one_not_at_all():
+    def callee(**fields):
+        return run(kernel("callee", inherited="debuginfo", **fields))
+
+    base = run(kernel("callee"))
+    assert compare(base, callee(), basis=(Basis.COUNT, Basis.WORK)).compared_share == 0
+    assert blamed(compare(base, callee(work=3)), "inconclusive") == [("callee", "slower")]
+    assert compare(base, callee(work=3), samples=[base]).verdict == "pass"
+    assert compare(base, callee(source="edited")).compared_share == 0
 
 
 def test_a_callee_that_grows_is_caught_though_its_caller_gains_fastmath():

@@ -3,6 +3,7 @@
 import json
 from xml.etree import ElementTree
 
+import pytest
 from installed import needs_counter
 from toys import EXACT, GATED, SAVE, XDIST, blamed, both_ways, section, write_suite
 
@@ -118,3 +119,44 @@ def test_with_no_compiler_installed_it_gates_builds(project):
     result = project.run("-p", "absent", GATED, EXACT)
     assert result.ret == 1
     assert blamed(result) == [("scene", "more-work")]
+
+
+SKIPS = "@pytest.mark.skip"
+
+
+@pytest.mark.parametrize("baseline", ["main", "base.json"])
+def test_a_skipped_test_takes_the_verdict_away_and_keeps_its_figures_when_saved(project, baseline):
+    save, gated = f"--compile-timing-save={baseline}", f"--compile-timing-baseline={baseline}"
+    write_suite(project)
+    project.pytest(save)
+    write_suite(project, mark=SKIPS)
+    result = project.run(gated)
+    assert result.report["verdict"] == "inconclusive"
+    assert result.report["compared_share"] < 0.9
+    assert "not compared: skipped, such as test_lib.py::test_a" in result.text
+
+    assert "Kept the figures of 1 test that skipped here." in project.pytest(save).text
+    write_suite(project, size=3000)
+    assert blamed(project.run(gated, EXACT)) == [("lib.a", "more-work")]
+
+
+@both_ways
+def test_a_test_that_is_left_out_or_deleted_does_not_count_against_the_share(project, workers):
+    write_suite(project, more="def test_c(): build('lib.c')")
+    project.pytest(SAVE)
+    write_suite(project)
+    for selection in ([], ["-k", "test_a"], ["--deselect", "test_lib.py::test_b"], ["test_lib.py::test_b"]):
+        report = project.run(GATED, *selection, *workers).report
+        assert report["verdict"] == "pass", selection
+        assert report["compared_share"] == 1, selection
+
+
+def test_a_moved_test_is_gated_as_before(project):
+    write_suite(project)
+    project.pytest(SAVE)
+    suite = "from toy import build\nclass TestAll:\n    def test_a(self): build('lib.a'); build('lib.more')\n"
+    (project.path / "test_lib.py").unlink()
+    project.write(test_moved=suite)
+    result = project.run(GATED, EXACT)
+    assert blamed(result) == [("lib.more", "new-kernel")]
+    assert "test_lib.py::test_a -> test_moved.py::TestAll::test_a" in result.text

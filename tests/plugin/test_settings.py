@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from programs import cli
 from toys import EXACT, GATED, SAVE, XDIST, blamed, both_ways, write_suite
 
 
@@ -86,6 +87,9 @@ def test_bad_input_exits_4_before_any_test_runs(project):
         (["--compile-timing-threshold=ten"], "write it like 10%"),
         (["--compile-timing-min-delta=20"], "write 20ms or 20s"),
         (["--compile-timing-fail-on=slow"], "give any of regressed"),
+        (["--compile-timing-net-threshold=3"], "3 is ambiguous"),
+        (["--compile-timing-basis=speed"], "count, work"),
+        (["--compile-timing-basis="], "count, work"),
         (["--compile-timing-cache=warm"], "write cold or keep"),
         (["--compile-timing-report=out.txt"], ".json"),
         (["--compile-timing-db=toy.py"], "toy.py"),
@@ -102,6 +106,28 @@ def test_bad_input_exits_4_before_any_test_runs(project):
         assert "Traceback" not in result.text, flags
     assert not (project.path / "ran").exists()
     assert project.sql("SELECT count(*) FROM runs") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("key", "tolerant", "strict"),
+    [("net-threshold", "10000%", "3%"), ("ignore", "lib.a*", "lib.b"), ("basis", "count,time", "work")],
+)
+def test_the_policy_as_a_flag_an_ini_key_and_an_option_of_compare(project, key, tolerant, strict):
+    write_suite(project)
+    project.pytest(SAVE)
+    write_suite(project, size=30_000)
+    assert blamed(project.run(GATED, EXACT, f"--compile-timing-{key}={strict}")) == [("lib.a", "more-work")]
+
+    project.write_ini(f"[pytest]\ncompile_timing_{key.replace('-', '_')} = {tolerant}")
+    result = project.run(GATED, EXACT)
+    assert result.ret == 0
+    assert result.report["verdict"] == "pass"
+    assert [(each["name"], each["status"]) for each in result.report["findings"]] == [("lib.a", "tolerated")]
+    assert "1 tolerated regression" in result.text
+    assert "1 tolerated regression" in cli("show").text
+
+    assert cli("compare", "main", "3", "--min-delta=0", f"--{key}={strict}").ret == 1
+    assert cli("compare", "main", "2", "--min-delta=0", f"--{key}={tolerant}").ret == 0
 
 
 def test_markers_bend_the_gate_for_one_test(project):

@@ -8,13 +8,13 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from generated import MAIN, kernel, run, ungated
+from generated import MAIN, blamed, kernel, run, ungated
 
 from pytest_compiletime.gate import pipeline
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.spans import Interference
-from pytest_compiletime.model.verdicts import Policy
+from pytest_compiletime.model.verdicts import Basis, Policy
 from pytest_compiletime.record import wire
 from pytest_compiletime.report import formats
 from pytest_compiletime.report.facts import sentence, sentences
@@ -66,6 +66,23 @@ def test_format_1(tmp_path, written_to):
         again = pipeline.compare(base, stored, Policy(), reference, decided=[])
         assert again.verdict == "pass"
         assert again.compared == 2
+
+
+def test_format_2_of_the_database(tmp_path):
+    path = shutil.copy(SAMPLES / "2" / "timings.db", tmp_path / "timings.db")
+    with database.reading(path) as db:
+        base, stored, comparison = runs.load(db, 1), runs.load(db, 2), runs.load_comparison(db, 2)
+        query = "SELECT sum(native_allocations) FROM phase_times WHERE run_id = 2 AND phase NOT IN ('startup', 'gc')"
+        assert db.execute(query).fetchone()[0] == sum(span.native_allocations for span in stored.compilations) > 0
+    assert all(span.target for span in stored.compilations)
+    assert list(stored.deselected) == ["test_sample.py::test_left_out"]
+    assert [result.test for result in stored.tests if result.draws] == ["test_sample.py::test_draws"]
+    assert comparison.policy == Policy(net_threshold=0.5, ignore=("unused*",), basis=(Basis.COUNT, Basis.WORK))
+    assert comparison.compared_share == 1
+    assert blamed(comparison, "tolerated") == [("test_sample.small", "new-signature")]
+    again = pipeline.compare(take_snapshot(base), stored, comparison.policy, MAIN)
+    assert again.verdict == comparison.verdict == "pass"
+    assert again.net_seconds == pytest.approx(comparison.net_seconds, rel=0.01)
 
 
 def test_there_is_a_migration_for_every_format():
