@@ -133,11 +133,11 @@ def test_ab_counts_the_calls_of_what_is_in_doubt_and_reruns_nothing_else(reposit
     repository.write(scene=SCAN.format(calls=50, seconds=0.05), test_bystander=BYSTANDER)
     repository.git("add", "-A")
     repository.git("commit", "-qm", "second")
-    repository.write(scene=SCAN.format(calls=1050, seconds=0.55))
+    repository.write(scene=SCAN.format(calls=950, seconds=0.55))
     done = repository.compiletime("ab", "--base", "main", "--min-delta=200ms", "--max-time=5min")
     assert done.ret == 1
     before, after = map(int, re.search(r"Python calls: (\d+) -> (\d+)", done.text).groups())
-    assert after - before == 1000
+    assert after - before == 900
     assert len(visits.read_text()) == 4  # two rounds of two sides
 
 
