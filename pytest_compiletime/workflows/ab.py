@@ -105,7 +105,7 @@ def compare(
                 continue
             if not comparison.suspects or now() - began > max_seconds:
                 break
-            slow = [each for each in comparison.suspects if each.entries and _exceeds(each, policy)]
+            slow = [each for each in comparison.suspects if each.entries and interleaved.exceeds(each, policy)]
             if slow and trial.counted is None:
                 trial.count_calls(trial.tests_of(slow))
             else:
@@ -126,10 +126,6 @@ def compare(
         notes.insert(0, SuiteRatio(ratio, sum(each.whole for each in trial.rounds)))
     comparison = dataclasses.replace(comparison, findings=findings, reasons=reasons, notes=notes, can_accept=False)
     return Judged(trial.head_run, comparison)
-
-
-def _exceeds(suspect: Finding, policy: Policy) -> bool:
-    return (suspect.change or 0.0) > policy.threshold and suspect.added_seconds > policy.min_delta
 
 
 def _measure(side: sides.Side, tests: Sequence[str] | None = None, count_calls: bool = False) -> Run:

@@ -75,3 +75,15 @@ def test_more_python_calls_prove_what_two_rounds_of_time_cannot(slow, interferen
     assert [finding.status for finding in findings] == statuses
     if statuses == ["regressed"]:
         assert "Python calls: 240,000 -> 480,000 (2.00x)" in sentences(findings[0].details)
+
+
+@pytest.mark.parametrize(("other", "culprit"), [(1.0, "f"), (1.17, "all kernels")])
+def test_a_slower_suite_is_put_down_to_the_kernel_that_accounts_for_it(other, culprit):
+    def side(f, g):
+        return take_snapshot(run(kernel("f", seconds=1, slow=f), kernel("g", seconds=0.5, slow=g)))
+
+    # The two kernels' noise cancels in the suite, so only the suite is proven.
+    swings = (0.1, -0.1, 0.1, -0.1, 0.1, -0.1)
+    rounds = [interleaved.Round(side(1, 1), side(1.2 + swing, other - 2 * swing)) for swing in swings]
+    _, findings = interleaved.check(rounds, None, LIMITS)
+    assert [finding.name for finding in findings if finding.status == "regressed"] == [culprit]

@@ -35,6 +35,8 @@ _REACH = 0.5
 # A few rounds can agree by luck. So their noise is mixed with the usual noise of a ratio, as if from this many more.
 _USUAL_NOISE = 0.05
 _USUAL_NOISE_WEIGHT = 3
+# A kernel with this share of the suite's slowdown is its cause.
+_MOST_OF_THE_SUITE = 0.75
 
 
 class Round(NamedTuple):
@@ -98,8 +100,23 @@ def check(rounds: Sequence[Round], counted: Round | None, limits: GateLimits) ->
     if not any(finding.status is Status.REGRESSED for finding in findings):
         finding = _judge(suite_times, suite_noise, policy)
         if finding is not None:
-            findings.append(finding)
+            findings = _with_suite(findings, finding, policy)
     return _ratio(suite_times, suite_noise, _TO_CONVICT), findings
+
+
+def exceeds(finding: Finding, policy: Policy) -> bool:
+    """Say whether a finding's estimate is past both limits, whether or not that is proven."""
+    return (finding.change or 0.0) > policy.threshold and finding.added_seconds > policy.min_delta
+
+
+def _with_suite(kernels: list[Finding], suite: Finding, policy: Policy) -> list[Finding]:
+    """Add the suite's finding. If that is proven and one kernel accounts for most of it, blame that kernel instead."""
+    if suite.status is Status.REGRESSED:
+        for position, kernel in enumerate(kernels):
+            if exceeds(kernel, policy) and kernel.added_seconds > _MOST_OF_THE_SUITE * suite.added_seconds:
+                blamed = dataclasses.replace(kernel, status=Status.REGRESSED)
+                return [blamed, *kernels[:position], *kernels[position + 1 :]]
+    return [*kernels, suite]
 
 
 def _key(pair: Pair) -> Hashable:
