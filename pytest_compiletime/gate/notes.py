@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from pytest_compiletime.gate.match.result import Matching, Pair
+from pytest_compiletime.gate.patterns import matches_any
 from pytest_compiletime.gate.pricing import total_native_allocations
 from pytest_compiletime.model import facts
 from pytest_compiletime.model.snapshots import Entry, Scope
+from pytest_compiletime.model.verdicts import Policy
 
 
-def notes(matching: Matching) -> Iterator[facts.Note]:
+def notes(matching: Matching, policy: Policy) -> Iterator[facts.Note]:
     """Yield all that is worth knowing about a comparison, and that changes no verdict by itself."""
     yield from _about_the_run(matching)
     yield from _about_interference(matching)
     yield from _about_native_work(matching)
-    drawn = users_names(matching.drawn)
+    drawn = users_names([*matching.drawn, *matching.redrawn])
     if drawn:
-        yield facts.Drawn(drawn)
+        yield facts.Drawn(list(dict.fromkeys(drawn)))
+    for pattern in policy.ignore:
+        entries = itertools.chain(matching.base.entries.values(), matching.run.entries.values())
+        if not any(matches_any(entry.name, [pattern]) for entry in entries):
+            yield facts.UnusedPattern(pattern)
 
 
 def users_names(entries: Iterable[Entry]) -> list[str]:

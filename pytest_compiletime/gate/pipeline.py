@@ -44,9 +44,9 @@ def compare(
         run, tests = take_snapshot(new), new.tests
     else:
         run, tests = new, ()
-    limits = limits_for(policy, tests)
     moves = find_moves(base, run)
     base = with_moves(base, moves)
+    limits = limits_for(policy, tests, sides=(base, run))
 
     # A fresh run goes through the same stages as the run itself.
     ledger = attribute(match(base, run), policy.ignore)
@@ -55,9 +55,14 @@ def compare(
     counted = _by_work_and_count(ledger, limits)
     findings = order.check(counted, base, run, _as_repeats(fresh_ledgers, limits))
     if decided is not None:
-        findings = _replace_suspects(findings, decided)
+        findings = _replace_suspects(findings, [each for each in decided if each.basis is not Basis.TIME])
+    # Time adds nothing about what fails already. But a change in work that is tolerated must not hide a slowdown.
+    net = tolerance.net_change(ledger, limits, counted, findings)
+    failing = _blamed_entries(tolerance.check(findings, net, policy))
+    if decided is not None:
+        findings += [each for each in decided if each.basis is Basis.TIME and not _overlaps(each, failing)]
     elif Basis.TIME in policy.basis:
-        findings += time.check(ledger, limits, _blamed_entries(findings), fresh_ledgers)
+        findings += time.check(ledger, limits, failing, fresh_ledgers)
     net = tolerance.net_change(ledger, limits, counted, findings)
     findings = tolerance.check(findings, net, policy)
     if isinstance(new, Run):
@@ -127,16 +132,13 @@ def _blamed_entries(findings: Sequence[Finding]) -> set[str]:
 def _replace_suspects(findings: Sequence[Finding], decided: Sequence[Finding]) -> list[Finding]:
     """Drop the suspects, and add each decided finding that does not blame an entry a second time."""
     kept = [finding for finding in findings if finding.status is not Status.INCONCLUSIVE]
-    blamed = _blamed_entries(kept)
-    for finding in kept:
-        if finding.status is Status.TOLERATED:
-            blamed.update(finding.entries)
-    for finding in decided:
-        # A finding that lists no entries is about the whole suite, so it overlaps with any other.
-        overlaps = bool(blamed) and (not finding.entries or not blamed.isdisjoint(finding.entries))
-        if not overlaps:
-            kept.append(finding)
-    return kept
+    covered = {key for finding in kept if finding.status is not Status.IMPROVED for key in finding.entries}
+    return kept + [finding for finding in decided if not _overlaps(finding, covered)]
+
+
+def _overlaps(finding: Finding, entries: set[str]) -> bool:
+    # A finding that lists no entries is about the whole suite, so it overlaps with any other.
+    return bool(entries) and (not finding.entries or not entries.isdisjoint(finding.entries))
 
 
 def _same_question(earlier: Comparison, base: Snapshot, policy: Policy) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-import posixpath
+from collections import defaultdict
 
 from pytest_compiletime.model.runs import Outcome, RunInfo, Selection
 from pytest_compiletime.model.snapshots import Entry, Member, Snapshot
@@ -53,23 +53,35 @@ class TestOverlap:
         self.passed = frozenset(run.tests)
         self.drawing = frozenset(run.drawing)
         self.has_new_tests = not self.passed <= self.base_tests
-        self._base_files = frozenset(test.partition("::")[0] for test in base.tests)
+        # These may well compile or build before they skip, and have then done as much on both sides.
+        self.skipped_twice = _skipped(base) & _skipped(run)
+        self._base_files = frozenset(map(file_of, base.tests))
+        self._run_files = frozenset(map(file_of, [*run.tests, *run.not_passed, *(run.deselected or ())]))
+        self._new_uncollected = _new_uncollected(base, run)
         self._base_info = base.info
         self._run = run
         self._run_modules = frozenset(run.modules)
         self._deselected = frozenset(run.deselected or ())
         self._fates = {test: self._find_fate(test) for test in base.tests}
-        self._all_fates = set(self._fates.values())
+        self._fates_by_file: dict[str | None, set[Fate]] = defaultdict(set)  # with all of them under None
+        for test, fate in self._fates.items():
+            self._fates_by_file[file_of(test)].add(fate)
+            self._fates_by_file[None].add(fate)
 
     @property
     def all_passed(self) -> bool:
         """Whether the run repeated every test of the baseline."""
-        return self._all_fates <= {Fate.PASSED}
+        return self._fates_by_file[None] <= {Fate.PASSED}
+
+    def has_file(self, file: str) -> bool:
+        """Say whether the run has collected any test from this file."""
+        return file in self._run_files
 
     def is_new(self, member: Member) -> bool:
         """Say whether a member of the run was reached by a test, a test file or an input that the baseline lacks."""
         if member.test is not None:
-            return member.test not in self.base_tests or member.test in self.drawing
+            is_known = member.test in self.base_tests or member.test in self.skipped_twice
+            return not is_known or member.test in self.drawing
         return (
             member.collector is not None
             and member.collector not in self._base_files
@@ -91,13 +103,17 @@ class TestOverlap:
             not_collected = self._why_not_collected(member.collector)
             if not_collected is not None:
                 return not_collected
-        if Fate.LEFT_OUT in self._all_fates:
+        # A file that imports an optional package only if it can has tests that skip without it.
+        for fate in (Fate.SKIPPED, Fate.FAILED):
+            if fate in self._fates_by_file.get(member.collector, self._fates_by_file[None]):
+                return fate
+        if Fate.LEFT_OUT in self._fates_by_file[None]:
             return Fate.LEFT_OUT
         return Fate.DELETED if self._run.info.complete else Fate.LOST
 
     def was_selected(self, member: Member) -> bool:
         """Say whether the run would have this member of the baseline, if the code still needed it."""
-        return self.fate(member) in (Fate.PASSED, Fate.DELETED)
+        return self.fate(member) in (Fate.PASSED, Fate.DELETED) or member.test in self.skipped_twice
 
     def is_gone(self, entry: Entry) -> bool:
         """Say whether an entry that only the baseline has is really gone, and not just out of this run's reach."""
@@ -122,12 +138,32 @@ class TestOverlap:
         return test in self._deselected or not _is_in_paths(self._run.info.selection, self._base_info.selection, test)
 
     def _why_not_collected(self, test: str) -> Fate | None:
-        """Return the fate of a test in a file that pytest passed over. The file may have moved as well."""
-        file_name = posixpath.basename(test.partition("::")[0])
+        """Return the fate of a test in a file that pytest passed over."""
         for path, outcome in self._run.info.not_collected.items():
-            if _lies_under(test, path) or posixpath.basename(path) == file_name:
+            if _lies_under(test, path):
                 return _FATE_OF_OUTCOME[outcome]
+        # Nothing shows what a file that was passed over holds. So a new one may be the test's, moved or renamed.
+        if self._new_uncollected and not self.has_file(file_of(test)):
+            return _FATE_OF_OUTCOME[self._new_uncollected[0]]
         return None
+
+
+def file_of(test: str) -> str:
+    """Return the path in a test's id."""
+    return test.partition("::")[0]
+
+
+def _skipped(side: Snapshot) -> frozenset[str]:
+    return frozenset(test for test, outcome in side.not_passed.items() if outcome is Outcome.SKIPPED)
+
+
+def _new_uncollected(base: Snapshot, run: Snapshot) -> list[Outcome]:
+    """Return the outcomes of the files that the run passed over, and that the baseline does not know."""
+    outcomes = []
+    for path, outcome in run.info.not_collected.items():
+        if path not in base.info.not_collected and not any(_lies_under(test, path) for test in base.tests):
+            outcomes.append(outcome)
+    return outcomes
 
 
 def _is_selected(run: RunInfo, base: RunInfo, test: str) -> bool:

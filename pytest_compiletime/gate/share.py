@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_compiletime.gate.attribute.accounts import Ledger
-from pytest_compiletime.gate.match.missing import GAP_OF_FATE, why_missing
+from pytest_compiletime.gate.match.missing import GAP_OF_FATE, DrawnFunctions, why_missing
 from pytest_compiletime.gate.match.result import Matching, Pair
 from pytest_compiletime.gate.pricing import has_usable_work
 from pytest_compiletime.gate.rules.limits import GateLimits
+from pytest_compiletime.gate.selection import Fate
 from pytest_compiletime.gate.setups import Time
 from pytest_compiletime.model.facts import Gap, GapCause
 from pytest_compiletime.model.snapshots import Entry, Member, Scope
@@ -41,10 +42,10 @@ class _Sums:
         if seconds > 0:
             self.missed[cause][example] += seconds
 
-    def as_share(self) -> Share:
+    def as_share(self, has_pairs: bool) -> Share:
         total = self.compared + sum(sum(examples.values()) for examples in self.missed.values())
-        if not total:
-            return Share(0.0, [])
+        if not total:  # all that both sides have is ignored, or there is no such thing
+            return Share(float(has_pairs), [])
         gaps = []
         for cause, examples in self.missed.items():
             [(example, _)] = Counter(examples).most_common(1)
@@ -67,14 +68,17 @@ def account_for_baseline(ledger: Ledger, limits: GateLimits) -> Share:
             sums.miss(GapCause.CACHE, pair.base_entry.name, pair.before.steady_seconds)
         seen.add(pair.key)
 
+    drawn = DrawnFunctions(matching)
     for entry in matching.base.entries.values():
         for member in entry.members:
-            if id(member) in seen or entry.scope is Scope.STARTUP or limits.leaves_out_name(entry.name, member.test):
+            if id(member) in seen or entry.scope is Scope.STARTUP or limits.leaves_out_entry(entry, member.test):
                 continue
             cause = why_missing(matching, entry, member)
+            if cause is None and matching.tests.fate(member) is Fate.DREW_AGAIN:
+                cause = drawn.why_unchecked(entry, member)
             if cause is not None:
                 sums.miss(cause, _example(matching, cause, entry, member), member.steady_seconds)
-    return sums.as_share()
+    return sums.as_share(has_pairs=any(pair.run_entry.scope is not Scope.STARTUP for pair in matching.pairs))
 
 
 def _add_pair(sums: _Sums, matching: Matching, pair: Pair, basis: Sequence[Basis]) -> None:
@@ -98,4 +102,6 @@ def _add_pair(sums: _Sums, matching: Matching, pair: Pair, basis: Sequence[Basis
 def _example(matching: Matching, cause: GapCause, entry: Entry, member: Member) -> str:
     if cause is GapCause.JIT_DISABLED:
         return matching.run.info.environment.disabled[entry.compiler or ""]
+    if cause is GapCause.DRAWN:
+        return entry.name
     return member.test or member.collector or entry.name

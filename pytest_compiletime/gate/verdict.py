@@ -29,7 +29,7 @@ def conclude(
     base, run = matching.base, matching.run
     policy = limits.policy
     reasons = [*_gaps_in_the_run(matching), *_gaps_in_the_comparison(matching)]
-    all_notes = list(notes.notes(matching))
+    all_notes = list(notes.notes(matching, policy))
     compared = share.account_for_baseline(ledger, limits)
     if compared.gaps and compared.compared < share.NEEDED:
         reasons += [facts.TooLittleCompared(share.NEEDED), *compared.gaps]

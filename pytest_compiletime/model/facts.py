@@ -317,6 +317,7 @@ class GapCause(enum.Enum):
     RECORDS_LOST = enum.auto()
     JIT_DISABLED = enum.auto()
     COMPILER_SILENT = enum.auto()
+    DRAWN = enum.auto()
     # With any of the rest, both sides have the kernel, but their figures are not comparable.
     CACHE = enum.auto()
     PYTHON = enum.auto()
@@ -466,6 +467,12 @@ class Drawn(_Fact, frozen=True):
     names: Sequence[str]
 
 
+class UnusedPattern(_Fact, frozen=True):
+    """This pattern of names to ignore matches nothing on either side."""
+
+    pattern: str
+
+
 class SuiteRatio(_Fact, frozen=True):
     """`compiletime ab` measured this ratio for the whole suite, over this many rounds."""
 
@@ -496,6 +503,7 @@ Note = (
     | NewPackages
     | TestsFollowed
     | Drawn
+    | UnusedPattern
     | Gap
     | OpenSuspects
     | Remeasured

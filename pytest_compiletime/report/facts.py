@@ -40,6 +40,7 @@ _GAP_CAUSES = {
     facts.GapCause.RECORDS_LOST: "records lost, such as those of {example}",
     facts.GapCause.JIT_DISABLED: "JIT disabled by {example}",
     facts.GapCause.COMPILER_SILENT: "the compiler was not used, such as by {example}",
+    facts.GapCause.DRAWN: "a Hypothesis test drew none of its signatures again, such as {example}; add a plain test",
     facts.GapCause.CACHE: "not comparable between a cache load and a build, such as {example}",
     facts.GapCause.PYTHON: "not comparable between Python versions; keep a baseline for each",
     facts.GapCause.PROCESS_MODE: "not comparable with and without --forked; keep a baseline for each",
@@ -221,6 +222,8 @@ def _note(fact: facts.Note) -> str:
             return f"followed {plural(tests, 'moved or renamed test')}, such as {before} -> {after}"
         case facts.Drawn(names):
             return f"drawn at random by a Hypothesis test, so not gated: {first_few(names)}"
+        case facts.UnusedPattern(pattern):
+            return f"nothing is named like {pattern!r}, so nothing is ignored for it; give each pattern by itself"
         case facts.Remeasured(suspects, runs, seconds):
             return f"re-measured {plural(suspects, 'suspect')} ({plural(runs, 'fresh run')}, {duration(seconds)})"
         case facts.SuiteRatio(ratio, rounds):

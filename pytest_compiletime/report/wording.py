@@ -197,6 +197,8 @@ def commands(comparison: Comparison, db: str | None = None) -> list[tuple[str, s
             names = []
         label = "lock in" if to_accept and not regressed else "accept"
         offered.append((label, f'{shlex.join(["compiletime", "accept", *names])}{db_option} --reason "..."'))
+    elif comparison.can_accept and comparison.appeared and comparison.verdict is Verdict.PASS:
+        offered.append(("gate", f'compiletime accept{db_option} --reason "new tests"'))
     return offered
 
 
@@ -206,7 +208,7 @@ def remarks(comparison: Comparison) -> list[str]:
     if comparison.new_tests:
         notes.append(f"{plural(len(comparison.new_tests), 'new test')}: {first_few(comparison.new_tests)}")
     if comparison.appeared:
-        notes.append(f"reached by new tests only, so not gated: {first_few(comparison.appeared)}")
+        notes.append(f"reached by new tests only, so not gated until accepted: {first_few(comparison.appeared)}")
     if comparison.vanished:
         notes.append(f"no longer compiled: {first_few(comparison.vanished)}")
     if comparison.baseline_run is not None and comparison.compared < comparison.baseline_kernels:

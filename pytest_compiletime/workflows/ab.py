@@ -45,7 +45,8 @@ class _Trial:
 
     def judge(self) -> tuple[Ratio | None, Comparison]:
         """Return the whole suite's ratio, if there is one yet, and the verdict so far."""
-        ratio, by_time = interleaved.check(self.rounds, self.counted, limits_for(self._policy, self.head_run.tests))
+        limits = limits_for(self._policy, self.head_run.tests, sides=(self.rounds[0].base, self.rounds[0].head))
+        ratio, by_time = interleaved.check(self.rounds, self.counted, limits)
         # The head's run serves as its own fresh run, since there is no other order to try.
         fresh_runs = [self.rounds[0].head]
         comparison = pipeline.compare(

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from pytest_compiletime.gate import pipeline
 from pytest_compiletime.gate.match.entries import match
+from pytest_compiletime.gate.match.result import Matching
 from pytest_compiletime.gate.match.tests import followed
 from pytest_compiletime.gate.setups import Purpose, can_compare
 from pytest_compiletime.gate.snapshot import take_snapshot
@@ -76,7 +77,7 @@ def amended(
         keys = {key for name in names for key in _entries_named(name, run, findings)}
     else:
         keys = {key for finding in findings for key in finding.entries}
-        keys.update(entry.id for entry in match(base, run).appeared)
+        keys.update(_reached_by_new_tests(match(base, run)))
         tests = list(dict.fromkeys([*base.tests, *run.tests]))
         if not keys and len(tests) == len(base.tests):
             raise UserError("that run has no finding and no new test, so there is nothing to accept")
@@ -96,6 +97,17 @@ def amended(
     drawing = list(dict.fromkeys([*base.drawing, *run.drawing]))
     accepted = [*base.accepted, note]
     return dataclasses.replace(base, entries=entries, tests=tests, modules=modules, accepted=accepted, drawing=drawing)
+
+
+def _reached_by_new_tests(matching: Matching) -> Iterator[str]:
+    """Yield the ids of the entries that new tests bring, and of those that they compile once more."""
+    for entry in matching.appeared:
+        yield entry.id
+    for key, entry in matching.run.entries.items():
+        old = matching.base.entries.get(key)
+        if old is not None and entry.most_in_process > old.most_in_process:
+            if any(matching.tests.is_new(each.member) for each in entry.occurrences):
+                yield key
 
 
 def _entries_named(name: str, run: Snapshot, findings: Sequence[Finding]) -> set[str]:

@@ -50,6 +50,25 @@ def test_a_namesake_of_a_test_that_was_left_out_is_a_new_test():
     assert compare(base, new).verdict == "pass"
 
 
+def test_a_namesake_of_a_deleted_test_that_compiles_something_else_is_a_new_test():
+    base = run(kernel("fft.f", "test_fft.py::test_basic"), kernel("lib.g", OTHER))
+    new = run(kernel("solve.lu", "test_solve.py::test_basic", 2, file="solve.py"), kernel("lib.g", OTHER))
+    assert compare(base, new).findings == []
+
+
+def test_a_renamed_file_is_followed_when_it_is_given_as_a_path():
+    test = "tests/test_sums.py::test_total"
+    new = run(kernel("lib.f", test), kernel("lib.f", test, signature="(int8)"), paths=["tests/test_sums.py"])
+    assert blamed(compare(run(kernel("lib.f", OLD)), new)) == [("lib.f", "new-signature")]
+
+
+def test_a_helper_that_is_compiled_again_is_charged_to_the_new_kernel_that_needs_it():
+    old, new = kernel("lib.f", OLD), kernel("lib.new", OLD, line=9)
+    base = run(old, kernel("numba.sort", OLD, parent=old))
+    twice = run(new, kernel("numba.sort", OLD, parent=new), old, kernel("numba.sort", OLD, parent=old))
+    assert blamed(compare(base, twice)) == [("lib.new", "new-kernel")]
+
+
 def test_a_vanished_signature_is_paired_with_the_new_one_whichever_test_reaches_it():
     base = run(kernel("lib.f", OLD), kernel("lib.g", OTHER))
     grown = kernel("lib.f", "tests/test_c.py::test_new", signature="(float64, int64)", work=12, source="edited")

@@ -3,8 +3,9 @@
 import random
 
 import pytest
-from generated import kernel, run
+from generated import MAIN, kernel, run
 
+from pytest_compiletime.gate import pipeline
 from pytest_compiletime.gate.rules import interleaved, student
 from pytest_compiletime.gate.rules.limits import limits_for
 from pytest_compiletime.gate.snapshot import take_snapshot
@@ -87,3 +88,15 @@ def test_a_slower_suite_is_put_down_to_the_kernel_that_accounts_for_it(other, cu
     rounds = [interleaved.Round(side(1, 1), side(1.2 + swing, other - 2 * swing)) for swing in swings]
     _, findings = interleaved.check(rounds, None, LIMITS)
     assert [finding.name for finding in findings if finding.status == "regressed"] == [culprit]
+
+
+@pytest.mark.parametrize(("slow", "net_seconds", "verdict"), [(1.0, 0.04, "pass"), (1.8, 2.44, "regressed")])
+def test_a_tolerated_kernel_counts_once_and_does_not_hide_a_slower_suite(slow, net_seconds, verdict):
+    def side(slow, work):
+        return run(kernel("f", work=work), *(kernel(f"small{i}", seconds=0.01, slow=slow) for i in range(300)))
+
+    base, head, policy = take_snapshot(side(1, 1)), side(slow, 1.2), Policy(net_threshold=0.03)
+    _, findings = interleaved.check([interleaved.Round(base, take_snapshot(head))] * 6, None, limits_for(policy, []))
+    result = pipeline.compare(base, head, policy, MAIN, decided=findings)
+    assert result.net_seconds == pytest.approx(net_seconds)
+    assert result.verdict == verdict

@@ -98,3 +98,59 @@ def test_fewer_recompilations_are_a_gain():
     result = compare(run(*(kernel("f") for _ in range(4))), run(kernel("f")))
     assert sentences(result.findings[0].details) == ["compiled 3 times less than in the baseline"]
     assert result.net_change == pytest.approx(-0.75)
+
+
+@pytest.mark.parametrize("policy", [{"net_threshold": 0.03}, {"basis": ("count", "time")}])
+def test_a_tolerated_change_in_work_does_not_hide_a_slowdown(policy):
+    slow = run(kernel("lib.small", A, 0.2, work=1.5, slow=9), kernel("lib.large", B, 9.8))
+    assert ("lib.small", "slower") in blamed(compare(suite(), slow, [slow] * 2, **policy))
+
+
+@pytest.mark.parametrize(
+    ("basis", "work", "helper", "causes"),
+    [
+        ("work", 2, 1.1, ["more-work"]),
+        ("count", 2, 0.9, ["new-kernel"]),
+        ("work", 1.08, 0.07, []),
+        ("count", 1.07, 0.08, []),
+    ],
+)
+def test_the_basis_judges_its_own_part_of_a_mixed_finding(basis, work, helper, causes):
+    caller = kernel("lib.f", seconds=1, work=work)
+    result = compare(
+        run(kernel("lib.f", seconds=1)), run(caller, kernel("numba.sort", A, helper, parent=caller)), basis=(basis,)
+    )
+    assert [cause for _, cause in blamed(result)] == causes
+    assert len(result.findings) == 1
+
+
+def test_neither_an_ignored_callee_nor_a_build_that_was_cut_short_pays_for_a_regression():
+    caller = kernel("lib.f", seconds=1)
+    grown = kernel("lib.f", seconds=1, work=1.1)
+    limits = {"threshold": 0.05, "net_threshold": 0.03}
+    assert compare(
+        run(caller, kernel("lib.debug", seconds=2, parent=caller)), run(grown), ignore=["debug"], **limits
+    ).failed
+    cut_short = run(grown, build("scene", B, 0.1, work=0.01), outcomes={B: "skipped"})
+    assert compare(run(caller, build("scene", B, 0.1)), cut_short, **limits).failed
+
+
+def test_the_helpers_of_an_ignored_kernel_are_ignored_too():
+    def side(work):
+        caller = kernel("lib.debug", B)
+        return run(kernel("lib.f"), caller, kernel("numba.sort", B, 2, work=work, parent=caller))
+
+    assert compare(side(1), side(2), ignore=["debug"]).findings == []
+    assert compare(side(1), run(kernel("lib.f"), outcomes={B: "skipped"}), ignore=["debug"]).compared_share == 1
+
+
+def test_a_pattern_that_matches_nothing_gets_a_note():
+    [note] = sentences(compare(suite(), suite(), ignore=["small", "small,large"]).notes)
+    assert note.startswith("nothing is named like 'small,large'")
+
+
+def test_the_kernels_of_new_tests_are_part_of_the_suite_that_the_net_threshold_is_a_share_of():
+    new = run(kernel("lib.f", A, 1, work=1.2), kernel("lib.new", B, 9))
+    result = compare(run(kernel("lib.f", A, 1)), new, net_threshold=0.03)
+    assert result.net_change == pytest.approx(0.02)
+    assert wording.commands(result) == [("gate", 'compiletime accept --reason "new tests"')]

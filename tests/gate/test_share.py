@@ -104,3 +104,51 @@ def test_signatures_that_a_test_draws_at_random_are_listed_and_not_gated():
     assert result.compared_share == 1
     assert "Hypothesis test, so not gated: lib.f(u2)" in " ".join(sentences(result.notes))
     assert blamed(compare(drawn("f4", "f8"), drawn("f4", "u2", work=2))) == [("lib.f", "more-work")]
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        run(ONLY_F, not_collected={"renamed.py": Outcome.SKIPPED}, left_out=[]),
+        run(ONLY_F, outcomes={"renamed.py::renamed": "skipped"}, left_out=[]),
+        run(ONLY_F, outcomes={"moved/b.py::b": "skipped"}, paths=["a.py", "moved"], left_out=[]),
+    ],
+)
+def test_a_test_that_moves_and_skips_at_once_is_not_taken_for_deleted(new):
+    assert compare(BASE, new).compared_share == pytest.approx(0.3)
+
+
+def test_a_file_that_is_skipped_on_both_sides_does_not_stand_for_a_deleted_one():
+    skipped = {"gpu/b.py": Outcome.SKIPPED}
+    assert compare(run(*BASE.compilations, not_collected=skipped), run(ONLY_F, not_collected=skipped)).verdict == "pass"
+
+
+def test_what_an_optional_import_compiles_is_missed_when_its_tests_skip():
+    at_import = kernel("heavy.f", None, 0.7, origin="heavy", collector="b.py")
+    base = run(ONLY_F, at_import, tests=[A, B], modules=["lib", "heavy"])
+    assert compare(base, run(ONLY_F, outcomes={B: "skipped"})).compared_share == pytest.approx(0.3)
+    assert compare(base, run(ONLY_F, tests=[A, B])).compared_share == 1
+
+
+def test_a_test_that_builds_and_then_skips_on_both_sides_is_compared():
+    def side(work):
+        return run(ONLY_F, build("scene", B, work=work), outcomes={B: "skipped"})
+
+    assert compare(side(1), side(1)).compared_share == 1
+    assert blamed(compare(side(1), side(2), [side(2)])) == [("scene", "more-work")]
+
+
+def test_random_inputs_do_not_hide_an_edit():
+    def drawn(name, **fields):
+        return run(ONLY_F, kernel(name, B, 0.7, **fields), drawing=[B])
+
+    closure = "lib.make.<locals>.g"
+    assert blamed(compare(drawn(closure), drawn(closure, work=3, source="edited"))) == [(closure, "more-work")]
+    unedited = compare(drawn(closure), drawn(closure, work=3))
+    assert unedited.verdict == "pass"
+    assert closure in " ".join(sentences(unedited.notes))
+
+    assert compare(drawn("lib.g"), drawn("lib.g", signature="(int8)")).verdict == "pass"
+    edited = compare(drawn("lib.g"), drawn("lib.g", signature="(int8)", source="edited"))
+    assert edited.verdict == "inconclusive"
+    assert "70% not compared: a Hypothesis test drew none of its signatures again" in sentences(edited.reasons)[-1]

@@ -88,3 +88,11 @@ def test_accept_takes_the_named_kernel_with_its_helpers_and_nothing_else():
     cut = take_snapshot(dataclasses.replace(new, info=dataclasses.replace(new.info, status=RunStatus.INTERRUPTED)))
     with pytest.raises(UserError, match="cut short"):
         amended(base, cut, findings, [], NOTE)
+
+
+def test_a_run_passes_once_its_new_tests_are_accepted():
+    old, new = kernel("lib.f", A), kernel("lib.g", B)
+    base = run(old, kernel("numba.power", A, parent=old))
+    more = run(*base.compilations, new, kernel("numba.power", B, parent=new))
+    accepted = amended(take_snapshot(base), take_snapshot(more), [], [], NOTE)
+    assert pipeline.compare(accepted, more, Policy(), MAIN).findings == []

@@ -26,7 +26,8 @@ def attribute(matching: Matching, ignored: Sequence[str] = ()) -> Ledger:
         paired.append(account)
 
     new = charge_extras(matching, paired, _median_pace(matching), ignored)
-    dropped = credit_gains(matching, paired)
+    dropped = credit_gains(matching, paired, ignored)
+    _cancel_false_gains(matching, paired)
     _charge_new_imports(matching, paired)
     move_charges_to_callees(paired)
     return Ledger(matching, paired, new, dropped, _signatures(matching))
@@ -57,6 +58,13 @@ def added_by_work(matching: Matching, pair: Pair) -> dict[str, float]:
             if phase not in pair.after.phases and before.work:
                 added[phase] = -min(before.busy_seconds, before.work * pricing.max_unit_price(before))
     return added
+
+
+def _cancel_false_gains(matching: Matching, paired: list[PairedAccount]) -> None:
+    """Take the credit away from what did less only because its test failed or skipped halfway."""
+    for account in paired:
+        if matching.was_cut_short(account.pair) and account.added_seconds < 0:
+            account.by_phase, account.by_cause, account.dropped = {}, {}, []
 
 
 def _baseline_seconds(pair: Pair) -> float:

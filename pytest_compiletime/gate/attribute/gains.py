@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from pytest_compiletime.gate.attribute.accounts import Account, DroppedAccount, PairedAccount
 from pytest_compiletime.gate.attribute.totals import BaselineTotals, function_of, times_per_member
 from pytest_compiletime.gate.match.missing import is_dropped
 from pytest_compiletime.gate.match.result import Matching
+from pytest_compiletime.gate.patterns import matches_any
 from pytest_compiletime.model.snapshots import Entry, Member, Scope
 from pytest_compiletime.model.verdicts import Cause
 
 
-def credit_gains(matching: Matching, paired: list[PairedAccount]) -> list[DroppedAccount]:
-    """Credit what is no longer compiled, or is compiled less often. Return the accounts that this has opened."""
+def credit_gains(matching: Matching, paired: list[PairedAccount], ignored: Sequence[str]) -> list[DroppedAccount]:
+    """Credit what is no longer compiled, or is compiled less often. Return the accounts that this has opened.
+
+    A kernel whose name matches one of the patterns `ignored` is credited to no caller.
+    """
     saved_repeats = list(_saved_repeats(matching, paired))
     if not matching.vanished and not saved_repeats:
         return []
@@ -31,9 +35,9 @@ def credit_gains(matching: Matching, paired: list[PairedAccount]) -> list[Droppe
     for entry in matching.vanished.values():
         if entry.scope is Scope.STARTUP:
             continue
-        root = _outermost_vanished(entry, matching.vanished)
+        root = _outermost_vanished(entry, matching.vanished, ignored)
         caller = callers.get(root.members[0].parent or "")
-        if caller is not None:
+        if caller is not None and not matches_any(root.name, ignored):
             if not caller.member.loaded:
                 _credit(caller, entry, entry.members[0], 1, Cause.NEW_KERNEL)
             continue
@@ -49,11 +53,11 @@ def credit_gains(matching: Matching, paired: list[PairedAccount]) -> list[Droppe
     return list(accounts.values())
 
 
-def _outermost_vanished(entry: Entry, vanished: Mapping[str, Entry]) -> Entry:
+def _outermost_vanished(entry: Entry, vanished: Mapping[str, Entry], ignored: Sequence[str]) -> Entry:
     visited = {entry.id}  # kernels can call each other
     while True:
         caller = vanished.get(entry.members[0].parent or "")
-        if caller is None or caller.id in visited:
+        if caller is None or caller.id in visited or matches_any(entry.name, ignored):
             return entry
         visited.add(caller.id)
         entry = caller

@@ -8,8 +8,9 @@ from collections.abc import Hashable, Sequence
 from pytest_compiletime.gate.match.closest import MemberIndex, closest, closest_twin
 from pytest_compiletime.gate.match.result import Extra, Matching, Pair
 from pytest_compiletime.gate.pricing import has_same_work
+from pytest_compiletime.gate.selection import Fate
 from pytest_compiletime.gate.snapshot import most_in_one
-from pytest_compiletime.model.snapshots import Entry, Member, Scope
+from pytest_compiletime.model.snapshots import Entry, Member, Occurrence, Scope
 from pytest_compiletime.model.verdicts import Cause
 
 # The most members that are looked at for one member of a new test, so that thousands of lambdas take linear time.
@@ -82,6 +83,8 @@ def _pair_members(matching: Matching, old: Entry, new: Entry) -> set[Hashable]:
         if free is not None:
             paired.add(id(free))
             matching.pairs.append(Pair(old, new, free, after))
+        elif after.test in matching.tests.drawing:
+            matching.redrawn.append(new)
     return added_codes
 
 
@@ -100,7 +103,9 @@ def _free_member(matching: Matching, after: Member, candidates: Sequence[Member]
     """
     free = []
     for before in candidates[:_MAX_MEMBERS_SEARCHED]:
-        if id(before) not in paired and matching.tests.was_selected(before):
+        # Random inputs can change a closure's work, but not its source.
+        redrawn_and_edited = matching.tests.fate(before) is Fate.DREW_AGAIN and before.source != after.source
+        if id(before) not in paired and (matching.tests.was_selected(before) or redrawn_and_edited):
             free.append(before)
     if not free:
         return None
@@ -145,10 +150,20 @@ def _repeated_compilations(matching: Matching, old: Entry, new: Entry, added_cod
     if excess <= 0:
         return []
 
-    # The extra compilations are most likely those with options that the baseline lacks, and then the latest.
+    known_callers = {member.parent for member in old.members}
     known_options = {member.inherited for member in old.members}
+
+    def likeness_to_baseline(each: Occurrence) -> tuple[bool, bool, bool]:
+        caller = each.member.parent
+        return (
+            caller is None or caller in matching.base.entries,
+            each.member.inherited in known_options,
+            caller in known_callers,
+        )
+
+    # The extra compilations are most likely those that are least like the baseline's, and then the latest.
     latest_first = compilations[::-1]
-    likeliest_first = sorted(latest_first, key=lambda each: each.member.inherited in known_options)
+    likeliest_first = sorted(latest_first, key=likeness_to_baseline)
     cause = Cause.CACHE_MISS if lost_hits else Cause.RECOMPILED
     return [Extra(new, each.member, cause) for each in likeliest_first[:excess]]
 

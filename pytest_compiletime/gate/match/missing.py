@@ -27,3 +27,21 @@ def why_missing(matching: Matching, entry: Entry, member: Member) -> GapCause | 
 def is_dropped(matching: Matching, entry: Entry, member: Member) -> bool:
     """Say whether the test or import that needed this member ran as before, and needs it no longer."""
     return matching.tests.fate(member) is Fate.PASSED and why_missing(matching, entry, member) is None
+
+
+class DrawnFunctions:
+    """Says whether it matters that a test's random inputs have missed a signature this time."""
+
+    def __init__(self, matching: Matching) -> None:
+        self._compared: set[str] = set()
+        self._sources: set[tuple[str, str]] = set()
+        if matching.tests.drawing:
+            self._compared = {pair.base_entry.name for pair in matching.pairs}
+            for entry in matching.run.entries.values():
+                self._sources.update((entry.name, member.source) for member in entry.members)
+
+    def why_unchecked(self, entry: Entry, member: Member) -> GapCause | None:
+        """Return None if another signature of the function was compared, or the run shows that it was not edited."""
+        if entry.internal or entry.name in self._compared or (entry.name, member.source) in self._sources:
+            return None
+        return GapCause.DRAWN

@@ -64,6 +64,7 @@ class Matching:
     cache_mismatches: list[Pair] = field(default_factory=list)  # loaded on one side and compiled on the other
     appeared: list[Entry] = field(default_factory=list)  # only new tests reach these, so they are not gated
     drawn: list[Entry] = field(default_factory=list)  # only random inputs reach these, so they are not gated either
+    redrawn: list[Entry] = field(default_factory=list)  # both sides have these, but random inputs changed their work
     vanished: dict[str, Entry] = field(default_factory=dict)  # only the baseline has these, by id
 
     @functools.cached_property
@@ -77,6 +78,6 @@ class Matching:
 
     def was_cut_short(self, pair: Pair) -> bool:
         """Say whether the run's side is only a part of a build or compilation, in a test that then did not pass."""
-        if pair.after.test not in self.run.not_passed:
+        if pair.after.test not in self.run.not_passed or pair.after.test in self.tests.skipped_twice:
             return False
         return pair.run_entry.scope is Scope.BUILD or (pair.after.failed and not pair.before.failed)

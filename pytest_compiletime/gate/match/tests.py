@@ -33,16 +33,33 @@ class _Test(NamedTuple):
     @property
     def without_folder(self) -> Hashable:
         """All of its id that stays when its file is moved."""
-        return posixpath.basename(self.file), self.classes, self.function, self.parameters
+        return posixpath.basename(self.file), self.without_file
+
+    @property
+    def without_file(self) -> Hashable:
+        """All of its id that stays when its file is renamed."""
+        return self.classes, self.function, self.parameters
+
+
+class _Key(NamedTuple):
+    """A part of a test's id that a change may have kept."""
+
+    of: Callable[[_Test], Hashable]
+    weak: bool = False  # unrelated tests share it too, as with `test_basic`, so they must not compile unrelated things
+
+    def allows(self, old: _Test, new: _Test) -> bool:
+        """Say whether two tests that share this key may be the same test."""
+        unrelated = bool(old.traces and new.traces) and old.traces.isdisjoint(new.traces)
+        return not (self.weak and unrelated)
 
 
 # What a deleted test and a new one must share to be taken for the same, the strongest evidence first.
-_KEYS: Sequence[Callable[[_Test], Hashable]] = (
-    lambda test: test.without_folder,
-    lambda test: (test.file, test.function, test.parameters),
-    lambda test: (test.function, test.parameters),
-    lambda test: (test.file, test.function),
-    lambda test: test.function,
+_KEYS: Sequence[_Key] = (
+    _Key(lambda test: test.without_folder),
+    _Key(lambda test: (test.file, test.function, test.parameters)),
+    _Key(lambda test: (test.function, test.parameters), weak=True),
+    _Key(lambda test: (test.file, test.function)),
+    _Key(lambda test: test.function, weak=True),
 )
 
 
@@ -68,8 +85,12 @@ def find_moves(base: Snapshot, run: Snapshot) -> dict[str, str]:
     # A test that did not pass may have compiled nothing to know it by. If it were taken for new, its kernels would seem
     # deleted, and would not be missed.
     not_passed = [test for test in new if test.id in run.not_passed]
-    _pair_by(moves, [test for test in deleted if test.traces], not_passed, lambda test: posixpath.basename(test.file))
+    paying = [test for test in deleted if test.traces]
+    _pair_by(moves, paying, not_passed, _Key(lambda test: posixpath.basename(test.file)))
+    _pair_by(moves, [test for test in paying if not overlap.has_file(test.file)], not_passed, _Key(lambda test: None))
     # A test that the selection left out may well exist still, so it takes more to say that it has moved.
+    left_out = [test for test in left_out if not overlap.has_file(test.file)]
+    _pair_by(moves, left_out, not_passed, _Key(lambda test: test.without_folder))
     _pair_in_moved_files(moves, left_out, new)
     return moves
 
@@ -129,19 +150,20 @@ def _traces_of(entry: Entry, source: str, on_both_sides: bool) -> Iterator[Hasha
         yield entry.compiler, entry.file, entry.line, entry.signature
 
 
-def _pair_by(
-    moves: dict[str, str], old_tests: Sequence[_Test], new_tests: Sequence[_Test], key: Callable[[_Test], Hashable]
-) -> None:
+def _pair_by(moves: dict[str, str], old_tests: Sequence[_Test], new_tests: Sequence[_Test], key: _Key) -> None:
     """Pair each old test with a new one that has its key: the one that compiled most of the same, or the first."""
     by_key: dict[Hashable, list[_Test]] = defaultdict(list)
     for new in _still_free(moves, new_tests):
-        by_key[key(new)].append(new)
+        by_key[key.of(new)].append(new)
     # Those that compiled something choose first, since it matters little where the others go.
     for old in sorted(old_tests, key=lambda test: not test.traces):
-        candidates = by_key.get(key(old))
-        if candidates and old.id not in moves:
-            best = max(candidates[:_MAX_CANDIDATES], key=lambda new: len(new.traces & old.traces))
-            candidates.remove(best)
+        if old.id in moves:
+            continue
+        same_key = by_key.get(key.of(old), [])
+        candidates = [new for new in same_key[:_MAX_CANDIDATES] if key.allows(old, new)]
+        if candidates:
+            best = max(candidates, key=lambda new: len(new.traces & old.traces))
+            same_key.remove(best)
             moves[old.id] = best.id
 
 
@@ -167,13 +189,18 @@ def _pair_by_traces(moves: dict[str, str], old_tests: Sequence[_Test], new_tests
 
 
 def _pair_in_moved_files(moves: dict[str, str], old_tests: Sequence[_Test], new_tests: Sequence[_Test]) -> None:
-    """Pair the tests of two files that have one name, if any one test compiled the same in both."""
-    namesakes = {new.without_folder: new for new in _still_free(moves, new_tests)}
-    pairs = [(old, namesakes[old.without_folder]) for old in old_tests if old.without_folder in namesakes]
+    """Pair the namesakes in two files, if any one of them compiled the same in both."""
+    namesakes: dict[Hashable, list[_Test]] = defaultdict(list)
+    for new in _still_free(moves, new_tests):
+        namesakes[new.without_file].append(new)
+    pairs = []
+    for old in old_tests:
+        pairs += [(old, new) for new in namesakes[old.without_file][:_MAX_CANDIDATES]]
     moved_files = {(old.file, new.file) for old, new in pairs if old.traces & new.traces}
+    taken = set()
     for old, new in pairs:
-        if (old.file, new.file) in moved_files and new.without_folder in namesakes:
-            del namesakes[new.without_folder]
+        if (old.file, new.file) in moved_files and old.id not in moves and new.id not in taken:
+            taken.add(new.id)
             moves[old.id] = new.id
 
 

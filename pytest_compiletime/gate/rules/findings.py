@@ -19,7 +19,7 @@ T = TypeVar("T")
 _MAX_NEW_SIGNATURES = 3
 
 
-def finding_for(account: Account, threshold: float, ledger: Ledger) -> Finding:
+def finding_for(account: Account, cause: Cause, threshold: float, ledger: Ledger) -> Finding:
     """Describe an account that has exceeded its limit."""
     added = account.added_seconds
     covered = [account.entry, *account.callers, *account.dropped, *(extra.entry for extra in account.extras)]
@@ -34,8 +34,6 @@ def finding_for(account: Account, threshold: float, ledger: Ledger) -> Finding:
         if isinstance(account, DroppedAccount):
             after = max(0.0, before + added)
 
-    cause = moved_most(account.by_cause, added)
-    assert cause is not None
     finding = Finding(
         scope=account.entry.scope,
         name=account.entry.name,
@@ -112,8 +110,13 @@ def _what_changed(account: Account, ledger: Ledger) -> Iterator[facts.Detail]:
 def _native_work(before: Member, after: Member) -> Iterator[facts.Detail]:
     """Yield a change that only the native allocations show, since nothing else would explain the finding."""
     native_before, native_after = total_native_allocations(before), total_native_allocations(after)
-    if native_before and native_after and has_same_work(before, after) and not is_close(native_before, native_after):
+    same_size = is_close(_input_size(before), _input_size(after)) and has_same_work(before, after)
+    if native_before and native_after and same_size and not is_close(native_before, native_after):
         yield facts.NativeWork(native_after / native_before - 1)
+
+
+def _input_size(member: Member) -> int:
+    return sum(cost.work or 0 for cost in member.phases.values() if cost.native)
 
 
 def _own_gains(account: Account, ledger: Ledger) -> Iterator[facts.Detail]:

@@ -97,10 +97,9 @@ def check(rounds: Sequence[Round], counted: Round | None, limits: GateLimits) ->
             findings.append(_about(finding, pairs[key]))
 
     suite_noise = _noise([suite_times])
-    if not any(finding.status is Status.REGRESSED for finding in findings):
-        finding = _judge(suite_times, suite_noise, policy)
-        if finding is not None:
-            findings = _with_suite(findings, finding, policy)
+    finding = _judge(suite_times, suite_noise, policy)
+    if finding is not None:
+        findings = _with_suite(findings, finding, policy)
     return _ratio(suite_times, suite_noise, _TO_CONVICT), findings
 
 
@@ -110,12 +109,14 @@ def exceeds(finding: Finding, policy: Policy) -> bool:
 
 
 def _with_suite(kernels: list[Finding], suite: Finding, policy: Policy) -> list[Finding]:
-    """Add the suite's finding. If that is proven and one kernel accounts for most of it, blame that kernel instead."""
-    if suite.status is Status.REGRESSED:
-        for position, kernel in enumerate(kernels):
-            if exceeds(kernel, policy) and kernel.added_seconds > _MOST_OF_THE_SUITE * suite.added_seconds:
-                blamed = dataclasses.replace(kernel, status=Status.REGRESSED)
-                return [blamed, *kernels[:position], *kernels[position + 1 :]]
+    """Add the suite's finding, unless kernels account for most of it. If it is proven, so is such a kernel."""
+    most = _MOST_OF_THE_SUITE * suite.added_seconds
+    if sum(kernel.added_seconds for kernel in kernels if kernel.status is Status.REGRESSED) > max(most, 0.0):
+        return kernels
+    for position, kernel in enumerate(kernels):
+        if suite.status is Status.REGRESSED and exceeds(kernel, policy) and kernel.added_seconds > most:
+            blamed = dataclasses.replace(kernel, status=Status.REGRESSED)
+            return [blamed, *kernels[:position], *kernels[position + 1 :]]
     return [*kernels, suite]
 
 
@@ -125,7 +126,7 @@ def _key(pair: Pair) -> Hashable:
 
 def _timed_pairs(matching: Matching, limits: GateLimits) -> Iterator[tuple[Pair, _Times]]:
     for pair in matching.pairs:
-        if pair.run_entry.scope is Scope.STARTUP or limits.leaves_out_name(pair.run_entry.name, pair.after.test):
+        if pair.run_entry.scope is Scope.STARTUP or limits.leaves_out_entry(pair.run_entry, pair.after.test):
             continue
         times = _Times(pair.before.steady_seconds, _seconds(pair.after, pair.before.pace))
         if times.base > 0 and times.head > 0:
@@ -142,10 +143,10 @@ def _suite_times(matching: Matching, paired_times: Sequence[_Times], limits: Gat
     base = sum(times.base for times in paired_times)
     head = sum(times.head for times in paired_times)
     for entry in matching.vanished.values():
-        if entry.scope is not Scope.STARTUP and not limits.leaves_out_name(entry.name, entry.members[0].test):
+        if entry.scope is not Scope.STARTUP and not limits.leaves_out_entry(entry, entry.members[0].test):
             base += entry.members[0].steady_seconds
     for extra in matching.extras:
-        if not limits.leaves_out_name(extra.entry.name, extra.member.test):
+        if not limits.leaves_out_entry(extra.entry, extra.member.test):
             head += _seconds(extra.member, pace)
     return _Times(base, head)
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_compiletime.gate.attribute.accounts import Account
 from pytest_compiletime.gate.patterns import matches_any
 from pytest_compiletime.model.runs import Limits, TestResult
-from pytest_compiletime.model.snapshots import Scope
+from pytest_compiletime.model.snapshots import Entry, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Policy
 
 
@@ -18,6 +18,7 @@ class GateLimits:
 
     policy: Policy
     markers: Mapping[str, Limits]  # by test
+    ignored_helpers: frozenset[str] = frozenset()  # the ids of those that an ignored kernel pulled in
 
     def tolerates(self, name: str) -> bool:
         """Say whether the policy's patterns match this kernel or build."""
@@ -27,13 +28,13 @@ class GateLimits:
         """Say whether the policy's patterns or a marker keep this account from failing the run, and out of all sums."""
         if account.entry.scope is Scope.STARTUP:  # it belongs to no test, and so to no marker
             return self.tolerates(account.entry.name)
-        return self.leaves_out_name(account.entry.name, *account.tests)
+        return self.leaves_out_entry(account.entry, *account.tests)
 
-    def leaves_out_name(self, name: str, *tests: str | None) -> bool:
-        """Say the same of a kernel or build with this name, which these tests have paid for."""
-        if self.policy.ignore and self.tolerates(name):
+    def leaves_out_entry(self, entry: Entry, *tests: str | None) -> bool:
+        """Say the same of a kernel or build that these tests have paid for."""
+        if self.policy.ignore and (self.tolerates(entry.name) or entry.id in self.ignored_helpers):
             return True
-        return any(matches_any(name, marker.ignore) for marker in self._markers_of(tests))
+        return any(matches_any(entry.name, marker.ignore) for marker in self._markers_of(tests))
 
     def threshold(self, account: Account) -> float:
         """Return the relative limit for this account."""
@@ -54,6 +55,18 @@ class GateLimits:
         return [self.markers[test] for test in tests if test is not None and test in self.markers]
 
 
-def limits_for(policy: Policy, tests: Sequence[TestResult]) -> GateLimits:
-    """Combine a policy with the markers of a run's tests."""
-    return GateLimits(policy, {result.test: result.limits for result in tests if result.limits is not None})
+def limits_for(policy: Policy, tests: Sequence[TestResult], sides: Sequence[Snapshot] = ()) -> GateLimits:
+    """Combine a policy with the markers of a run's tests. `sides` show which helpers the ignored kernels have."""
+    markers = {result.test: result.limits for result in tests if result.limits is not None}
+    helpers: set[str] = set()
+    if policy.ignore:
+        for side in sides:
+            helpers.update(_helpers_of(side, policy.ignore))
+    return GateLimits(policy, markers, frozenset(helpers))
+
+
+def _helpers_of(side: Snapshot, patterns: Sequence[str]) -> Iterator[str]:
+    callers = {entry.id for entry in side.entries.values() if matches_any(entry.name, patterns)}
+    for entry in side.entries.values():
+        if entry.internal and all(member.parent in callers for member in entry.members):
+            yield entry.id

@@ -210,6 +210,7 @@ def _decide(fresh_changes: Sequence[float], to_convict: float) -> Status:
 
 def _finding(subject: _Subject, status: Status, change: float, expected: float, details: list[facts.Detail]) -> Finding:
     added_by_phase = _added_by_phase(subject)
+    bar = subject.bars.notice if status is Status.NOTICE else subject.bars.suspect
     before = _wall_seconds([timing.pair.before for timing in subject.group], subject.phase)
     grew_most = max(subject.group, key=lambda each: each.measured.of(subject.phase) - each.expected.of(subject.phase))
     return Finding(
@@ -224,7 +225,7 @@ def _finding(subject: _Subject, status: Status, change: float, expected: float, 
         phase=moved_most(added_by_phase),
         change=change,
         added_seconds=change * expected,
-        limit=subject.bars.suspect.least_change(expected),
+        limit=bar.least_change(expected),
         phases=added_by_phase,
         details=details,
         entries=sorted({timing.pair.run_entry.id for timing in subject.group}),

@@ -6,15 +6,17 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from pytest_compiletime.gate.attribute.accounts import Ledger
+from pytest_compiletime.gate.attribute.accounts import Account, Ledger, PairedAccount
 from pytest_compiletime.gate.attribute.totals import seconds_of, times_per_member
+from pytest_compiletime.gate.match.result import Matching
 from pytest_compiletime.gate.rules.limits import GateLimits
-from pytest_compiletime.model.facts import Tolerance, Tolerated
+from pytest_compiletime.model.facts import MeasuredInTurn, Tolerance, Tolerated
+from pytest_compiletime.model.snapshots import Scope
 from pytest_compiletime.model.verdicts import Basis, Finding, Policy, Status
 
 
 class Net(NamedTuple):
-    """The estimated change of the whole suite, and the baseline's time for the same part of it."""
+    """The estimated change of the whole suite, and the time that the suite would take without that change."""
 
     seconds: float
     baseline_seconds: float
@@ -26,17 +28,33 @@ def net_change(ledger: Ledger, limits: GateLimits, counted: Sequence[Finding], f
     `counted` are the findings by work and count, and `final` those that all rules have left. Their difference takes out
     what the order of the tests may explain, and puts in the slowdowns that fresh runs have confirmed.
     """
-    seconds = _proven_seconds(final) - _proven_seconds(counted)
-    baseline_seconds = 0.0
-    for account in (*ledger.paired, *ledger.new, *ledger.dropped):
-        if not limits.leaves_out(account):
-            seconds += account.added_seconds
-            gone = [entry for entry in account.dropped if entry.id in ledger.matching.vanished]
-            baseline_seconds += sum(map(seconds_of, gone))
-    for account in ledger.paired:
-        if not limits.leaves_out(account):
-            baseline_seconds += account.baseline_seconds * times_per_member(account.pair.base_entry)
-    return Net(seconds, baseline_seconds)
+    accounts = [each for each in (*ledger.paired, *ledger.new, *ledger.dropped) if not limits.leaves_out(each)]
+    baseline_seconds = _unchanged_seconds(ledger.matching, accounts, limits)
+
+    # The times of `ab` include what the work has added, which must not count twice.
+    measured: set[str] = set()
+    for finding in final:
+        if finding.status is Status.REGRESSED and any(isinstance(each, MeasuredInTurn) for each in finding.details):
+            if finding.scope is Scope.SUITE:
+                return Net(finding.added_seconds, baseline_seconds)
+            measured.update(finding.entries)
+
+    seconds = sum(account.added_seconds for account in accounts if account.entry.id not in measured)
+    return Net(seconds + _proven_seconds(final) - _proven_seconds(counted), baseline_seconds)
+
+
+def _unchanged_seconds(matching: Matching, accounts: Sequence[Account], limits: GateLimits) -> float:
+    """Return the baseline's time for what the run has compared or dropped, plus that of the kernels of new tests."""
+    seconds = 0.0
+    for account in accounts:
+        seconds += sum(seconds_of(entry) for entry in account.dropped if entry.id in matching.vanished)
+        if isinstance(account, PairedAccount):
+            seconds += account.baseline_seconds * times_per_member(account.pair.base_entry)
+    # They are not gated, but they are part of the suite. Without them, an old baseline makes every change look larger.
+    for entry in (*matching.appeared, *matching.drawn):
+        if not limits.leaves_out_entry(entry, entry.members[0].test):
+            seconds += seconds_of(entry)
+    return seconds
 
 
 def check(findings: Sequence[Finding], net: Net, policy: Policy) -> list[Finding]:

@@ -5,20 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pytest_compiletime.gate.attribute.accounts import Account, Ledger
-from pytest_compiletime.gate.rules.findings import finding_for
+from pytest_compiletime.gate.rules.findings import basis_of, finding_for, moved_most
 from pytest_compiletime.gate.rules.limits import GateLimits
 from pytest_compiletime.gate.rules.tolerance import tolerated
 from pytest_compiletime.model.facts import Tolerance
-from pytest_compiletime.model.verdicts import Finding
+from pytest_compiletime.model.verdicts import Basis, Cause, Finding
 
 
 def check(ledger: Ledger, limits: GateLimits) -> list[Finding]:
     """Return a finding for each paired account that moved by more than its limit."""
-    moved = []
-    for account in ledger.paired:
-        is_false_gain = account.added_seconds < 0 and ledger.matching.was_cut_short(account.pair)
-        if moved_past_limit(account, limits) and not is_false_gain:
-            moved.append(account)
+    moved = [account for account in ledger.paired if moved_past_limit(account, limits)]
     return findings_of(moved, ledger, limits)
 
 
@@ -31,9 +27,24 @@ def findings_of(accounts: Iterable[Account], ledger: Ledger, limits: GateLimits)
     """Describe accounts that are past their limits. A marker hides one, and the policy's patterns tolerate one."""
     findings = []
     for account in accounts:
-        finding = finding_for(account, limits.threshold(account), ledger)
+        finding = finding_for(account, _cause_to_blame(account, limits), limits.threshold(account), ledger)
         if not limits.leaves_out(account):
             findings.append(finding)
         elif limits.tolerates(account.entry.name) and account.added_seconds > 0:
             findings.append(tolerated(finding, Tolerance.IGNORE))
     return findings
+
+
+def _cause_to_blame(account: Account, limits: GateLimits) -> Cause:
+    """Return an account's largest cause. If the basis allows only work or only counts, that kind is judged alone."""
+    added = account.added_seconds
+    allowed = [basis for basis in (Basis.WORK, Basis.COUNT) if basis in limits.policy.basis]
+    causes = account.by_cause
+    if added > 0 and len(allowed) == 1:
+        by_count = sum(seconds for cause, seconds in causes.items() if basis_of(cause) is Basis.COUNT)
+        seconds = by_count if Basis.COUNT in allowed else added - by_count
+        fails = limits.exceeded(seconds, account.baseline_seconds, limits.threshold(account))
+        causes = {cause: each for cause, each in causes.items() if (basis_of(cause) in allowed) == fails} or causes
+    cause = moved_most(causes, added)
+    assert cause is not None
+    return cause
