@@ -155,11 +155,8 @@ def _repeated_compilations(matching: Matching, old: Entry, new: Entry, added_cod
 
     def likeness_to_baseline(each: Occurrence) -> tuple[bool, bool, bool]:
         caller = each.member.parent
-        return (
-            caller is None or caller in matching.base.entries,
-            each.member.inherited in known_options,
-            caller in known_callers,
-        )
+        is_old_caller = caller is None or caller in matching.base.entries
+        return is_old_caller, each.member.inherited in known_options, caller in known_callers
 
     # The extra compilations are most likely those that are least like the baseline's, and then the latest.
     latest_first = compilations[::-1]
