@@ -104,8 +104,7 @@ hooked: dict[str, CompilerHooks] = {}
 def adapters() -> tuple[Adapter, ...]:
     """Return our adapters and those of other packages. Another package's replaces ours for the same compiler."""
     found = {adapter.compiler: adapter for adapter in BUNDLED}
-    entry_points = importlib.metadata.entry_points(group=ENTRY_POINT_GROUP)
-    for entry_point in sorted(entry_points, key=lambda entry_point: entry_point.name):
+    for entry_point in _entry_points():
         try:
             adapter = entry_point.load()
             if not isinstance(adapter, Adapter):
@@ -116,6 +115,16 @@ def adapters() -> tuple[Adapter, ...]:
         else:
             found[adapter.compiler] = adapter
     return tuple(found.values())
+
+
+def _entry_points() -> list[importlib.metadata.EntryPoint]:
+    """Return the entry points of other packages' adapters, in the order of their names."""
+    # Most environments have none. A search of the text shows that at a fraction of the cost of parsing it.
+    texts = (each.read_text("entry_points.txt") or "" for each in importlib.metadata.distributions())
+    if not any(ENTRY_POINT_GROUP in text for text in texts):
+        return []
+    entry_points = importlib.metadata.entry_points(group=ENTRY_POINT_GROUP)
+    return sorted(entry_points, key=lambda entry_point: entry_point.name)
 
 
 @functools.cache

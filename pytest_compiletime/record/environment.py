@@ -16,6 +16,8 @@ from pytest_compiletime.model.runs import Environment
 from pytest_compiletime.record import meters
 
 _METADATA_FOLDER = re.compile(r"(.+?)-\d[^-]*\.dist-info")  # the name, then the version
+_WILDCARDS = frozenset("*?[")
+_SEPARATORS = re.compile(r"[-_.]+")
 
 
 def describe(distributions: Iterable[str]) -> Environment:
@@ -30,28 +32,46 @@ def describe(distributions: Iterable[str]) -> Environment:
         counter=meters.HAVE_COUNTER,
         clocks=meters.clocks(),
         simulator=bool(simulator),
-        versions=_versions("|".join(fnmatch.translate(normalised(pattern)) for pattern in distributions)),
+        versions=_versions(tuple(distributions)),
     )
 
 
 def normalised(name: str) -> str:
     """Return a package's name in the one spelling that packaging tools compare."""
-    return re.sub(r"[-_.]+", "-", name).lower()
+    return _SEPARATORS.sub("-", name).lower()
 
 
 @functools.cache
-def _versions(pattern: str) -> dict[str, str]:
-    wanted = re.compile(pattern)
+def _versions(patterns: tuple[str, ...]) -> dict[str, str]:
+    """Return the version of each installed package that fits a pattern. Of two copies, the first on the path counts."""
+    installed = [(normalised(_name_of(each)), each) for each in importlib.metadata.distributions()]
+    wanted = _matching({name for name, _ in installed}, patterns)
     versions: dict[str, str] = {}
-    for distribution in importlib.metadata.distributions():
-        name = normalised(_name_of(distribution))
-        if wanted.fullmatch(name):
-            versions.setdefault(name, _version_of(distribution))
+    for name, distribution in installed:
+        if name in wanted and name not in versions:
+            version = _version_of(distribution)
+            if version is not None:
+                versions[name] = version
     return dict(sorted(versions.items()))
+
+
+def _matching(names: set[str], patterns: Iterable[str]) -> set[str]:
+    """Return the names that fit any pattern. The usual patterns go without fnmatch, which is slow to compile them."""
+    found = set()
+    for pattern in map(normalised, patterns):
+        start = pattern.removesuffix("*")
+        if not _WILDCARDS.isdisjoint(start):
+            found.update(fnmatch.filter(names, pattern))
+        elif pattern.endswith("*"):
+            found.update(name for name in names if name.startswith(start))
+        elif pattern in names:
+            found.add(pattern)
+    return found
 
 
 def _name_of(distribution: importlib.metadata.Distribution) -> str:
     """Return a package's name, from that of its folder if it has the usual one, which saves reading a file."""
+    # `_path` is private. Without it, this is only slower.
     folder = getattr(getattr(distribution, "_path", None), "name", "")
     named = _METADATA_FOLDER.fullmatch(folder)
     if named is not None:
@@ -59,12 +79,16 @@ def _name_of(distribution: importlib.metadata.Distribution) -> str:
     return distribution.name or ""
 
 
-def _version_of(distribution: importlib.metadata.Distribution) -> str:
-    """Return a package's version. Its `version` property parses the whole README too, which every run would pay for."""
-    header = re.search(r"\nVersion: *(\S+)", distribution.read_text("METADATA") or "")
-    if header is not None:
-        return header[1]
-    return distribution.version
+def _version_of(distribution: importlib.metadata.Distribution) -> str | None:
+    """Return a package's version, or None for a folder that an uninstall has left behind.
+
+    Its `version` property parses the whole README too, which every run would pay for.
+    """
+    metadata = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or distribution.read_text("")
+    header = re.search(r"\nVersion: *(\S+)", f"\n{metadata}")
+    if header is None:
+        return None
+    return header[1]
 
 
 def _cpu() -> str:

@@ -1,6 +1,6 @@
 """Keeps Python's own one-time costs out of a kernel's work, for as long as any span is open.
 
-These are all our uses of the standard library's private names. None of the guards changes what a function does.
+This uses private names of the standard library. None of the guards changes what a function does.
 """
 
 from __future__ import annotations
