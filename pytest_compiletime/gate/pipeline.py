@@ -10,10 +10,11 @@ from pytest_compiletime.gate.attribute.accounts import Ledger
 from pytest_compiletime.gate.attribute.charges import attribute
 from pytest_compiletime.gate.match.entries import match
 from pytest_compiletime.gate.match.tests import find_moves, with_moves
+from pytest_compiletime.gate.no_baseline import without_baseline as without_baseline
 from pytest_compiletime.gate.rules import budget, count, order, time, tolerance, totals, work
 from pytest_compiletime.gate.rules.limits import GateLimits, limits_for
 from pytest_compiletime.gate.snapshot import take_snapshot
-from pytest_compiletime.model.facts import Reason, StoredSuspects, TestsFollowed
+from pytest_compiletime.model.facts import StoredSuspects, TestsFollowed
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Snapshot
@@ -73,13 +74,6 @@ def compare(
         note = TestsFollowed(len(moves), *next(iter(moves.items())))
         comparison = dataclasses.replace(comparison, notes=[*comparison.notes, note])
     return comparison
-
-
-def without_baseline(
-    run: Run, policy: Policy, reference: Reference | None = None, reason: Reason | None = None
-) -> Comparison:
-    """Judge a run by its markers' budgets alone. `reason` says why `reference` gave nothing to compare with."""
-    return verdict.conclude_without_baseline(run, budget.check(run), policy, reference, reason)
 
 
 def compare_stored(

@@ -14,9 +14,8 @@ from pytest_compiletime.gate.rules.tolerance import Net
 from pytest_compiletime.gate.selection import would_run
 from pytest_compiletime.model import facts
 from pytest_compiletime.model.references import Reference
-from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Entry, Scope, Snapshot
-from pytest_compiletime.model.verdicts import Comparison, FailOn, Finding, Policy, Status, Verdict
+from pytest_compiletime.model.verdicts import Comparison, FailOn, Finding, Status, Verdict
 
 _STATUS_ORDER = list(Status)
 
@@ -74,26 +73,6 @@ def conclude(
         differences=setups.differences(base.info.environment, run.info.environment),
         entries=figures.by_entry(ledger),
         phases=figures.by_phase(ledger),
-    )
-
-
-def conclude_without_baseline(
-    run: Run, over_budget: Sequence[Finding], policy: Policy, reference: Reference | None, reason: facts.Reason | None
-) -> Comparison:
-    """Return the comparison of a run that has no baseline, and so can only exceed its markers' budgets."""
-    verdict = Verdict.NO_BASELINE
-    outcomes = {FailOn.NO_BASELINE}
-    if over_budget:
-        verdict = Verdict.REGRESSED
-        outcomes.add(FailOn.REGRESSED)
-    return Comparison(
-        verdict=verdict,
-        policy=policy,
-        failed=not outcomes.isdisjoint(policy.fail_on),
-        baseline=reference,
-        kernels=len({span.kernel_id for span in run.compilations}),
-        findings=over_budget,
-        reasons=[] if reason is None else [reason],
     )
 
 

@@ -72,9 +72,10 @@ def _switched_on(config: pytest.Config, flags: Any) -> bool:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None]:
     """Start recording before the conftests load. One may compile, or import a compiler and so fix its cache."""
     if _switched_on(early_config, early_config.known_args_namespace):
-        from pytest_compiletime.plugin.loading import own_imports
+        from pytest_compiletime.plugin import loading
 
-        with own_imports():
+        loading.stop_rewriting(early_config)
+        with loading.collector_paused():
             from pytest_compiletime.plugin import wiring
 
         wiring.start_recording(early_config, early_config.known_args_namespace)

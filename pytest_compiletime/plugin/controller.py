@@ -11,8 +11,9 @@ from typing import Any
 import pytest
 
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.model.references import ReferenceKind
+from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Run
+from pytest_compiletime.model.snapshots import Snapshot
 from pytest_compiletime.model.verdicts import Comparison, FailOn
 from pytest_compiletime.plugin.assembly import Assembly
 from pytest_compiletime.plugin.worker import XDIST_KEY, Worker
@@ -20,9 +21,8 @@ from pytest_compiletime.report import terminal
 from pytest_compiletime.report.summary import summary
 from pytest_compiletime.report.text import Line, plural, wrapped
 from pytest_compiletime.store import database
-from pytest_compiletime.workflows import confirm, finish, outputs
+from pytest_compiletime.workflows import finish, outputs
 from pytest_compiletime.workflows.baselines import Baselines
-from pytest_compiletime.workflows.rerun import PytestCommand
 from pytest_compiletime.workflows.stored import Judged
 
 GATE_TEST = "compile-timing::gate"  # the name of a failed gate in JUnit XML
@@ -138,14 +138,17 @@ class Controller:
             self._worker.recording.stop()
         run = self._assembly.finish(session, exit_status)
         self._warn_of_idle_wraps(run)
+        return Judged(run, finish.judge(self._plan, run, functools.partial(self._compare, run)))
+
+    def _compare(self, run: Run, base: Snapshot, reference: Reference) -> Comparison:
+        # Imported only here, since a run with no baseline needs neither these nor the gate's stages.
+        from pytest_compiletime.workflows import confirm
+        from pytest_compiletime.workflows.rerun import PytestCommand
 
         started = self._config.invocation_params
         command = PytestCommand([os.fspath(arg) for arg in started.args], started.dir, self._environment)
         remeasuring = confirm.Remeasuring(command, self._settings.confirm_seconds, self._show_progress)
-        compare = functools.partial(
-            confirm.gate_and_confirm, run=run, policy=self._settings.policy, remeasuring=remeasuring
-        )
-        return Judged(run, finish.judge(self._plan, run, compare))
+        return confirm.gate_and_confirm(base, reference, run=run, policy=self._settings.policy, remeasuring=remeasuring)
 
     def _keep(self, run: Run, comparison: Comparison) -> bool:
         """Store, save and report the run, and say so. Return whether all that the user asked for was done."""

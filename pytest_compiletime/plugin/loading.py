@@ -8,8 +8,10 @@ from __future__ import annotations
 import gc
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec, PathFinder
+
+import pytest
 
 
 class _OwnModules:
@@ -25,15 +27,24 @@ class _OwnModules:
         return None
 
 
+def stop_rewriting(config: pytest.Config) -> None:
+    """Have our modules imported as they are, until pytest ends."""
+    sys.meta_path.insert(0, _OwnModules)
+    config.add_cleanup(_remove_finder)
+
+
+def _remove_finder() -> None:
+    with suppress(ValueError):  # a test may have replaced the list
+        sys.meta_path.remove(_OwnModules)
+
+
 @contextmanager
-def own_imports() -> Iterator[None]:
-    """Have a block import our modules as they are, with no garbage collection, since they leave no garbage."""
+def collector_paused() -> Iterator[None]:
+    """Pause garbage collection around imports. They leave no garbage, and would bring the next full one closer."""
     was_enabled = gc.isenabled()
     gc.disable()
-    sys.meta_path.insert(0, _OwnModules)
     try:
         yield
     finally:
-        sys.meta_path.remove(_OwnModules)
         if was_enabled:
             gc.enable()

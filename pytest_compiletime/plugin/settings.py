@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import os
-import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pytest
 
@@ -24,8 +22,7 @@ T = TypeVar("T")
 _DEFAULT_CONFIRM_SECONDS = 60.0
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     """The options of one run. docs/options.md describes each."""
 
     db: Path | None
@@ -81,6 +78,8 @@ class _Options:
         try:
             return self._config.getini(key)
         except (TypeError, pytest.UsageError):
+            import tomllib
+
             # pytest refuses a TOML number or list where it expects text. We can read those, or say more.
             assert self._config.inipath is not None
             document = tomllib.loads(self._config.inipath.read_text(encoding="utf-8"))

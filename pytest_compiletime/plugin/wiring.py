@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,8 +12,7 @@ import pytest
 
 from pytest_compiletime.model.arch import Arch
 from pytest_compiletime.model.errors import UserError, permissions_as_user_errors
-from pytest_compiletime.plugin import settings
-from pytest_compiletime.plugin.loading import own_imports
+from pytest_compiletime.plugin import loading, settings
 from pytest_compiletime.plugin.worker import Worker
 from pytest_compiletime.record import meters
 from pytest_compiletime.workflows.recording import Recording
@@ -28,6 +28,9 @@ _OPTIONS_THAT_RUN_NO_TEST = (
     "markers",
     "cacheshow",
 )
+# Only a run that gates or saves needs these. It imports them before the tests, which may hide a standard module that
+# they use behind one of their own, such as `statistics`.
+_FOR_BASELINES = ("pytest_compiletime.workflows.confirm", "pytest_compiletime.workflows.saving")
 
 
 def start_recording(config: pytest.Config, flags: Any) -> None:
@@ -57,8 +60,12 @@ def register(config: pytest.Config) -> None:
     worker = config.stash[_WORKER]
     config.pluginmanager.register(worker, "compiletime-worker")
     if not hasattr(config, "workerinput"):
-        with own_imports():
+        with loading.collector_paused():
             from pytest_compiletime.plugin.controller import Controller
+
+            if worker.settings.baseline is not None or worker.settings.save is not None:
+                for module in _FOR_BASELINES:
+                    importlib.import_module(module)
 
         with _as_usage_errors():
             controller = Controller(config, worker, config.stash[_BEGAN])

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 WIDTH = 80
 # Control characters, line separators, marks that reverse the direction of text, and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# The pattern is slow to compile, and most runs never need it.
+_UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 class Line(NamedTuple):
@@ -23,7 +24,9 @@ class Line(NamedTuple):
 def visible(text: str) -> str:
     """Spell out control characters, since a name must not move the cursor, start a line or command a CI runner."""
     text = text.replace("##[", "## [")
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    if text.isprintable():
+        return text
+    return re.sub(_UNSAFE, lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def fitted(text: str, width: int) -> str:

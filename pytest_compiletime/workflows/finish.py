@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_compiletime.gate import pipeline
 from pytest_compiletime.gate.compact import compact
+from pytest_compiletime.gate.no_baseline import without_baseline
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.facts import Message
@@ -25,12 +25,11 @@ from pytest_compiletime.model.snapshots import Snapshot
 from pytest_compiletime.model.verdicts import Comparison, FailOn, Policy
 from pytest_compiletime.report.facts import sentence
 from pytest_compiletime.store import database, files, journal, named, runs
-from pytest_compiletime.workflows import outputs, saving
+from pytest_compiletime.workflows import outputs
 from pytest_compiletime.workflows.baselines import Baselines, NoBaselineYet, check_savable
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """What the user has asked to be done with a run."""
 
     baselines: Baselines
@@ -127,7 +126,7 @@ def judge(plan: Plan, run: Run, compare: Callable[[Snapshot, Reference], Compari
     if request.save is not None:  # or the first baseline could never be made
         fail_on = tuple(outcome for outcome in policy.fail_on if outcome is not FailOn.NO_BASELINE)
         policy = dataclasses.replace(policy, fail_on=fail_on)
-    return pipeline.without_baseline(run, policy, request.baseline, plan.why_no_base)
+    return without_baseline(run, policy, request.baseline, plan.why_no_base)
 
 
 def keep(plan: Plan, run: Run, comparison: Comparison) -> Kept:
@@ -136,6 +135,8 @@ def keep(plan: Plan, run: Run, comparison: Comparison) -> Kept:
     kept = Kept()
     save = request.save
     if save is not None:
+        from pytest_compiletime.workflows import saving  # it needs much of the gate, which other runs can do without
+
         kept.refusal = saving.refusal(run, comparison, plan.replaced)
         if kept.refusal is not None:
             save = None
@@ -203,6 +204,8 @@ def _attempt(kept: Kept, step: Step, requested: bool) -> Iterator[None]:
 
 def _merge(plan: Plan, run: Run, kept: Kept) -> Snapshot:
     """Return the run as a baseline that has lost nothing to skipped tests, and note what that took."""
+    from pytest_compiletime.workflows import saving
+
     baseline, kept.skipped_tests, kept.kept_skipped = saving.with_skipped(plan.replaced, take_snapshot(run))
     return baseline
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_compiletime.gate import pipeline
+from pytest_compiletime.gate.no_baseline import without_baseline
 from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Outcome, Run, TestResult
 from pytest_compiletime.model.snapshots import Entry, Member, PhaseCost, Scope, Snapshot
@@ -32,7 +32,7 @@ def load_run(db: Path, run: str | None) -> Judged:
         number = runs.find(connection, run)
         loaded = runs.load(connection, number)
         comparison = runs.load_comparison(connection, number)
-    return Judged(loaded, comparison or pipeline.without_baseline(loaded, Policy()))
+    return Judged(loaded, comparison or without_baseline(loaded, Policy()))
 
 
 def load(baselines: Baselines, subject: Reference | None, policy: Policy) -> Judged:
@@ -40,11 +40,13 @@ def load(baselines: Baselines, subject: Reference | None, policy: Policy) -> Jud
     if subject is None or subject.kind is ReferenceKind.RUN:
         return load_run(baselines.db, subject.text if subject else None)
     run = as_run(baselines.load(subject))
-    return Judged(run, pipeline.without_baseline(run, policy))
+    return Judged(run, without_baseline(run, policy))
 
 
 def compare(baselines: Baselines, baseline: Reference, subject: Reference | None, policy: Policy) -> Judged:
     """Gate a stored run or a second baseline against a baseline."""
+    from pytest_compiletime.gate import pipeline  # every recorded run imports this module, and many compare nothing
+
     label = baseline
     if baseline.text.isdecimal():
         label = Reference.parse(f"run:{baseline}")  # a headline that says "against 7" would puzzle
