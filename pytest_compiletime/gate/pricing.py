@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-from pytest_compiletime.gate.setups import Usable
+from typing import TYPE_CHECKING
+
 from pytest_compiletime.model.snapshots import Member, PhaseCost
+
+if TYPE_CHECKING:  # every recorded run imports this module
+    from pytest_compiletime.gate.setups import Usable
 
 # A phase can be mostly fixed cost (a library's set-up, a native call in a build), which more work does not multiply.
 # So one unit of work is never priced above these, which are about ten times what it usually costs.

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.errors import UserError
@@ -42,8 +42,7 @@ def nearest(relative: Path, start: Path) -> Path | None:
     return None
 
 
-@dataclass(frozen=True)
-class Baselines:
+class Baselines(NamedTuple):
     """The baselines of one project: those in its database, and files whose paths start at `root`."""
 
     db: Path

@@ -6,6 +6,8 @@ import enum
 import functools
 import importlib
 import inspect
+import itertools
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -139,8 +141,8 @@ def _replace_aliases(original: object, wrapper: object, package: str | None) -> 
             wanted = top not in sys.stdlib_module_names and top != "pytest_compiletime"
         else:
             wanted = top == package
-        # The search by id runs in C, which matters with thousands of modules.
-        if wanted and id(original) in map(id, list(names.values())):
+        # The first search runs in C, which matters with thousands of modules.
+        if wanted and any(map(operator.is_, list(names.values()), itertools.repeat(original))):
             for name, value in list(names.items()):
                 if value is original:
                     names[name] = wrapper
