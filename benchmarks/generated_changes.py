@@ -4,7 +4,6 @@ Each takes a source of random numbers, the suite, and one of its kernels or buil
 """
 
 import copy
-import dataclasses
 
 from generated_suites import FILES, SIGNATURES, make_helper, make_kernel, some_tests
 
@@ -286,7 +285,7 @@ def select_tests(chance, suite, kernel):
         return
     kept = [test for test in suite.tests if chance.random() < 0.6]
     how = chance.choice([{"filters": "-k some"}, {"varies": True}])
-    suite.selection = dataclasses.replace(suite.selection, deselected=len(suite.tests) - len(kept), **how)
+    suite.selection = suite.selection._replace(deselected=len(suite.tests) - len(kept), **how)
     suite.tests = kept
 
 
@@ -344,7 +343,7 @@ def add_tracer(chance, suite, kernel):
 
 @change(6)
 def change_environment(chance, suite, kernel):
-    suite.environment = dataclasses.replace(suite.environment, **chance.choice(ENVIRONMENTS))
+    suite.environment = suite.environment._replace(**chance.choice(ENVIRONMENTS))
 
 
 @change(2)

@@ -1,6 +1,5 @@
 """Makes up test suites, and returns the runs that recording them would have given."""
 
-import dataclasses
 import json
 import uuid
 from dataclasses import dataclass, field
@@ -167,8 +166,8 @@ def record_shards(chance, suite):
     middle = len(suite.tests) // 2
     shards = []
     for tests in (suite.tests[:middle], suite.tests[middle:]):
-        selection = dataclasses.replace(suite.selection, varies=True, deselected=len(suite.tests) - len(tests))
-        shards.append(record(chance, dataclasses.replace(suite, tests=tests, selection=selection)))
+        selection = suite.selection._replace(varies=True, deselected=len(suite.tests) - len(tests))
+        shards.append(record(chance, suite._replace(tests=tests, selection=selection)))
     return shards
 
 

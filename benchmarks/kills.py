@@ -1,7 +1,6 @@
 """Kills writers at random moments of saving a run, a named baseline and a baseline file, and checks what is left."""
 
 import argparse
-import dataclasses
 import os
 import random
 import signal
@@ -41,7 +40,7 @@ class Saves:
         self._journal = None
 
     def run(self, key):
-        return dataclasses.replace(self.template, info=dataclasses.replace(self.template.info, uuid=key))
+        return self.template._replace(info=self.template.info._replace(uuid=key))
 
     def text(self, key):
         return baseline_files.to_text(take_snapshot(self.run(key)))
@@ -116,7 +115,7 @@ class Saves:
             assert db.execute("PRAGMA foreign_key_check").fetchall() == []
             for key in self.stored:
                 run = runs.load(db, runs.find(db, key))
-                assert dataclasses.replace(run, info=dataclasses.replace(run.info, number=None)) == self.run(key)
+                assert run._replace(info=run.info._replace(number=None)) == self.run(key)
         assert len(baseline_files.read(self.file).entries) == len(self.template.compilations)
 
 

@@ -5,7 +5,6 @@ real pytest controller as xdist's workers would send them. Every time is CPU tim
 """
 
 import argparse
-import dataclasses
 import json
 import os
 import random
@@ -121,7 +120,7 @@ def record_real(folder):
     real = last_run(folder)
     # A process's first compilation also holds hundreds of imports, which a large suite pays for once.
     first = max(real.compilations, key=lambda span: len(span.pass_names))
-    return dataclasses.replace(real, compilations=[span for span in real.compilations if span is not first])
+    return real._replace(compilations=[span for span in real.compilations if span is not first])
 
 
 def name_of_test(number):
@@ -149,7 +148,7 @@ def copy_of(real, number, test, random):
 
 def write_parcels(path, real, tests, compilations, seed):
     """Streamed, since a child's peak memory starts from this process's."""
-    facts = {"environment": dataclasses.asdict(real.info.environment), "modules": real.modules}
+    facts = {"environment": real.info.environment._asdict(), "modules": real.modules}
     noise = random.Random(seed)
     with open(path, "w", encoding="utf-8") as file:
         print(json.dumps(facts | {"problems": [], "deselected": 0, "bad_marker": None}), file=file)
@@ -222,13 +221,13 @@ def history(folder, real, options):
     comparison = pipeline.compare(take_snapshot(run), run, Policy(), MAIN)
     with database.writing(many / database.DEFAULT) as db:
         for _ in range(999):
-            info = dataclasses.replace(run.info, uuid=str(uuid.uuid4()))
-            number = runs.add(db, dataclasses.replace(run, info=info))
+            info = run.info._replace(uuid=str(uuid.uuid4()))
+            number = runs.add(db, run._replace(info=info))
             runs.set_comparison(db, number, comparison, sentence)
     # One kernel is slow, since only a suspect makes the gate look into earlier runs.
     slow = real.compilations[0]
     slow = slow._replace(costs={phase: cost._replace(blocked_seconds=0.1) for phase, cost in slow.costs.items()})
-    suspect = dataclasses.replace(real, compilations=[slow, *real.compilations[1:]])
+    suspect = real._replace(compilations=[slow, *real.compilations[1:]])
     ratios = []
     for _ in range(options.rounds):
         first, second = (replayed(place, suspect, *size, "baseline", "main").seconds for place in (one, many))

@@ -1,6 +1,5 @@
 """Made-up runs, for testing the gate and the store without a compiler or a clock."""
 
-import dataclasses
 import itertools
 import json
 import uuid
@@ -117,7 +116,7 @@ def run(
         RunInfo(
             uuid=str(uuid.uuid4()),
             started="2026-01-02T03:04:05+00:00",
-            environment=dataclasses.replace(ENVIRONMENT, **(environment or {})),
+            environment=ENVIRONMENT._replace(**(environment or {})),
             seconds=seconds,
             selection=Selection(tuple(paths), filters=filters, varies=varies, deselected=deselected),
             status=RunStatus(status),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import struct
 from array import array
@@ -24,7 +23,7 @@ def compact(baseline: Snapshot) -> Snapshot:
     for key, entry in baseline.entries.items():
         members = [member._replace(phases=_CostsByPhase(member.phases)) for member in entry.members]
         entries[key] = entry._replace(members=members, occurrences=())
-    return dataclasses.replace(baseline, entries=entries)
+    return baseline._replace(entries=entries)
 
 
 @functools.lru_cache(maxsize=256)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 
 from pytest_compiletime.gate import verdict
@@ -72,7 +71,7 @@ def compare(
     comparison = verdict.conclude(ledger, findings, net, limits, reference)
     if moves:
         note = TestsFollowed(len(moves), *next(iter(moves.items())))
-        comparison = dataclasses.replace(comparison, notes=[*comparison.notes, note])
+        comparison = comparison._replace(notes=[*comparison.notes, note])
     return comparison
 
 
@@ -91,7 +90,7 @@ def compare_stored(
         decided = decided_by_fresh_runs(usable, new)
     comparison = compare(base, new, policy, reference, decided=decided)
     if comparison.suspects:
-        return dataclasses.replace(comparison, reasons=[*comparison.reasons, StoredSuspects()])
+        return comparison._replace(reasons=[*comparison.reasons, StoredSuspects()])
     return comparison
 
 
@@ -137,5 +136,5 @@ def _overlaps(finding: Finding, entries: set[str]) -> bool:
 
 def _same_question(earlier: Comparison, base: Snapshot, policy: Policy) -> bool:
     # Which verdicts fail the run has no bearing on the findings.
-    same_limits = dataclasses.replace(earlier.policy, fail_on=policy.fail_on) == policy
+    same_limits = earlier.policy._replace(fail_on=policy.fail_on) == policy
     return same_limits and earlier.baseline_run == base.info.uuid

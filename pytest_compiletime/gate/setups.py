@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
@@ -85,7 +84,7 @@ def setup_key(purpose: Purpose, environment: Environment, interference: Interfer
 def can_compare(purpose: Purpose, one: Environment, other: Environment) -> bool:
     """Say whether figures from two environments can be used together for this purpose."""
     if one.settings is None or other.settings is None:  # settings that were not recorded are taken to be the same
-        one = dataclasses.replace(one, settings=other.settings)
+        one = one._replace(settings=other.settings)
     return setup_key(purpose, one) == setup_key(purpose, other)
 
 
@@ -147,9 +146,9 @@ def upgrades(base: Environment, run: Environment) -> tuple[Upgrade, ...]:
 def differences(base: Environment, run: Environment) -> list[Difference]:
     """List all that differs between two environments, whether or not it matters to the gate."""
     rows = []
-    for field in dataclasses.fields(Environment):
-        if field.name not in ("versions", "settings", "disabled"):
-            rows.append((field.name, getattr(base, field.name), getattr(run, field.name)))
+    for name in Environment._fields:
+        if name not in ("versions", "settings", "disabled"):
+            rows.append((name, getattr(base, name), getattr(run, name)))
     if base.settings is not None and run.settings is not None:
         rows += _side_by_side(_all_settings(base), _all_settings(run))
     rows += _side_by_side(dict.fromkeys(base.disabled.values(), "set"), dict.fromkeys(run.disabled.values(), "set"))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -52,8 +51,7 @@ class Clocks(StrEnum):
     SCHEDULER = "scheduler"  # also a sleep from a wait for a CPU
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(NamedTuple):
     """The machine, the packages and the settings that a run was measured with."""
 
     python: str
@@ -65,15 +63,14 @@ class Environment:
     cache: str = "cold"  # the value of --compile-timing-cache
     arch: str | None = None  # the value of --compile-timing-arch
     simulator: bool = False  # numba's CUDA simulator was on
-    versions: Mapping[str, str] = field(default_factory=dict)  # of the compilers' packages
+    versions: Mapping[str, str] = {}  # of the compilers' packages
     clocks: Clocks = Clocks.SCHEDULER
     # By compiler, the variables that are set and that change its work. None if the run did not record them.
     settings: Mapping[str, Mapping[str, str]] | None = None
-    disabled: Mapping[str, str] = field(default_factory=dict)  # by compiler, the variable that switches its JIT off
+    disabled: Mapping[str, str] = {}  # by compiler, the variable that switches its JIT off
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """Which tests pytest was asked to run."""
 
     paths: Sequence[str] = ()  # the files and folders that it was given
@@ -103,8 +100,7 @@ class RunStatus(StrEnum):
     PARTIAL = "partial"  # a process died, or a shard is missing
 
 
-@dataclass(frozen=True)
-class RunInfo:
+class RunInfo(NamedTuple):
     """Everything about a run but its tests and spans."""
 
     uuid: str
@@ -122,7 +118,7 @@ class RunInfo:
     tests_failed: int = 0
     problems: Sequence[str] = ()  # where recording itself fell short
     # The files and folders whose tests pytest never saw, since the suite skipped or ignored them or they had an error.
-    not_collected: Mapping[str, Outcome] = field(default_factory=dict)
+    not_collected: Mapping[str, Outcome] = {}
     number: int | None = None  # in the database that it was read from
 
     @property
@@ -136,8 +132,7 @@ class RunInfo:
         return self.complete and not self.tests_failed
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(NamedTuple):
     """All that was recorded of one invocation of pytest."""
 
     info: RunInfo

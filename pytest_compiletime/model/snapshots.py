@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -119,8 +118,7 @@ class Acceptance(NamedTuple):
     names: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(NamedTuple):
     """The entries of one run or baseline, by id."""
 
     info: RunInfo
@@ -128,6 +126,6 @@ class Snapshot:
     tests: Sequence[str]  # those that passed, in order
     modules: Sequence[str] = ()
     accepted: Sequence[Acceptance] = ()
-    not_passed: Mapping[str, Outcome] = field(default_factory=dict)  # a baseline file keeps only the skipped ones
+    not_passed: Mapping[str, Outcome] = {}  # a baseline file keeps only the skipped ones
     deselected: Sequence[str] | None = None  # as in `Run`; not kept in a baseline file
     drawing: Sequence[str] = ()  # the tests that draw their inputs at random

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -71,8 +70,7 @@ class Cause(StrEnum):
     DROPPED = "dropped"
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(NamedTuple):
     """The user's limits. A regression exceeds both `threshold`, which is relative, and `min_delta`, in seconds."""
 
     threshold: float = 0.10
@@ -83,8 +81,7 @@ class Policy:
     basis: Sequence[Basis] = tuple(Basis)  # the kinds of evidence that may fail a run
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     """One difference between a run and its baseline, or one exceeded budget."""
 
     scope: Scope
@@ -104,7 +101,7 @@ class Finding:
     change: float | None = None  # relative, on the finding's basis
     added_seconds: float = 0.0  # estimated, at the speed of the baseline's machine
     limit: float | None = None  # the relative limit that it exceeded
-    phases: Mapping[str, float] = field(default_factory=dict)  # `added_seconds`, by phase
+    phases: Mapping[str, float] = {}  # `added_seconds`, by phase
     details: Sequence[Detail] = ()
     entries: Sequence[str] = ()  # the ids of all entries that it covers, which `accept` takes over
     grew_most: str | None = None  # for a total, the name of the kernel or build that added most
@@ -128,8 +125,7 @@ class Difference(NamedTuple):
     after: str
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(NamedTuple):
     """The gate's whole answer. With the run, it is all that a report needs."""
 
     verdict: Verdict
@@ -154,8 +150,8 @@ class Comparison:
     appeared: Sequence[str] = ()  # kernels that only new tests reach
     vanished: Sequence[str] = ()  # kernels that are no longer compiled
     differences: Sequence[Difference] = ()
-    entries: Mapping[str, CostChange] = field(default_factory=dict)  # by id
-    phases: Mapping[str, CostChange] = field(default_factory=dict)  # over the kernels that both sides have
+    entries: Mapping[str, CostChange] = {}  # by id
+    phases: Mapping[str, CostChange] = {}  # over the kernels that both sides have
 
     def with_status(self, status: Status) -> list[Finding]:
         """Return the findings that have this status."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import uuid
 from collections.abc import Sequence
@@ -71,8 +70,7 @@ class Assembly:
     def finish(self, session: pytest.Session, exit_status: int) -> Run:
         """Return the whole run."""
         tests = [self._results[key] for key in sorted(self._results)]
-        info = dataclasses.replace(
-            self.info,
+        info = self.info._replace(
             environment=self.facts[0].environment if self.facts else self.info.environment,
             seconds=round(meters.now() - self._began, 3),
             selection=self._selection(),
@@ -84,7 +82,7 @@ class Assembly:
         )
         modules = sorted({name for facts in self.facts for name in facts.modules})
         spans, self._spans = self._spans, []
-        return dataclasses.replace(assemble_run(info, tests, spans, modules), deselected=self._deselected())
+        return assemble_run(info, tests, spans, modules)._replace(deselected=self._deselected())
 
     def _deselected(self) -> Sequence[str] | None:
         option = self._config.option
@@ -124,11 +122,8 @@ class Assembly:
         by_a_plugin = deselected > 0 and not filters
         for path in (*(option.ignore or ()), *(option.ignore_glob or ())):
             filters.append(f"--ignore {path}")
-        return dataclasses.replace(
-            self.info.selection,
-            filters=printable(", ".join(filters)),
-            varies=bool(by_last_run or by_a_plugin),
-            deselected=deselected,
+        return self.info.selection._replace(
+            filters=printable(", ".join(filters)), varies=bool(by_last_run or by_a_plugin), deselected=deselected
         )
 
 

@@ -69,8 +69,7 @@ class Worker:
         """Return what this process measures with."""
         found = environment.describe(registry.distributions())
         forked = bool(getattr(self._config.option, "forked", False))
-        return dataclasses.replace(
-            found,
+        return found._replace(
             forked=forked,
             cache=self.settings.cache,
             arch=self.settings.arch,

@@ -12,8 +12,8 @@ import re
 from pytest_compiletime.record.meters import Real
 
 # Readings are spaced by Python and native allocations, so that a compilation has as many on any machine and under any
-# load. A numba kernel with one short loop gets about seven.
-ALLOCATIONS_APART = 15_000
+# load. A numba kernel with one short loop gets about six.
+ALLOCATIONS_APART = 25_000
 # Where little is allocated or counted, they are spaced by CPU time, as a multiple of the loop's own.
 LOOPS_APART = 1000
 

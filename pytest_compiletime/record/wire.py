@@ -6,7 +6,6 @@ its row, whatever the model calls it. A new field goes at the end of its row, an
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import sys
 from collections.abc import Mapping, Sequence
@@ -58,7 +57,7 @@ def parcel_to_text(parcel: Parcel) -> str:
     results = [(position, _result_to_row(result)) for position, result in parcel.results]
     facts = {}
     if parcel.facts is not None:
-        facts = parcel.facts._asdict() | {"environment": dataclasses.asdict(parcel.facts.environment)}
+        facts = parcel.facts._asdict() | {"environment": parcel.facts.environment._asdict()}
     return dumps([spans, results, facts])
 
 
@@ -122,7 +121,7 @@ def _facts(fields: dict[str, Any]) -> ProcessFacts:
 
 def _environment(fields: dict[str, Any]) -> Environment:
     environment = Environment(**fields)
-    return dataclasses.replace(environment, clocks=Clocks(environment.clocks))
+    return environment._replace(clocks=Clocks(environment.clocks))
 
 
 def _cost_to_row(cost: Cost) -> tuple[Any, ...]:

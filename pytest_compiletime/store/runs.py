@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import sqlite3
 import sys
@@ -88,7 +87,7 @@ def load(db: sqlite3.Connection, number: int) -> Run:
     run = run_of_spans(_info(number, info), tests, spans, json.loads(modules))
     if deselected is None:
         return run
-    return dataclasses.replace(run, deselected=from_json(deselected, list[str]))
+    return run._replace(deselected=from_json(deselected, list[str]))
 
 
 def load_comparison(db: sqlite3.Connection, number: int) -> Comparison | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Sequence
 
 from pytest_compiletime.gate import pipeline
@@ -125,7 +124,7 @@ def compare(
         reasons.append(AbOutOfTime())
     if ratio is not None:
         notes.insert(0, SuiteRatio(ratio, sum(each.whole for each in trial.rounds)))
-    comparison = dataclasses.replace(comparison, findings=findings, reasons=reasons, notes=notes, can_accept=False)
+    comparison = comparison._replace(findings=findings, reasons=reasons, notes=notes, can_accept=False)
     return Judged(trial.head_run, comparison)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -96,7 +95,7 @@ def amended(
     note = note._replace(names=sorted({entry.name for entry in taken if not entry.internal}))
     drawing = list(dict.fromkeys([*base.drawing, *run.drawing]))
     accepted = [*base.accepted, note]
-    return dataclasses.replace(base, entries=entries, tests=tests, modules=modules, accepted=accepted, drawing=drawing)
+    return base._replace(entries=entries, tests=tests, modules=modules, accepted=accepted, drawing=drawing)
 
 
 def _reached_by_new_tests(matching: Matching) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import subprocess
 from collections.abc import Callable, Sequence
@@ -77,7 +76,7 @@ def gate_and_confirm(
             reasons.append(open_suspects)
     if fresh_runs:
         notes.append(Remeasured(first_suspects, len(fresh_runs), now() - began))
-    return dataclasses.replace(comparison, reasons=reasons, notes=notes)
+    return comparison._replace(reasons=reasons, notes=notes)
 
 
 def tests_to_repeat(base: Snapshot, run: Run, suspects: Sequence[Finding], seconds: float) -> list[str]:

@@ -5,7 +5,6 @@ pytest and `compiletime merge` both go through here, in the order `check`, `prep
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import gc
 from collections.abc import Callable, Iterator, Sequence
@@ -125,7 +124,7 @@ def judge(plan: Plan, run: Run, compare: Callable[[Snapshot, Reference], Compari
     policy = request.policy
     if request.save is not None:  # or the first baseline could never be made
         fail_on = tuple(outcome for outcome in policy.fail_on if outcome is not FailOn.NO_BASELINE)
-        policy = dataclasses.replace(policy, fail_on=fail_on)
+        policy = policy._replace(fail_on=fail_on)
     return without_baseline(run, policy, request.baseline, plan.why_no_base)
 
 

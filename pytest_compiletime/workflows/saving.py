@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import NamedTuple
 
 from pytest_compiletime.gate.match.entries import match
@@ -75,8 +74,7 @@ def with_skipped(old: Snapshot | None, new: Snapshot) -> Merged:
 
     passed = set(new.tests)
     old_tests = [test for test in old.tests if test in skipped or test in passed]
-    baseline = dataclasses.replace(
-        new,
+    baseline = new._replace(
         entries=entries,
         tests=tuple(dict.fromkeys([*old_tests, *new.tests])),
         not_passed={test: outcome for test, outcome in new.not_passed.items() if test not in skipped},
@@ -100,7 +98,7 @@ def with_small_diff(old: Snapshot | None, new: Snapshot) -> Snapshot:
     if old is None:
         return new
     if old.info.environment != new.info.environment:
-        return dataclasses.replace(new, accepted=old.accepted)
+        return new._replace(accepted=old.accepted)
     tests = set(new.tests)
     entries = dict(new.entries)
     for key, entry in new.entries.items():
@@ -108,7 +106,7 @@ def with_small_diff(old: Snapshot | None, new: Snapshot) -> Snapshot:
             entries[key] = old.entries[key]
     surviving_tests = [test for test in old.tests if test in tests]
     in_old_order = tuple(dict.fromkeys([*surviving_tests, *new.tests]))
-    return dataclasses.replace(new, entries=entries, tests=in_old_order, accepted=old.accepted)
+    return new._replace(entries=entries, tests=in_old_order, accepted=old.accepted)
 
 
 def _same_entry(old: Entry, new: Entry, tests: set[str]) -> bool:

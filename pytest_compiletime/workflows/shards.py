@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import uuid
 from collections.abc import Sequence
 
@@ -56,8 +55,7 @@ def _joined_info(shards: Sequence[Run], expected: int | None) -> RunInfo:
     if too_few:
         problems.append(f"only {len(shards)} of {expected} shards were merged")
     complete = not too_few and all(info.complete for info in infos)
-    return dataclasses.replace(
-        infos[0],
+    return infos[0]._replace(
         # The same shards always give the same UUID, so that joining them again changes nothing.
         uuid=str(uuid.uuid5(uuid.NAMESPACE_OID, f"{uuids} {expected}")),
         number=None,
@@ -101,5 +99,5 @@ def _joined_selection(shards: Sequence[Run]) -> Selection:
         return joined  # between them, they ran all that any one of them left out
 
     if len({(selection.filters, selection.varies) for selection in selections}) == 1:
-        return dataclasses.replace(joined, filters=selections[0].filters, varies=selections[0].varies)
-    return dataclasses.replace(joined, varies=True)
+        return joined._replace(filters=selections[0].filters, varies=selections[0].varies)
+    return joined._replace(varies=True)

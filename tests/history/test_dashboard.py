@@ -1,6 +1,5 @@
 """Steps and creep in the stored runs, and the page that shows them."""
 
-import dataclasses
 import json
 import random
 import re
@@ -33,7 +32,7 @@ def at(day, *spans, **info):
     made = run(
         *spans, **{"tests": TESTS, "commit": f"{day:07}".ljust(40, "a"), "branch": "main", "dirty": False, **info}
     )
-    return dataclasses.replace(made, info=dataclasses.replace(made.info, started=when(day)))
+    return made._replace(info=made.info._replace(started=when(day)))
 
 
 def store(*stored, comparison=None):
@@ -64,7 +63,7 @@ def creeping(data):
 
 
 def accepted(base, *notes):
-    return baseline_files.to_text(dataclasses.replace(take_snapshot(base), accepted=notes))
+    return baseline_files.to_text(take_snapshot(base)._replace(accepted=notes))
 
 
 def story(days=24, others=0, name="lib.stencil"):
@@ -175,8 +174,8 @@ def test_reasons_come_from_names_and_files_and_land_on_their_step():
     notes = [Acceptance(when(7), history[7].info.commit, why, ["lib.stencil"]) for why in ("named", "gated", "given")]
     gated = compare(history[0], history[1])
     store(*history[:-2])
-    store(history[-2], comparison=dataclasses.replace(gated, baseline=Reference.parse("gated.json")))
-    store(history[-1], comparison=dataclasses.replace(gated, baseline=Reference.parse("moved.json")))
+    store(history[-2], comparison=gated._replace(baseline=Reference.parse("gated.json")))
+    store(history[-1], comparison=gated._replace(baseline=Reference.parse("moved.json")))
     with database.writing(database.DEFAULT) as db:
         named.point_to(db, "main", 1)
         db.execute("UPDATE baselines SET amended = ?", [accepted(history[0], notes[0])])

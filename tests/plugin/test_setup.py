@@ -1,6 +1,5 @@
 """What a run records beside its spans: the compilers' settings, the tests that draw, and what was not collected."""
 
-import dataclasses
 import os
 import pickle
 import sysconfig
@@ -166,7 +165,7 @@ def test_what_the_suite_keeps_from_being_collected_is_recorded(project, workers)
 def test_joined_shards_lack_only_what_no_shard_collected():
     def shard(test, not_collected):
         whole = run(kernel(test, test))
-        return dataclasses.replace(whole, info=dataclasses.replace(whole.info, not_collected=not_collected))
+        return whole._replace(info=whole.info._replace(not_collected=not_collected))
 
     first = shard("a.py::t", {"sub": Outcome.SKIPPED, "gpu.py": Outcome.SKIPPED, "bad.py": Outcome.SKIPPED})
     second = shard("sub/b.py::t", {"a.py": Outcome.SKIPPED, "bad.py": Outcome.FAILED})

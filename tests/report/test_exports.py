@@ -1,7 +1,6 @@
 """The trace, and the formats of other benchmark trackers."""
 
 import csv
-import dataclasses
 import json
 import subprocess
 import sys
@@ -186,7 +185,7 @@ def test_order_workers_and_repeats_move_nothing(name):
         kernel("lib.f", "t.py::e", seconds=0.01, cache="disk", process=3, worker="gw2"),
         kernel("lib.g", "t.py::b", work=3, counted=False),
     )
-    assert exported(name, dataclasses.replace(spread, info=alone.info)) == exported(name, alone)
+    assert exported(name, spread._replace(info=alone.info)) == exported(name, alone)
 
 
 @pytest.mark.parametrize("name", TRACKERS)

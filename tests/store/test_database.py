@@ -1,6 +1,5 @@
 """The database, also under races, full disks and foreign files."""
 
-import dataclasses
 import sqlite3
 from contextlib import closing
 
@@ -22,7 +21,7 @@ def sample():
 
 
 def without_details(finding):
-    return dataclasses.replace(finding, details=(), entries=list(finding.entries))
+    return finding._replace(details=(), entries=list(finding.entries))
 
 
 def test_a_run_and_its_verdict_come_back_as_stored(tmp_path):

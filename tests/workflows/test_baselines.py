@@ -1,7 +1,5 @@
 """Finding a baseline, saving one, and accepting a change into one."""
 
-import dataclasses
-
 import pytest
 from generated import MAIN, blamed, build, kernel, run, ungated
 
@@ -85,7 +83,7 @@ def test_accept_takes_the_named_kernel_with_its_helpers_and_nothing_else():
     assert [key for key in base.entries if every.entries[key] is base.entries[key]] == [kernel("lib.creep").kernel_id]
     with pytest.raises(UserError, match=r"names nothing.*lib\.f"):
         amended(base, take_snapshot(new), findings, ["nope"], NOTE)
-    cut = take_snapshot(dataclasses.replace(new, info=dataclasses.replace(new.info, status=RunStatus.INTERRUPTED)))
+    cut = take_snapshot(new._replace(info=new.info._replace(status=RunStatus.INTERRUPTED)))
     with pytest.raises(UserError, match="cut short"):
         amended(base, cut, findings, [], NOTE)
 

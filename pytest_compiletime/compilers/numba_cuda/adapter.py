@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import re
 import sys
 from typing import Any
 
@@ -18,7 +17,6 @@ from pytest_compiletime.record.stack import OpenSpan
 
 COMPILER = "numba-cuda"
 _CUDA = "numba.cuda"
-_IR_INSTRUCTION = re.compile(r"\n  \S")
 
 _NVJITLINK = "libnvJitLink"
 _WARM_UP_ARCHITECTURE = "sm_90"  # every CUDA 12 and 13 has it, and the tables serve all the others too
@@ -83,7 +81,8 @@ def _print_ir(*args: Any, **kwargs: Any) -> None:
 def _ir_size(llvmir: str | list[str]) -> int:
     """Count instructions and not characters, since symbol names carry a counter that grows through the process."""
     modules = [llvmir] if isinstance(llvmir, str) else llvmir
-    return sum(len(_IR_INSTRUCTION.findall(text)) for text in modules)
+    # An instruction is a line that is indented by exactly two spaces.
+    return sum(text.count("\n  ") - text.count("\n   ") for text in modules)
 
 
 def _size_being_compiled(unit: Any) -> int:

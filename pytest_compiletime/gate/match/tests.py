@@ -6,7 +6,6 @@ others are new tests.
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import posixpath
 from collections import Counter, defaultdict
@@ -106,7 +105,7 @@ def with_moves(base: Snapshot, moves: Mapping[str, str]) -> Snapshot:
         entries[entry.id] = entry
     tests = [moves.get(test, test) for test in base.tests]
     drawing = [moves.get(test, test) for test in base.drawing]
-    return dataclasses.replace(base, entries=entries, tests=tests, drawing=drawing)
+    return base._replace(entries=entries, tests=tests, drawing=drawing)
 
 
 def followed(base: Snapshot, run: Snapshot) -> Snapshot:

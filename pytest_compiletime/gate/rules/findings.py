@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
@@ -61,8 +60,7 @@ def finding_for(account: Account, cause: Cause, threshold: float, ledger: Ledger
 
 def located(finding: Finding, entry: Entry, test: str | None) -> Finding:
     """Return the finding with the id, signature and place of the entry that it is about."""
-    return dataclasses.replace(
-        finding,
+    return finding._replace(
         # The parts of the startup entry are modules and registries, and no phases.
         phase="startup" if entry.scope is Scope.STARTUP else finding.phase,
         kernel_id=entry.id if entry.scope is Scope.KERNEL else None,

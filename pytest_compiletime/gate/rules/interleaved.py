@@ -6,7 +6,6 @@ Demanding that the whole interval lies on one side would never settle a change t
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import statistics
 from collections import defaultdict
@@ -115,7 +114,7 @@ def _with_suite(kernels: list[Finding], suite: Finding, policy: Policy) -> list[
         return kernels
     for position, kernel in enumerate(kernels):
         if suite.status is Status.REGRESSED and exceeds(kernel, policy) and kernel.added_seconds > most:
-            blamed = dataclasses.replace(kernel, status=Status.REGRESSED)
+            blamed = kernel._replace(status=Status.REGRESSED)
             return [blamed, *kernels[:position], *kernels[position + 1 :]]
     return [*kernels, suite]
 
@@ -226,7 +225,7 @@ def _about(finding: Finding, pair: Pair) -> Finding:
     after = seconds_at_pace(pair.after, pair.before.pace)
     added = {phase: seconds - before.get(phase, 0.0) for phase, seconds in after.items()}
     entry = pair.run_entry
-    finding = dataclasses.replace(
-        finding, scope=entry.scope, name=entry.name, phase=moved_most(added), phases=added, entries=[entry.id]
+    finding = finding._replace(
+        scope=entry.scope, name=entry.name, phase=moved_most(added), phases=added, entries=[entry.id]
     )
     return located(finding, entry, pair.after.test)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -36,7 +35,7 @@ def check(findings: Sequence[Finding], base: Snapshot, run: Snapshot, repeats: S
         came_again = _came_again(finding, base, run, repeated)
         if came_again is None:
             details = [*finding.details, Reordered(effect)]
-            kept.append(dataclasses.replace(finding, status=Status.INCONCLUSIVE, details=details))
+            kept.append(finding._replace(status=Status.INCONCLUSIVE, details=details))
         elif came_again:
             kept.append(finding)
     return kept

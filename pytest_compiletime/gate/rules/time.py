@@ -6,7 +6,6 @@ notice. docs/time.md has the reasoning.
 
 from __future__ import annotations
 
-import dataclasses
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -112,7 +111,7 @@ def _check_each(
         bars = evidence.bars(entry.scope, widening, evidence.limits.threshold(account))
         finding = _judge(_Subject(entry.scope, entry.name, [timing], bars), evidence)
         if finding is not None:
-            finding = dataclasses.replace(finding, grew_most=None)
+            finding = finding._replace(grew_most=None)
             findings[timing.key] = located(finding, entry, account.member.test)
     return findings
 

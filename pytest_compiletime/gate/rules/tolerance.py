@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -81,7 +80,7 @@ def tolerated(finding: Finding, by: Tolerance) -> Finding:
     """Return a finding that no longer fails the run. A slow time that nothing has confirmed is only a notice."""
     unproven = finding.status is Status.INCONCLUSIVE and finding.basis is Basis.TIME
     status = Status.NOTICE if unproven else Status.TOLERATED
-    return dataclasses.replace(finding, status=status, details=[*finding.details, Tolerated(by)])
+    return finding._replace(status=status, details=[*finding.details, Tolerated(by)])
 
 
 def _proven_seconds(findings: Iterable[Finding]) -> float:
