@@ -36,7 +36,7 @@ def test_a_suspect_is_measured_again_only_if_it_could_pass_the_net_threshold():
     slow = suite(slow=2.5)
     assert compare(suite(), slow, net_threshold=0.03).suspects
     assert blamed(compare(suite(), slow, net_threshold=2.0), "notice") == [("lib.large", "slower")]
-    confirmed = compare(suite(), slow, [slow] * 2, net_threshold=0.03)
+    confirmed = compare(suite(), slow, [slow] * 3, net_threshold=0.03)
     assert confirmed.failed
     assert confirmed.net_seconds == pytest.approx(14.7)
 
@@ -103,7 +103,7 @@ def test_fewer_recompilations_are_a_gain():
 @pytest.mark.parametrize("policy", [{"net_threshold": 0.03}, {"basis": ("count", "time")}])
 def test_a_tolerated_change_in_work_does_not_hide_a_slowdown(policy):
     slow = run(kernel("lib.small", A, 0.2, work=1.5, slow=9), kernel("lib.large", B, 9.8))
-    assert ("lib.small", "slower") in blamed(compare(suite(), slow, [slow] * 2, **policy))
+    assert ("lib.small", "slower") in blamed(compare(suite(), slow, [slow] * 3, **policy))
 
 
 @pytest.mark.parametrize(

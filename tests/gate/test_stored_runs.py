@@ -20,7 +20,7 @@ def suite(slow=1.0, first=1.0, **fields):
 @pytest.mark.parametrize(("fresh", "verdict"), [(1.0, "pass"), (2.5, "regressed")])
 def test_a_stored_run_keeps_what_was_proved_against_the_same_baseline(fresh, verdict):
     base, new = suite(), suite(first=2.5)
-    earlier = compare(base, new, [suite(first=fresh)] * 2)
+    earlier = compare(base, new, [suite(first=fresh)] * 3)
     assert pipeline.compare_stored(take_snapshot(base), new, Policy(), MAIN, [earlier]).verdict == verdict
     other = pipeline.compare_stored(take_snapshot(suite()), new, Policy(), MAIN, [earlier])
     assert other.verdict == "inconclusive"

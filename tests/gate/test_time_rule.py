@@ -20,12 +20,15 @@ def suite(slow=1.0, first=1.0, **fields):
     [
         ([], "inconclusive"),
         ([2.5], "inconclusive"),
-        ([2.5, 2.5], "regressed"),
+        ([2.5, 2.5], "inconclusive"),
+        ([2.5, 2.5, 1.6], "regressed"),
+        ([2.5, 2.5, 1.1], "pass"),  # the host was slow three times in a row
         ([1.95, 1.95], "inconclusive"),
         ([1.95, 1.95, 1.95], "regressed"),
         ([1.1], "pass"),
-        ([2.7, 1.1], "inconclusive"),
-        ([2.7, 1.1, 1.2], "pass"),
+        ([2.7, 1.1], "pass"),
+        ([2.7, 1.6], "inconclusive"),
+        ([2.7, 1.6, 1.2], "pass"),
         ([0.1, 0.1, 0.1], "inconclusive"),  # far faster than the baseline, so something was cached
     ],
 )
@@ -42,7 +45,7 @@ def test_a_sample_without_the_suspect_says_nothing():
 def test_a_slow_machine_is_no_finding_and_a_fast_one_hides_none():
     assert compare(suite(), suite(slow=2, pace=2 * PACE)).findings == []
     fast = suite(slow=0.5, first=2.6, pace=PACE / 2)
-    [finding] = compare(suite(), fast, [fast] * 2).findings
+    [finding] = compare(suite(), fast, [fast] * 3).findings
     assert finding.status == "regressed"
     assert finding.change == pytest.approx(1.6)
     assert "allows for the machine running at 200% of the baseline's speed" in sentences(finding.details)
@@ -53,20 +56,20 @@ def test_waiting_for_a_cpu_is_no_finding_but_sleeping_is():
     waiting = waiting._replace(costs={phase: cost._replace(seconds=5.0) for phase, cost in waiting.costs.items()})
     assert compare(run(kernel("f")), run(waiting)).findings == []
     asleep = run(kernel("f", sleep=0.3))
-    [finding] = compare(run(kernel("f")), asleep, [asleep] * 2).findings
+    [finding] = compare(run(kernel("f")), asleep, [asleep] * 3).findings
     assert finding.status == "regressed"
     assert finding.phase == "typing"
 
 
 def test_a_slowdown_of_every_kernel_is_caught_and_printed_once():
     slow = suite(slow=2.5)
-    result = compare(suite(), slow, [slow] * 2)
+    result = compare(suite(), slow, [slow] * 3)
     assert len(blamed(result)) == 6
     text = "\n".join(line.text for line in terminal.verdict(result))
     assert text.count("measured;") == 1
     assert "likewise 5 more" in text
     less = suite(slow=1.7)
-    assert [(f.name, f.status) for f in compare(suite(), less, [less] * 2).findings] == [("all kernels", "regressed")]
+    assert [(f.name, f.status) for f in compare(suite(), less, [less] * 3).findings] == [("all kernels", "regressed")]
 
 
 def test_time_that_work_explains_is_not_blamed_twice():
@@ -140,7 +143,7 @@ def test_a_fresh_run_that_found_the_suites_own_cache_warm_clears_nothing():
 
 def test_an_upgrade_is_named():
     slow = run(kernel("f", slow=3), environment={"versions": {"numba": "0.69.0"}})
-    [finding] = compare(run(kernel("f")), slow, [slow] * 2).findings
+    [finding] = compare(run(kernel("f")), slow, [slow] * 3).findings
     assert "versions changed: numba 0.68.1 -> 0.69.0" in sentences(finding.details)
 
 

@@ -36,7 +36,7 @@ def test_suspects_are_repeated_in_the_baselines_order_within_the_time():
     assert confirm.tests_to_repeat(take_snapshot(base), new, suspects, 0) == [tests[0], tests[5]]
 
 
-@pytest.mark.parametrize(("again", "verdict", "started"), [(1, "pass", 1), (3, "regressed", 2)])
+@pytest.mark.parametrize(("again", "verdict", "started"), [(1, "pass", 1), (3, "regressed", 3)])
 def test_fresh_runs_decide_a_suspect(again, verdict, started):
     result, number = gate(suite(slow=3), *[suite(slow=again)] * 3)
     assert result.verdict == verdict

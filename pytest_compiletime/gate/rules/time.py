@@ -25,8 +25,10 @@ from pytest_compiletime.model.verdicts import TOTAL_NAMES, Basis, Cause, Finding
 
 # The median of this many fresh runs decides, so that one odd run cannot.
 CONFIRMATIONS = 3
-# A change this far from the margin is not in doubt, so fewer fresh runs will do.
+# A change this far below the margin is not in doubt, so fewer fresh runs will do.
 _CLEAR_DISTANCE = 0.1
+# A busy host can slow several runs in a row, but makes none fast. So one run within this part of the margin refutes.
+_BACK_TO_NORMAL = 0.5
 # A fresh run speaks for a total only with this many of its kernels, and this share of its time. Otherwise one kernel
 # could be confirmed under the narrower margin of a total.
 _MIN_KERNELS_OF_TOTAL = 3
@@ -153,7 +155,7 @@ def _judge(subject: _Subject, evidence: _Evidence) -> Finding | None:
         fresh_changes = _fresh_changes(subject, expected, evidence)
         status = _decide(fresh_changes, to_convict)
         if status is Status.NOTICE:
-            change = statistics.median(fresh_changes)
+            change = min(fresh_changes)
             if change <= to_notice:
                 return None
         else:
@@ -198,13 +200,11 @@ def _decide(fresh_changes: Sequence[float], to_convict: float) -> Status:
     if not fresh_changes:
         return Status.INCONCLUSIVE
     median = statistics.median(fresh_changes)
-    if len(fresh_changes) >= CONFIRMATIONS:
-        return Status.REGRESSED if median > to_convict else Status.NOTICE
-    if median <= to_convict - _CLEAR_DISTANCE:
+    if min(fresh_changes) <= _BACK_TO_NORMAL * to_convict or median <= to_convict - _CLEAR_DISTANCE:
         return Status.NOTICE
-    if len(fresh_changes) == CONFIRMATIONS - 1 and min(fresh_changes) > to_convict + _CLEAR_DISTANCE:
-        return Status.REGRESSED
-    return Status.INCONCLUSIVE
+    if len(fresh_changes) < CONFIRMATIONS:
+        return Status.INCONCLUSIVE
+    return Status.REGRESSED if median > to_convict else Status.NOTICE
 
 
 def _finding(subject: _Subject, status: Status, change: float, expected: float, details: list[facts.Detail]) -> Finding:
