@@ -55,8 +55,9 @@ constexpr int DEPTH = {depth};
 LOOP = """#pragma unroll {unroll}
     for (int i = 0; i < {trips}; i++) s = sinf(s) * a[i + threadIdx.x] + expf(s);"""
 HEADER_FUNCTION = "__device__ inline float f{0}(float x) {{ return x > {0} ? sinf(x) * {0} : expf(x) + {0}; }}\n"
-# The functions in each header. The kernel calls none of them.
-HEADERS = {"empty.h": 0, "light.h": 3000, "heavy.h": 5050}
+# The functions in each header. The kernel calls none of them. They are so many that a fifth of the time is well over
+# the gate's minimum of 20 ms on a fast CPU too.
+HEADERS = {"empty.h": 0, "light.h": 18000, "heavy.h": 23100}
 
 
 def cuda_project(body, header="empty.h", depth=1):
