@@ -49,7 +49,7 @@ def test_suspects_are_confirmed_refuted_or_left_open(project, visits):
     for number, flags, verdict, runs, text in [
         (0, [], "pass", 1, "PASSED"),
         (1, [], "pass", 2, "re-measuring 1 suspect in 1 test, round 1"),
-        (9, ["-p", "xdist", "-n", "2"], "regressed", 3, "confirmed in fresh processes"),
+        (9, ["-p", "xdist", "-n", "2"], "regressed", 4, "confirmed in fresh processes"),
         (9, ["--compile-timing-confirm=0"], "inconclusive", 1, "re-measuring is off"),
     ]:
         slow_for(project, visits, number)
