@@ -35,7 +35,7 @@ BUNDLED = (
         trigger="numba",
         module="numba.adapter",
         caches=["NUMBA_CACHE_DIR"],
-        packages=["numba", "llvmlite", "numpy", "scipy"],  # numba imports SciPy if it is installed
+        packages=["numba", "llvmlite", "numpy", "scipy", "cffi"],  # numba imports the last two if they are installed
     ),
     _bundled(
         "numba-cuda",

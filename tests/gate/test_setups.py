@@ -73,3 +73,5 @@ def test_a_package_that_only_ci_has_installed_does_not_fail_startup(installed, v
     result = compare(run(importing("numba.np")), new)
     assert result.verdict == verdict
     assert ("without scipy installed" in notes(result)) == bool(installed)
+    other_python = run(importing("numba.np"), environment={"python": "3.12.0"})
+    assert compare(other_python, new).findings == []

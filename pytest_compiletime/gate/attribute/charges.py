@@ -89,6 +89,8 @@ def _charge_new_imports(matching: Matching, paired: list[PairedAccount]) -> None
     known_modules = matching.tests.base_modules
     if not known_modules or matching.tests.has_new_tests:  # a new test may be what needs the package
         return
+    if not matching.comparable.sources:  # another Python has other modules
+        return
     for account in paired:
         if account.entry.scope is not Scope.STARTUP:
             continue
