@@ -43,7 +43,7 @@ class Saves:
         return self.template._replace(info=self.template.info._replace(uuid=key))
 
     def text(self, key):
-        return baseline_files.to_text(take_snapshot(self.run(key)))
+        return baseline_files.to_text({"setup": take_snapshot(self.run(key))})
 
     def save(self, delay=None, in_file=False):
         """Kills the writer `delay` seconds into its work on the database, or on the file.
@@ -103,7 +103,7 @@ class Saves:
                 rows = db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
                 assert rows == len(found) * len(self.template.tests), f"part of a run is in {table}"
         self.stored = found
-        named = self.baselines.load(Reference.parse("main"))
+        [named] = self.baselines.load(Reference.parse("main")).setups.values()
         assert named.info.uuid == found[-1], "the name and its run did not land together"
         assert named.entries == take_snapshot(self.template).entries
         held = self.file.read_text(encoding="utf-8")
@@ -116,7 +116,7 @@ class Saves:
             for key in self.stored:
                 run = runs.load(db, runs.find(db, key))
                 assert run._replace(info=run.info._replace(number=None)) == self.run(key)
-        assert len(baseline_files.read(self.file).entries) == len(self.template.compilations)
+        assert len(baseline_files.read(self.file)["setup"].entries) == len(self.template.compilations)
 
 
 def kill_writers(folder, kills, seed, kernels=100):

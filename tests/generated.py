@@ -12,6 +12,7 @@ from pytest_compiletime.model.runs import Environment, Outcome, Run, RunInfo, Ru
 from pytest_compiletime.model.spans import Cost, Interference, Span
 from pytest_compiletime.model.verdicts import FailOn, Policy
 from pytest_compiletime.record.identity import digest
+from pytest_compiletime.store import baseline_files, setup_names
 
 ENVIRONMENT = Environment("3.11.7", "Linux x86_64", "Some CPU", 2, True, versions={"numba": "0.68.1"})
 SHARES = {"frontend": 0.1, "typing": 0.2, "lowering": 0.3, "optimize": 0.25, "codegen": 0.15}
@@ -135,6 +136,17 @@ def compare(base, new, samples=(), fail_on=("regressed",), **limits):
     policy = Policy(fail_on=tuple(map(FailOn, fail_on)), **limits)
     fresh_runs = [take_snapshot(sample) for sample in samples]
     return pipeline.compare(take_snapshot(base), new, policy, MAIN, fresh_runs=fresh_runs)
+
+
+def baseline_text(of, accepted=()):
+    """Return the text of a baseline file that holds one run."""
+    return baseline_files.to_text({setup_names.name_of(of): take_snapshot(of)._replace(accepted=accepted)})
+
+
+def read_back(text):
+    """Return the only setup in a baseline file's text."""
+    [snapshot] = baseline_files.from_text(text, "b.json").values()
+    return snapshot
 
 
 def ungated(of):

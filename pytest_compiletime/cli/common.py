@@ -24,12 +24,13 @@ _FAIL_ON_HELP = f"What exits with 1: any of {', '.join(FailOn)}; or never."
 _NET_THRESHOLD_HELP = "Tolerate regressions until the whole suite, gains included, has grown by this much."
 
 
-def _default_db() -> Path:
+def default_db() -> Path:
+    """Return the database of the project that the current folder is in."""
     return nearest(database.DEFAULT, Path.cwd()) or database.DEFAULT
 
 
 db_option = click.option(
-    "--db", type=PATH, default=_default_db, help="The database. Default: the nearest .compiletime/timings.db."
+    "--db", type=PATH, default=default_db, help="The database. Default: the nearest .compiletime/timings.db."
 )
 verbose_option = click.option("-v", "--verbose", count=True, help="Show more: passes, and every finding.")
 report_option = click.option(
@@ -70,6 +71,11 @@ def baselines_of(db: Path) -> Baselines:
 def optional_reference(text: str | None) -> Reference | None:
     """Parse a baseline or a run that may have been left out."""
     return None if text is None else Reference.parse(text)
+
+
+def unless_empty(baseline: str | None) -> Reference | None:
+    """Parse `--baseline`. An empty value, as from a CI variable that is not set, counts as none."""
+    return optional_reference(baseline or None)
 
 
 def echo(lines: Iterable[Line]) -> None:

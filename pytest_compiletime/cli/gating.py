@@ -1,4 +1,4 @@
-"""The commands that give a verdict or change a baseline."""
+"""The commands that give a verdict."""
 
 from __future__ import annotations
 
@@ -19,7 +19,6 @@ from pytest_compiletime.report import terminal
 from pytest_compiletime.report.text import plural, visible, wrapped
 from pytest_compiletime.store import database
 from pytest_compiletime.workflows import ab as ab_workflow
-from pytest_compiletime.workflows import accept as accept_workflow
 from pytest_compiletime.workflows import finish, outputs, stored, units
 from pytest_compiletime.workflows import merge as merge_workflow
 
@@ -41,22 +40,6 @@ def compare(base: str, new: str, db: Path, policy: Policy, reports: tuple[Path, 
     outputs.check_reports(reports, baselines, baseline, subject)
     run, comparison = stored.compare(baselines, baseline, subject, policy)
     _conclude(run, comparison, verbose, reports)
-
-
-@click.command()
-@click.argument("kernels", nargs=-1)
-@click.option("--reason", required=True, help="Why the change is right. It is kept in the baseline.")
-@click.option("--run", help="The run to take figures from. Default: the last one.")
-@click.option("--baseline", help="The baseline to change. Default: the one that the run was gated against.")
-@common.db_option
-def accept(kernels: tuple[str, ...], reason: str, run: str | None, baseline: str | None, db: Path) -> None:
-    """Take a run's figures into the baseline.
-
-    With KERNELS, it takes only theirs. Without, it takes every finding and every new test.
-    """
-    done = accept_workflow.accept(common.baselines_of(db), kernels, reason, run, _unless_empty(baseline))
-    taken = ", ".join(done.names) or "the new tests"
-    common.echo(wrapped(f"Accepted into {done.baseline}, from run {done.run_number}: {taken}"))
 
 
 @click.command()
@@ -83,7 +66,7 @@ def merge(
     The runs of each DB are copied. If their last runs are shards of one commit, those are joined as well.
     """
     request = finish.Request(
-        common.baselines_of(db), policy, _unless_empty(baseline), common.optional_reference(save), reports
+        common.baselines_of(db), policy, common.unless_empty(baseline), common.optional_reference(save), reports
     )
     copied = merge_workflow.copy(sources, request)
     click.echo(f"Copied {plural(copied.runs, 'run')} into {visible(str(db))}.")
@@ -96,8 +79,8 @@ def merge(
         click.echo(f"Joined {plural(len(copied.last_runs), 'shard')} as run {kept.number}.")
     if kept.saved:
         click.echo(f"Saved the baseline {visible(str(save))}.")
-    if kept.saved and kept.skipped_tests:
-        click.echo(terminal.skipped_when_saved(kept.skipped_tests, kept.kept_skipped))
+        for text in terminal.what_saving_kept(kept.setup, kept.other_setups, kept.skipped_tests):
+            common.echo(wrapped(text))
     if baseline or reports or joined.comparison.failed:
         _tell(joined.run, joined.comparison, verbose)
     if kept.failures:
@@ -144,11 +127,6 @@ def _show_progress(text: str) -> None:
     click.echo(text, err=True)
 
 
-def _unless_empty(baseline: str | None) -> Reference | None:
-    """Parse `--baseline`. An empty value, as from a CI variable that is not set, counts as none."""
-    return common.optional_reference(baseline or None)
-
-
 def _conclude(run: Run, comparison: Comparison, verbose: int, reports: Sequence[Path]) -> NoReturn:
     """Tell the verdict, write the reports, and exit with the gate's status."""
     _tell(run, comparison, verbose)
@@ -164,4 +142,4 @@ def _tell(run: Run, comparison: Comparison, verbose: int) -> None:
         click.echo(annotation)
 
 
-COMMANDS = [compare, accept, merge, ab]
+COMMANDS = [compare, merge, ab]

@@ -6,8 +6,10 @@ Start with `pipeline.py`, which calls the stages in order:
 2. `match/` follows the tests through moves, and decides which entry of the run is which entry of the baseline.
 3. `attribute/` turns each difference into seconds, and charges it to the kernel that caused it.
 4. `rules/` makes findings of the charges that exceed the user's limits.
-5. `verdict.py` sums the findings up, with what `share.py` and `notes.py` say could not be compared. `figures.py` adds
-   the reports' figures.
+5. `verdict.py` sums the findings up, with what `share.py` and `notes.py` say could not be compared. `stale.py` says
+   whether the baseline needs refreshing, and `figures.py` adds the reports' figures.
+
+Before them, `nearest.py` chooses among a baseline's setups.
 
 The stages share `setups.py` (what two runs can compare), `selection.py` (what became of each test),
 `pricing.py` (work into seconds) and `patterns.py`. `compact.py` only saves memory.

@@ -16,12 +16,18 @@ from pytest_compiletime.model.verdicts import Policy
 
 def notes(matching: Matching, policy: Policy) -> Iterator[facts.Note]:
     """Yield all that is worth knowing about a comparison, and that changes no verdict by itself."""
+    base, run = matching.base, matching.run
+    if base.info.uuid == run.info.uuid and list(base.accepted) == list(run.accepted):
+        yield facts.ComparedWithItself()
     yield from _about_the_run(matching)
     yield from _about_interference(matching)
     yield from _about_native_work(matching)
     drawn = users_names([*matching.drawn, *matching.redrawn])
     if drawn:
         yield facts.Drawn(list(dict.fromkeys(drawn)))
+    outdated = users_names(pair.run_entry for pair in matching.pairs if pair.outdated)
+    if outdated:
+        yield facts.Outdated(list(dict.fromkeys(outdated)))
     for pattern in policy.ignore:
         entries = itertools.chain(matching.base.entries.values(), matching.run.entries.values())
         if not any(matches_any(entry.name, [pattern]) for entry in entries):

@@ -73,6 +73,18 @@ class TestOverlap:
         """Whether the run repeated every test of the baseline."""
         return self._fates_by_file[None] <= {Fate.PASSED}
 
+    @property
+    def all_reached(self) -> bool:
+        """Whether the run repeated every test of the baseline that still exists."""
+        return self._fates_by_file[None] <= {Fate.PASSED, Fate.DREW_AGAIN, Fate.DELETED}
+
+    def shows_drop(self, test: str | None) -> bool:
+        """Say whether the suite has surely lost what this test, or with None an import, no longer compiles.
+
+        Otherwise a test that did not run may have paid for it ever since the baseline was saved.
+        """
+        return test is None or self.all_reached
+
     def has_file(self, file: str) -> bool:
         """Say whether the run has collected any test from this file."""
         return file in self._run_files

@@ -28,6 +28,9 @@ class Part(enum.Enum):
     INTERFERENCE = enum.auto()
     VERSIONS = enum.auto()
     HARDWARE = enum.auto()
+    SYSTEM = enum.auto()  # the operating system and the processor's family
+    CLOCKS = enum.auto()
+    CACHE = enum.auto()
 
 
 class Purpose(enum.Enum):
@@ -39,8 +42,21 @@ class Purpose(enum.Enum):
     ALLOCATIONS = (Part.PYTHON, Part.PROCESS_MODE, Part.INTERFERENCE)
     # The reference loop follows the speed of one CPU model well, and the difference between two only roughly.
     NARROW_TIME_MARGIN = (Part.HARDWARE,)
-    # Accepted or kept figures stand beside the baseline's own, under the baseline's environment.
-    ACCEPT = (Part.PYTHON, Part.PROCESS_MODE, Part.COUNTER, Part.SETTINGS)
+    # The runs that are saved and accepted into one setup of a baseline. The parts that cost most to differ in come
+    # first. The CPU's model is none of them: hosted runners change it from job to job, so no team could keep the
+    # figures for each up to date.
+    SHARE_FIGURES = (
+        Part.SETTINGS,
+        Part.CACHE,
+        Part.SIMULATOR,
+        Part.PYTHON,
+        Part.ARCH,
+        Part.INTERFERENCE,
+        Part.PROCESS_MODE,
+        Part.COUNTER,
+        Part.SYSTEM,
+        Part.CLOCKS,
+    )
     # A joined run has one environment for all its shards.
     JOIN_SHARDS = (Part.PYTHON, Part.PROCESS_MODE, Part.ARCH, Part.SETTINGS, Part.VERSIONS)
     # A trend goes on across an upgrade, since that is one of the changes that it is meant to show.
@@ -67,7 +83,25 @@ class Usable(NamedTuple):
 
 def setup_key(purpose: Purpose, environment: Environment, interference: Interference = Interference.NONE) -> Hashable:
     """Return a key that is equal for two setups exactly if their figures can be used together for this purpose."""
-    parts: dict[Part, Hashable] = {
+    parts = _parts(environment, interference)
+    return tuple(parts[part] for part in purpose.value)
+
+
+def differing_parts(purpose: Purpose, one: Environment, other: Environment) -> set[Part]:
+    """Return the parts that matter for this purpose, and in which two environments differ."""
+    if one.settings is None or other.settings is None:  # settings that were not recorded are taken to be the same
+        one = one._replace(settings=other.settings)
+    before, after = _parts(one), _parts(other)
+    return {part for part in purpose.value if before[part] != after[part]}
+
+
+def can_compare(purpose: Purpose, one: Environment, other: Environment) -> bool:
+    """Say whether figures from two environments can be used together for this purpose."""
+    return not differing_parts(purpose, one, other)
+
+
+def _parts(environment: Environment, interference: Interference = Interference.NONE) -> dict[Part, Hashable]:
+    return {
         Part.PYTHON: tuple(environment.python.split(".")[:2]),
         Part.PROCESS_MODE: environment.forked,
         Part.COUNTER: environment.counter,
@@ -77,15 +111,10 @@ def setup_key(purpose: Purpose, environment: Environment, interference: Interfer
         Part.INTERFERENCE: interference,
         Part.VERSIONS: tuple(sorted(environment.versions.items())),
         Part.HARDWARE: (environment.cpu, environment.system),
+        Part.SYSTEM: environment.system,
+        Part.CLOCKS: environment.clocks,
+        Part.CACHE: environment.cache,
     }
-    return tuple(parts[part] for part in purpose.value)
-
-
-def can_compare(purpose: Purpose, one: Environment, other: Environment) -> bool:
-    """Say whether figures from two environments can be used together for this purpose."""
-    if one.settings is None or other.settings is None:  # settings that were not recorded are taken to be the same
-        one = one._replace(settings=other.settings)
-    return setup_key(purpose, one) == setup_key(purpose, other)
 
 
 class Comparability:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from pytest_compiletime.gate import figures, notes, setups, share
+from pytest_compiletime.gate import figures, notes, setups, share, stale
 from pytest_compiletime.gate.attribute.accounts import Ledger
 from pytest_compiletime.gate.match.missing import why_missing
 from pytest_compiletime.gate.match.result import Matching
@@ -35,6 +35,7 @@ def conclude(
     else:
         all_notes += compared.gaps
     new_tests = _new_tests(matching)
+    why_stale = stale.check(ledger, net, limits) if reference.writable else []
 
     # Several of these can hold at once. The gravest is the verdict, and any one that the user named fails the run.
     statuses = {finding.status for finding in findings}
@@ -42,6 +43,8 @@ def conclude(
     outcomes = set()
     if new_tests:
         outcomes.add(FailOn.NEW_TEST)
+    if why_stale:
+        outcomes.add(FailOn.STALE)
     if reasons or Status.INCONCLUSIVE in statuses:
         verdict = Verdict.INCONCLUSIVE
         outcomes.add(FailOn.INCONCLUSIVE)
@@ -67,6 +70,7 @@ def conclude(
         findings=sorted(findings, key=_gravest_first),
         reasons=reasons,
         notes=all_notes,
+        stale=why_stale,
         new_tests=new_tests,
         appeared=notes.users_names(matching.appeared),
         vanished=notes.users_names(_no_longer_compiled(matching)),

@@ -41,3 +41,8 @@ class Arch:
 
     def __str__(self) -> str:
         return f"sm_{self.major}{self.minor}{self.suffix}"
+
+
+def is_gpu_target(target: str) -> bool:
+    """Say whether a compilation's target is an architecture of NVIDIA's or AMD's GPUs, and not a CPU."""
+    return target.startswith(("sm_", "gfx"))

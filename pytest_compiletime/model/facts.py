@@ -473,6 +473,50 @@ class UnusedPattern(_Fact, frozen=True):
     pattern: str
 
 
+class OtherSetup(_Fact, frozen=True):
+    """The baseline has no figures for the run's own setup, so those of the nearest were used."""
+
+    own: str
+    used: str
+    save_as: str | None  # None if the baseline cannot be saved to
+
+
+class OneOfSetups(_Fact, frozen=True):
+    """A baseline with several setups was taken for a run, and the report is about this one."""
+
+    shown: str
+    others: Sequence[str]
+
+
+class ComparedWithItself(_Fact, frozen=True):
+    """The baseline's figures are those of the very run that is gated."""
+
+
+class RunOfBranch(_Fact, frozen=True):
+    """`git:BRANCH` stands for a run that lies this many commits before the merge base."""
+
+    branch: str
+    behind: int
+
+
+class Outdated(_Fact, frozen=True):
+    """These were not gated, since a change to them was accepted from a run that did not reach them."""
+
+    names: Sequence[str]
+
+
+class StaleByGains(_Fact, frozen=True):
+    """The suite has become cheaper than its baseline by this share."""
+
+    share: float
+
+
+class StaleByNewTests(_Fact, frozen=True):
+    """The baseline has no figures for this share of the suite's compile time."""
+
+    share: float
+
+
 class SuiteRatio(_Fact, frozen=True):
     """`compiletime ab` measured this ratio for the whole suite, over this many rounds."""
 
@@ -504,6 +548,13 @@ Note = (
     | TestsFollowed
     | Drawn
     | UnusedPattern
+    | OtherSetup
+    | OneOfSetups
+    | ComparedWithItself
+    | RunOfBranch
+    | Outdated
+    | StaleByGains
+    | StaleByNewTests
     | Gap
     | OpenSuspects
     | Remeasured

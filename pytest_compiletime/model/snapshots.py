@@ -1,4 +1,4 @@
-"""A snapshot: a run with the effects of test order, workers and repeats taken out. A baseline is a saved snapshot."""
+"""A snapshot: a run with the effects of test order, workers and repeats taken out. A baseline has one a setup."""
 
 from __future__ import annotations
 
@@ -62,6 +62,9 @@ class Member(NamedTuple):
     stepwise: bool = False
     after_clear: bool = False
     target: str = ""
+    # `accept` sets these two in a baseline, where a run of only some tests could not tell all.
+    outdated: bool = False  # its figures are from before an accepted change; `source` is the new one, if known
+    dropped: bool = False  # its test needs it no longer, though one that did not run may
 
     @property
     def code(self) -> tuple[str, str, bool]:
@@ -116,10 +119,12 @@ class Acceptance(NamedTuple):
     commit: str | None
     reason: str
     names: Sequence[str]
+    entry: str | None = None  # the id of the one kernel or build that it is about
+    change: str = ""  # from what to what, in words
 
 
 class Snapshot(NamedTuple):
-    """The entries of one run or baseline, by id."""
+    """The entries of one run, or of one setup of a baseline, by id."""
 
     info: RunInfo
     entries: Mapping[str, Entry]
@@ -129,3 +134,6 @@ class Snapshot(NamedTuple):
     not_passed: Mapping[str, Outcome] = {}  # a baseline file keeps only the skipped ones
     deselected: Sequence[str] | None = None  # as in `Run`; not kept in a baseline file
     drawing: Sequence[str] = ()  # the tests that draw their inputs at random
+
+
+Setups = Mapping[str, Snapshot]  # all that a baseline holds, by the name of each setup

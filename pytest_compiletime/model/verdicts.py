@@ -32,6 +32,7 @@ class FailOn(StrEnum):
     INCONCLUSIVE = "inconclusive"
     NO_BASELINE = "no-baseline"
     NEW_TEST = "new-test"
+    STALE = "stale"
 
 
 class Status(StrEnum):
@@ -135,6 +136,9 @@ class Comparison(NamedTuple):
     can_accept: bool = False  # `compiletime accept` could change that baseline
     baseline_run: str | None = None  # its UUID; None if there was nothing to compare with
     baseline_commit: str | None = None
+    # Where a baseline file was, so that `accept` finds it from any folder and in any checkout.
+    baseline_file: str | None = None  # absolute
+    baseline_in_repository: str | None = None
     compared: int = 0  # kernels that both sides have
     kernels: int = 0  # in the run
     baseline_kernels: int = 0
@@ -146,6 +150,7 @@ class Comparison(NamedTuple):
     findings: Sequence[Finding] = ()
     reasons: Sequence[Reason] = ()
     notes: Sequence[Note] = ()
+    stale: Sequence[Note] = ()  # why the baseline should be refreshed
     new_tests: Sequence[str] = ()  # those that the baseline lacks, and that compile or build something
     appeared: Sequence[str] = ()  # kernels that only new tests reach
     vanished: Sequence[str] = ()  # kernels that are no longer compiled

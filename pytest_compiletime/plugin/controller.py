@@ -22,7 +22,7 @@ from pytest_compiletime.report.summary import summary
 from pytest_compiletime.report.text import Line, plural, wrapped
 from pytest_compiletime.store import database
 from pytest_compiletime.workflows import finish, outputs
-from pytest_compiletime.workflows.baselines import Baselines
+from pytest_compiletime.workflows.baselines import Baselines, nearest
 from pytest_compiletime.workflows.stored import Judged
 
 GATE_TEST = "compile-timing::gate"  # the name of a failed gate in JUnit XML
@@ -165,8 +165,9 @@ class Controller:
             self._say(f"Stored as run {kept.number}.")
         if saved_kind is ReferenceKind.FILE:
             self._say(f"Saved the baseline {save}.")
-        if kept.saved and kept.skipped_tests:
-            self._say(terminal.skipped_when_saved(kept.skipped_tests, kept.kept_skipped))
+        if kept.saved:
+            for text in terminal.what_saving_kept(kept.setup, kept.other_setups, kept.skipped_tests):
+                self._say(text)
         for path in kept.reports:
             self._say(f"Wrote {self._as_typed(path)}.")
         for failure in kept.failures:
@@ -198,7 +199,9 @@ class Controller:
                 self._say(f"WARNING {wrap.target} was never called; check --compile-timing-wrap", "yellow")
 
     def _verdict(self, comparison: Comparison, verbosity: int) -> list[Line]:
-        db = None if self._settings.db is None else self._as_typed(self._db)
+        # The commands that it offers must find this database, also where pytest was started above the rootdir.
+        found = nearest(database.DEFAULT, self._config.invocation_params.dir)
+        db = None if found == self._db else self._as_typed(self._db)
         return list(terminal.verdict(comparison, verbosity, db))
 
     def _terminal_reporter(self) -> Any:

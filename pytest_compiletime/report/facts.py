@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from typing import assert_never
 
@@ -42,13 +43,13 @@ _GAP_CAUSES = {
     facts.GapCause.COMPILER_SILENT: "the compiler was not used, such as by {example}",
     facts.GapCause.DRAWN: "a Hypothesis test drew none of its signatures again, such as {example}; add a plain test",
     facts.GapCause.CACHE: "not comparable between a cache load and a build, such as {example}",
-    facts.GapCause.PYTHON: "not comparable between Python versions; keep a baseline for each",
-    facts.GapCause.PROCESS_MODE: "not comparable with and without --forked; keep a baseline for each",
-    facts.GapCause.INTERFERENCE: "not comparable with and without coverage or a like tool; keep a baseline for each",
+    facts.GapCause.PYTHON: "not comparable between Python versions; save the baseline under each",
+    facts.GapCause.PROCESS_MODE: "not comparable with and without --forked; save the baseline under each",
+    facts.GapCause.INTERFERENCE: "not comparable with and without coverage or the like; save the baseline under each",
     facts.GapCause.COUNTER: "not comparable without the allocation counter; reinstall where there is a C compiler",
     facts.GapCause.CLOCKS: "not comparable by time with a coarse CPU clock; add work to the basis",
-    facts.GapCause.SETTINGS: "not comparable between compiler settings; keep a baseline for each",
-    facts.GapCause.TARGET: "not comparable between targets; keep a baseline for each",
+    facts.GapCause.SETTINGS: "not comparable between compiler settings; save the baseline under each",
+    facts.GapCause.TARGET: "not comparable between targets; save the baseline under each",
     facts.GapCause.INHERITED_OPTIONS: "not comparable with other options from its first caller, such as {example}",
 }
 _TOLERANCES = {
@@ -224,11 +225,33 @@ def _note(fact: facts.Note) -> str:
             return f"drawn at random by a Hypothesis test, so not gated: {first_few(names)}"
         case facts.UnusedPattern(pattern):
             return f"nothing is named like {pattern!r}, so nothing is ignored for it; give each pattern by itself"
+        case facts.OtherSetup():
+            return _other_setup(fact)
+        case facts.OneOfSetups(shown, others):
+            return f"this is about the setup {shown}; the baseline also has {'; '.join(others)}"
+        case facts.ComparedWithItself():
+            return "this compares a run with itself, which shows nothing; give another run or baseline"
+        case facts.RunOfBranch(branch, behind):
+            where = f"{plural(behind, 'commit')} behind" if behind else "at"
+            return f"the baseline's run is {where} the merge base with {branch}"
+        case facts.Outdated(names):
+            return f"accepted from a run that did not reach them, so not gated until accepted again: {first_few(names)}"
+        case facts.StaleByGains(share):
+            return f"the baseline is stale: the suite is {share:.0%} cheaper now, and could lose that gain unnoticed"
+        case facts.StaleByNewTests(share):
+            return f"the baseline is stale: it has no figures for {share:.0%} of the suite's compile time"
         case facts.Remeasured(suspects, runs, seconds):
             return f"re-measured {plural(suspects, 'suspect')} ({plural(runs, 'fresh run')}, {duration(seconds)})"
         case facts.SuiteRatio(ratio, rounds):
             return f"head over base, in {plural(rounds, 'round')}: {ratio_text(ratio)}"
     assert_never(fact)
+
+
+def _other_setup(fact: facts.OtherSetup) -> str:
+    text = f"the baseline has no figures for this run's setup ({fact.own}), so the nearest stood in ({fact.used})"
+    if fact.save_as is not None:
+        text += f"; to add its own, run pytest in this setup with --compile-timing-save={shlex.quote(fact.save_as)}"
+    return text
 
 
 def _other_target(fact: facts.OtherTarget) -> str:

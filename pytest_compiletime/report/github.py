@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pytest_compiletime.model.verdicts import Comparison, Finding, Status, Verdict
 from pytest_compiletime.report import wording
-from pytest_compiletime.report.facts import sentences
 from pytest_compiletime.report.text import visible
 
 _MAX_ANNOTATIONS = 10  # of one kind, that GitHub shows for a step
@@ -23,8 +22,9 @@ def annotation_commands(comparison: Comparison, root: Path, workspace: str | Non
     for finding in comparison.with_status(Status.REGRESSED)[:_MAX_ANNOTATIONS]:
         properties = _location(finding, root, workspace) | {"title": f"Compile time: {finding.name}"}
         commands.append(command(level, wording.explanation(finding), properties))
-    if not commands and comparison.verdict is not Verdict.PASS and (comparison.baseline or comparison.failed):
-        lines = [wording.headline(comparison), *sentences(comparison.reasons)]
+    no_pass = comparison.baseline is not None and comparison.verdict is not Verdict.PASS
+    if not commands and (no_pass or comparison.failed):
+        lines = [wording.headline(comparison), *wording.warnings(comparison)]
         commands.append(command(level, lines, {"title": "Compile time"}))
     return commands
 

@@ -59,7 +59,7 @@ def render(run: Run, comparison: Comparison) -> str:
         _data(run, comparison, groups),
         info=run.info,
         comparison=comparison,
-        reasons=sentences(comparison.reasons),
+        reasons=wording.warnings(comparison),
         notes=sentences(comparison.notes),
         wording=wording,
         groups={status: wording.by_root_cause(comparison.with_status(status)) for status in Status},

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.verdicts import Comparison, Finding, Status, Verdict
 from pytest_compiletime.report import rankings, wording
-from pytest_compiletime.report.facts import sentences
 from pytest_compiletime.report.text import duration, fitted, wrapped
 
 MAX_BYTES = 60_000  # GitHub takes 65,536 characters in a comment
@@ -43,8 +42,9 @@ def _verdict(comparison: Comparison) -> Iterator[str]:
     net_change = wording.net_change(comparison)
     if net_change is not None:
         yield f"{net_change.capitalize()}."
-    if comparison.reasons:
-        yield _code_block(sentences(comparison.reasons[:_MAX_ROWS]))
+    warnings = wording.warnings(comparison)
+    if warnings:
+        yield _code_block(warnings[:_MAX_ROWS])
     for status in (Status.REGRESSED, Status.INCONCLUSIVE):
         groups = wording.by_root_cause(comparison.with_status(status))
         yield from map(_finding, groups[:_MAX_ROWS])

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pytest_compiletime.model.facts import Ratio
 from pytest_compiletime.model.verdicts import Comparison, Finding, Status, Verdict
 from pytest_compiletime.report import wording
-from pytest_compiletime.report.facts import ratio_text, sentences
+from pytest_compiletime.report.facts import ratio_text
 from pytest_compiletime.report.text import WIDTH, Line, duration, plural, visible, wrapped
 
 _COLOURS = {
@@ -29,7 +29,7 @@ def verdict(comparison: Comparison, verbosity: int = 0, db: str | None = None) -
     net_change = wording.net_change(comparison)
     if net_change is not None:
         yield from wrapped(net_change, _TITLE_INDENT)
-    for reason in sentences(comparison.reasons):
+    for reason in wording.warnings(comparison):
         yield from wrapped(reason, _TITLE_INDENT, "yellow")
     for status in Status:
         yield from _findings(comparison, status, verbosity)
@@ -47,12 +47,12 @@ def verdict(comparison: Comparison, verbosity: int = 0, db: str | None = None) -
         yield from wrapped(f"note: {remark}", _TITLE_INDENT)
 
 
-def skipped_when_saved(tests: int, kept: bool) -> str:
-    """Say what saving has done about the tests of the old baseline that were skipped."""
-    which = f"the figures of {plural(tests, 'test')} that skipped here"
-    if kept:
-        return f"Kept {which}."
-    return f"Dropped {which}, since they were measured under another setup."
+def what_saving_kept(setup: str, other_setups: Sequence[str], skipped_tests: int) -> Iterator[str]:
+    """Yield what a baseline holds besides the run that was saved into it."""
+    if other_setups:
+        yield f"That is its setup {setup}. It keeps these too: {'; '.join(other_setups)}."
+    if skipped_tests:
+        yield f"Kept the figures of {plural(skipped_tests, 'test')} that skipped here."
 
 
 def remeasuring(suspects: int, tests: int, round_number: int, seconds_left: float) -> str:

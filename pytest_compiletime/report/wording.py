@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 from pytest_compiletime.model import facts
 from pytest_compiletime.model.snapshots import Scope
-from pytest_compiletime.model.verdicts import Basis, Cause, Comparison, Finding, Status, Verdict
+from pytest_compiletime.model.verdicts import Basis, Cause, Comparison, FailOn, Finding, Status, Verdict
 from pytest_compiletime.report.facts import sentence, sentences
 from pytest_compiletime.report.text import duration, first_few, plural, visible
 
@@ -54,6 +54,8 @@ def headline(comparison: Comparison, quoted: Callable[[str], str] = str) -> str:
         what = plural(regressions, "regression")
     elif comparison.verdict is Verdict.INCONCLUSIVE:
         what = "no verdict"
+    elif comparison.failed and comparison.stale and FailOn.STALE in comparison.policy.fail_on:
+        what = "stale figures"
     elif comparison.failed:
         what = plural(len(comparison.new_tests), "new test")
     elif tolerated:
@@ -83,6 +85,11 @@ def net_change(comparison: Comparison) -> str | None:
     if threshold is not None:
         text += f", net threshold {threshold * 100:.3g}%"
     return text.replace("≈", "about")
+
+
+def warnings(comparison: Comparison) -> list[str]:
+    """Return the sentences under the headline: why there is no verdict, and why the baseline is stale."""
+    return sentences([*comparison.reasons, *comparison.stale])
 
 
 def short_commit(commit: str) -> str:
@@ -152,7 +159,7 @@ def explanation(finding: Finding) -> list[str]:
     """Return the sentences under a finding's title: its figures, its phases, its details and its test."""
     if finding.cause is Cause.BUDGET:
         return sentences(finding.details)
-    lines = [_figures(finding)]
+    lines = [figures(finding)]
     details = list(finding.details)
     phases = _main_phases(finding)
     if phases:
@@ -191,7 +198,9 @@ def commands(comparison: Comparison, db: str | None = None) -> list[tuple[str, s
         offered.append(("settle", _ab_command(comparison, notices)))
 
     to_accept = regressed or comparison.with_status(Status.IMPROVED)
-    if comparison.can_accept and (to_accept or (comparison.failed and comparison.new_tests)):
+    if comparison.can_accept and comparison.stale and not regressed:
+        offered.append(("refresh", f'compiletime accept{db_option} --reason "..."'))
+    elif comparison.can_accept and (to_accept or (comparison.failed and comparison.new_tests)):
         names = list(dict.fromkeys(finding.name for finding in to_accept))
         if len(names) > _MAX_NAMES_IN_COMMAND or not all(map(_can_be_typed, names)):
             names = []
@@ -245,9 +254,12 @@ def _root_cause(finding: Finding) -> Hashable | None:
     return None
 
 
-def _figures(finding: Finding) -> str:
+def figures(finding: Finding) -> str:
+    """Say from what to what a finding has moved."""
     what = "new"
-    if finding.change is not None:
+    if finding.change is not None and finding.change < -1:  # only the gain includes the helpers
+        what = "less, with its helpers"
+    elif finding.change is not None:
         what = f"{_BASIS_WORDS[finding.basis]} {finding.change:+.0%}"
     measured = f"{duration(finding.baseline_seconds)} -> {duration(finding.seconds)} measured"
     text = f"{measured}; {what} (about {duration(finding.added_seconds, signed=True)})"

@@ -4,63 +4,81 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.model.snapshots import Snapshot
-from pytest_compiletime.store import decoding, files
+from pytest_compiletime.model.snapshots import Setups, Snapshot
+from pytest_compiletime.store import decoding, files, setup_names
 from pytest_compiletime.store.format1 import baseline as format1
+from pytest_compiletime.store.format2 import editing, layout, records
 
-FORMAT = 1
+Changes = Mapping[str, Snapshot | None]  # the new figures of some setups; None removes one
+
+FORMAT = 2
 MAX_BYTES = 256 * 2**20  # about 300,000 kernels
 MAX_DEPTH = 32  # ours nest 7 deep, and a far deeper file would overflow the parser's stack
 
 _CONFLICT_MARK = re.compile(r"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
-_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')
-_NOT_BRACKETS = re.compile(r"[^\[\]{}]+")
+_STRING = re.compile(rb'"[^"\n]*"?')
+_NO_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"\n'))
 # Of all the JSON that we write, only a baseline has both of these, in any layout and however damaged the rest is.
 _BASELINE_KEYS = (re.compile(r'"format"\s*:\s*\d'), re.compile(r'"run"\s*:\s*\{'))
 _FIX = "restore it from version control, or delete it and save it again with --compile-timing-save"
 
 
-def to_text(baseline: Snapshot) -> str:
-    """Return the text of a baseline, in the newest format."""
-    return format1.to_text(baseline)
+def to_text(changes: Changes, old_text: str | None = None, name: str = "") -> str:
+    """Return a baseline's text with some setups changed, in the newest format. `name` is as in `from_text`."""
+    placed: Iterable[layout.Placed] | None = None
+    if old_text is not None:
+        with _as_user_errors(name):
+            placed = list(_records(old_text, name))
+    for setup, snapshot in changes.items():
+        if snapshot is None:
+            placed = editing.without_setup(list(placed or ()), setup)
+        elif placed is None:
+            placed = editing.first_save(setup, snapshot)
+        else:
+            with _as_user_errors(name):
+                placed = editing.with_setup(list(placed), setup, snapshot)
+    return layout.to_text(placed or ())
 
 
-def write(path: Path, baseline: Snapshot) -> None:
-    """Write a baseline file, in one step."""
-    files.write_whole(path, to_text(baseline))
+def write(path: Path, changes: Changes) -> None:
+    """Change some setups of a baseline file, or create it, in one step."""
+    # It is read again now, since another setup's run may have saved while this one's tests ran.
+    with files.one_writer(path):
+        old_text = read_text(path) if path.exists() else None
+        files.write_whole(path, to_text(changes, old_text, str(path)))
 
 
-def from_text(text: str, name: str) -> Snapshot:
+def from_text(text: str, name: str) -> Setups:
     """Return the baseline in a text of any format. `name` says in an error where the text is from."""
-    document = _parse(text, name)
-    if not isinstance(document, dict) or "format" not in document or "entries" not in document:
-        raise UserError(f"{name} is JSON but no baseline; give a file that --compile-timing-save wrote")
-    try:
-        version = int(decoding.convert(document["format"], decoding.WholeNumber, "format"))  # type: ignore[arg-type]
-        if version > FORMAT:
-            raise UserError(
-                f"{name} is from a newer pytest-compiletime (format {version}; this one reads up to {FORMAT}); "
-                "upgrade pytest-compiletime"
-            )
-        return format1.from_document(document)
-    except decoding.Invalid as error:
-        raise UserError(f"{name}: {error}; {_FIX}") from None
+    with _as_user_errors(name):
+        document, version = _document(text, name)
+        if version == FORMAT:
+            return records.to_setups(each.record for each in layout.from_document(document))
+        snapshot = format1.from_document(document)
+        return {setup_names.name_of(snapshot): snapshot}
 
 
-def read(path: Path) -> Snapshot:
+def read(path: Path) -> Setups:
     """Return the baseline in a file."""
+    return from_text(read_text(path), str(path))
+
+
+def read_text(path: Path) -> str:
+    """Return the text of a baseline file."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UserError(f"{path} is over {MAX_BYTES // 2**20} MB, too large for a baseline; check the path")
-        text = _read_text(path)
+        return _decoded(path)
     except OSError as error:
         raise UserError(f"cannot read the baseline {path}: {error.strerror}; check the path") from None
     except UnicodeDecodeError as error:
         raise UserError(f"{path}, byte {error.start}: not UTF-8 or UTF-16 text; save it as UTF-8, or {_FIX}") from None
-    return from_text(text, str(path))
 
 
 def is_baseline(path: Path) -> bool:
@@ -68,22 +86,54 @@ def is_baseline(path: Path) -> bool:
     try:
         if not path.is_file() or path.stat().st_size > MAX_BYTES:
             return False
-        text = _read_text(path, errors="replace")
+        text = _decoded(path, errors="replace")
     except OSError:
         return False
     return all(key.search(text) for key in _BASELINE_KEYS)
 
 
-def _read_text(path: Path, errors: str = "strict") -> str:
+def _decoded(path: Path, errors: str = "strict") -> str:
     data = path.read_bytes()
     return data.decode(json.detect_encoding(data), errors)
 
 
+@contextmanager
+def _as_user_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except decoding.Invalid as error:
+        raise UserError(f"{name}: {error}; {_FIX}") from None
+
+
+def _document(text: str, name: str) -> tuple[object, int]:
+    """Return a parsed baseline, and its format."""
+    document = _parse(text, name)
+    if not isinstance(document, dict) or "format" not in document or "entries" not in document:
+        raise UserError(f"{name} is JSON but no baseline; give a file that --compile-timing-save wrote")
+    version = int(decoding.convert(document["format"], decoding.WholeNumber, "format"))  # type: ignore[arg-type]
+    if version > FORMAT:
+        raise UserError(
+            f"{name} is from a newer pytest-compiletime (format {version}; this one reads up to {FORMAT}); "
+            "upgrade pytest-compiletime"
+        )
+    return document, version
+
+
+def _records(text: str, name: str) -> Iterator[layout.Placed]:
+    """Return the records of a text, which is upgraded if it is in format 1."""
+    document, version = _document(text, name)
+    if version == FORMAT:
+        return layout.from_document(document)
+    snapshot = format1.from_document(document)
+    return editing.first_save(setup_names.name_of(snapshot), snapshot)
+
+
 def _parse(text: str, name: str) -> object:
-    conflict = _CONFLICT_MARK.search(text)
+    may_conflict = "<<<<<<<" in text or ">>>>>>>" in text  # far quicker than the pattern
+    conflict = _CONFLICT_MARK.search(text) if may_conflict else None
     if conflict is not None:
         line = text.count("\n", 0, conflict.start()) + 1
-        raise UserError(f"{name}, line {line}: a merge conflict; keep one side of it, or {_FIX}")
+        raise UserError(f"{name}, line {line}: a merge conflict; run `compiletime resolve {shlex.quote(name)}`")
     unclosed = _unclosed_brackets(text, name)
     try:
         return json.loads(text)
@@ -96,9 +146,12 @@ def _parse(text: str, name: str) -> object:
 
 def _unclosed_brackets(text: str, name: str) -> int:
     """Return how many brackets are still open at the end of a text. Refuse a text that nests too deep."""
+    data = text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
+    # Most strings hold no bracket. Taking those out first leaves little for the slower pattern.
+    structure = data.translate(None, _NO_STRUCTURE).replace(b'""', b"")
     depth = 0
-    for bracket in _NOT_BRACKETS.sub("", _STRING.sub("", text)):
-        depth += 1 if bracket in "[{" else -1
+    for bracket in _STRING.sub(b"", structure).replace(b"\n", b""):
+        depth += 1 if bracket in b"[{" else -1
         if depth > MAX_DEPTH:
             raise UserError(f"{name} nests deeper than {MAX_DEPTH} levels, so it cannot be a baseline; {_FIX}")
     return depth

@@ -19,9 +19,8 @@ WholeNumber = (
     Annotated[int, msgspec.Meta(gt=-_LARGEST, lt=_LARGEST)]
     | Annotated[float, msgspec.Meta(gt=-_LARGEST, lt=_LARGEST, multiple_of=1)]
 )
-Count = (
-    Annotated[int, msgspec.Meta(ge=0, lt=_LARGEST)] | Annotated[float, msgspec.Meta(ge=0, lt=_LARGEST, multiple_of=1)]
-)
+WholeAmount = Annotated[int, msgspec.Meta(ge=0, lt=_LARGEST)]
+Count = WholeAmount | Annotated[float, msgspec.Meta(ge=0, lt=_LARGEST, multiple_of=1)]
 
 # msgspec's words for types, and ours. The first that matches is used.
 _TYPE_WORDS = {

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pytest_compiletime.model.errors import UserError
@@ -38,6 +41,23 @@ def write_whole(path: Path, text: str) -> None:
         raise UserError(
             f"cannot write {path}: {error.strerror}; what it held is unchanged. Check the disk and the permissions"
         ) from None
+
+
+@contextmanager
+def one_writer(path: Path) -> Iterator[None]:
+    """Keep other processes from changing a file between our reading and writing it, where the system has such locks."""
+    with ExitStack() as held:
+        if sys.platform != "win32":
+            import fcntl
+
+            # The lock is on the folder, since the file is replaced and a lock file would litter the repository.
+            with suppress(OSError):
+                folder = path.resolve().parent
+                folder.mkdir(parents=True, exist_ok=True)
+                descriptor = os.open(folder, os.O_RDONLY)
+                held.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
 
 
 def _obstacle(path: Path) -> str | None:

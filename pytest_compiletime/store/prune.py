@@ -16,13 +16,15 @@ def prunable(db: sqlite3.Connection, keep: int) -> list[int]:
     kept.update(named.run_numbers(db).values())
 
     # `git:BRANCH` needs the run at each branch's newest commit.
-    newest_commits: dict[str | None, str | None] = {}
+    served: set[str | None] = set()
     last_runs: dict[str | None, int | None] = {}
     for info in newest_first:
         last_runs.setdefault(info.branch, info.number)
-        if runs.can_stand_for_commit(info):
-            newest_commits.setdefault(info.branch, info.commit)
-    kept.update(runs.best_at_commit(db, commit) for commit in newest_commits.values() if commit)
+        if info.branch not in served and info.commit and info.dirty is False:
+            best = runs.best_at_commit(db, info.commit)
+            if best:
+                served.add(info.branch)
+                kept.update(best)
 
     # A branch that is still open needs the run at its merge base, which its last run was gated against.
     gated = kept | set(last_runs.values())

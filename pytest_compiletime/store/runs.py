@@ -17,6 +17,7 @@ from pytest_compiletime.model.spans import Cost
 from pytest_compiletime.model.verdicts import Comparison, Verdict
 from pytest_compiletime.record import wire
 from pytest_compiletime.record.assemble import run_of_spans
+from pytest_compiletime.store import setup_names
 from pytest_compiletime.store.decoding import from_json, to_json
 from pytest_compiletime.store.format1 import run_info
 from pytest_compiletime.store.format2 import comparison as comparison_format
@@ -128,21 +129,26 @@ def infos(db: sqlite3.Connection, limit: int = -1) -> list[RunInfo]:
     return [_info(number, text) for number, text in found]
 
 
-def can_stand_for_commit(info: RunInfo) -> bool:
-    """Say whether a run measured exactly its commit, and all its tests passed."""
-    return info.dirty is False and info.succeeded
-
-
-def best_at_commit(db: sqlite3.Connection, commit: str) -> int | None:
-    """Return the number of the run that `git:BRANCH` takes for a commit, if there is one."""
+def at_commit(db: sqlite3.Connection, commit: str) -> Iterator[RunInfo]:
+    """Yield the runs that `git:BRANCH` may take for a commit: clean ones that passed their tests and their gate."""
     # The fullest comes first, so that a quick look at a few tests does not displace the whole suite.
     query = """
-        SELECT id, info FROM runs WHERE commit_hash = ?
+        SELECT id, info FROM runs WHERE commit_hash = ? AND json_extract(comparison, '$.failed') IS NOT 1
         ORDER BY (SELECT max(position) FROM tests WHERE run_id = id) DESC, id DESC"""
-    for number, text in db.execute(query, [commit]):
-        if can_stand_for_commit(_info(number, text)):
-            return int(number)
-    return None
+    for number, text in db.execute(query, [commit]).fetchall():
+        info = _info(number, text)
+        if info.dirty is False and info.succeeded:
+            yield info
+
+
+def best_at_commit(db: sqlite3.Connection, commit: str) -> list[int]:
+    """Return the numbers of the runs that `git:BRANCH` takes for a commit, which are the fullest of each setup."""
+    query = "SELECT conditions FROM spans WHERE run_id = ? GROUP BY conditions ORDER BY count(*) DESC LIMIT 1"
+    best: dict[object, int] = {}
+    for info in at_commit(db, commit):
+        setup = setup_names.name_of(Run(info)), db.execute(query, [info.number]).fetchone() or ("",)
+        best.setdefault(setup, info.number or 0)
+    return list(best.values())
 
 
 def totals(db: sqlite3.Connection, number: int | None) -> Totals:

@@ -11,7 +11,7 @@ from pytest_compiletime.gate.rules.limits import limits_for
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.facts import AbOutOfTime, Ratio, SuiteRatio
-from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.verdicts import Basis, Comparison, Finding, Policy, Status, Verdict
 from pytest_compiletime.record.meters import now
@@ -94,7 +94,7 @@ def compare(
     head = sides.head(args)
     began = now()
     with sides.base(base_name, head) as base:
-        trial = _Trial(base, head, Reference.parse(base_name), policy)
+        trial = _Trial(base, head, Reference(ReferenceKind.BRANCH, base_name), policy)
         while True:
             ratio, comparison = trial.judge()
             progress(terminal.ab_round(len(trial.rounds), now() - began, ratio, len(comparison.suspects)))
@@ -124,7 +124,7 @@ def compare(
         reasons.append(AbOutOfTime())
     if ratio is not None:
         notes.insert(0, SuiteRatio(ratio, sum(each.whole for each in trial.rounds)))
-    comparison = comparison._replace(findings=findings, reasons=reasons, notes=notes, can_accept=False)
+    comparison = comparison._replace(findings=findings, reasons=reasons, notes=notes)
     return Judged(trial.head_run, comparison)
 
 

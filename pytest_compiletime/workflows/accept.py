@@ -1,132 +1,159 @@
-"""`compiletime accept`: takes a run's figures into a baseline, with the reason."""
+"""`compiletime accept`: takes the figures of one or more runs into their baseline, with the reason."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import NamedTuple
 
-from pytest_compiletime.gate import pipeline
-from pytest_compiletime.gate.match.entries import match
-from pytest_compiletime.gate.match.result import Matching
-from pytest_compiletime.gate.match.tests import followed
-from pytest_compiletime.gate.setups import Purpose, can_compare
-from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.gate import nearest
+from pytest_compiletime.model.acceptances import Accepted
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.model.references import Reference
-from pytest_compiletime.model.snapshots import STARTUP_ID, Acceptance, Snapshot
-from pytest_compiletime.model.verdicts import Cause, Finding, Status
+from pytest_compiletime.model.references import Reference, ReferenceKind
+from pytest_compiletime.model.runs import Run
+from pytest_compiletime.model.snapshots import Acceptance, Snapshot
+from pytest_compiletime.model.verdicts import Comparison, Status
 from pytest_compiletime.report.text import visible
-from pytest_compiletime.workflows import stored
+from pytest_compiletime.store import setup_names
+from pytest_compiletime.workflows import locating, stored
+from pytest_compiletime.workflows.amending import Amending
 from pytest_compiletime.workflows.baselines import Baselines
 
 
-class Accepted(NamedTuple):
-    """What `accept` has done."""
+class Request(NamedTuple):
+    """What the user has asked for. By default each database's last run is taken, into its own baseline."""
 
-    baseline: Reference
-    run_number: int | None
-    names: Sequence[str]  # empty if it took only new tests
+    databases: Sequence[Path]  # a folder stands for all databases in it
+    folder: Path  # where the command was typed
+    reason: str
+    names: Sequence[str] = ()
+    run: str | None = None
+    baseline: Reference | None = None
+    dry_run: bool = False
 
 
-def accept(
-    baselines: Baselines, names: Sequence[str], reason: str, run: str | None, baseline: Reference | None
-) -> Accepted:
-    """Change a baseline. By default the last run is taken, into the baseline that it was gated against."""
-    if not reason.strip(" ."):
+@dataclass
+class _Target:
+    """A baseline while runs are taken into it."""
+
+    baselines: Baselines
+    reference: Reference
+    setups: dict[str, Snapshot]
+    changed: set[str] = field(default_factory=set)
+    commits: dict[str, str | None] = field(default_factory=dict)  # that of the runs, for each setup that has any
+
+
+_Targets = dict[tuple[Path | None, str], _Target]  # by database and name, or by the path of a file
+
+
+def accept(request: Request) -> list[Accepted]:
+    """Change the baselines, and return what each run has changed. Nothing is written unless all of it can be done."""
+    if not request.reason.strip(" ."):
         raise UserError("--reason is empty; say why the change is right, for whoever reads the baseline later")
-    loaded, comparison = stored.load_run(baselines.db, run)
-    baseline = baseline or comparison.baseline
-    if baseline is None:
-        raise UserError(f"run {loaded.info.number} was not gated against a baseline; give --baseline, or --run")
-    if not baseline.writable:
-        raise UserError(f"{baseline} is a stored run, which cannot be changed; give a name or a file as --baseline")
+    databases = list(dict.fromkeys(_databases(request.databases)))
+    if request.run is not None and len(databases) > 1:
+        raise UserError("--run names a run in one database; give one --db, or leave --run out to take each one's last")
+    note = Acceptance(datetime.now(UTC).isoformat(timespec="seconds"), None, visible(request.reason), names=())
 
-    snapshot = take_snapshot(loaded)
-    base = followed(baselines.load(baseline), snapshot)
-    # The baseline may have changed since, so the run is gated again. What fresh runs decided is only in its verdict.
-    decided = None
-    if comparison.baseline_run == base.info.uuid:
-        decided = pipeline.decided_by_fresh_runs([comparison], snapshot)
-    findings = pipeline.compare(base, loaded, comparison.policy, baseline, decided=decided).findings
+    targets: _Targets = {}
+    done = []
+    unknown = dict.fromkeys(request.names)
+    choices: dict[str, None] = {}
+    for db in databases:
+        run, verdict = stored.load_run(db, request.run)
+        label = f"run {run.info.number}" + (f" of {db}" if len(databases) > 1 else "")
+        target = _target_of(request, db, run, verdict, label, targets)
+        choice = nearest.choose(target.setups, run)
+        gated_here = request.baseline is None or verdict.baseline_run == choice.snapshot.info.uuid
+        amending = Amending(choice.snapshot, run, verdict, gated_here)
+        names = {name: full for name in request.names if (full := amending.full_name(name)) is not None}
+        unknown = {name: None for name in unknown if name not in names}
+        choices.update(dict.fromkeys(amending.names_with_findings()))
+        if request.names and not names:  # another of the runs may have them
+            continue
 
-    note = Acceptance(datetime.now(UTC).isoformat(timespec="seconds"), loaded.info.commit, visible(reason), names=())
-    changed = amended(base, snapshot, findings, names, note)
-    baselines.write(baseline, changed)
-    return Accepted(baseline, loaded.info.number, changed.accepted[-1].names)
+        setup = choice.name
+        own_note = note._replace(commit=run.info.commit)
+        if not choice.is_own:
+            setup = setup_names.name_of(run, target.setups)
+            snapshot, taken = amending.as_new_setup(list(names.values()), own_note)
+        elif names:
+            snapshot, taken = amending.only(list(names.values()), own_note)
+        else:
+            snapshot, taken = amending.everything(own_note)
+        if target.commits.setdefault(setup, run.info.commit) != run.info.commit:
+            raise UserError(f"{label} is of another commit than the last run of its setup; give runs of one commit")
+        if taken.changes_something:
+            target.setups[setup] = snapshot
+            target.changed.add(setup)
+        done.append((target, Accepted(target.reference.text, setup, label, taken)))
+
+    _check_names_found(list(unknown), list(choices))
+    _check_something_taken([accepted for _, accepted in done])
+    for target in targets.values():
+        if target.changed and not request.dry_run:
+            target.baselines.write(target.reference, {name: target.setups[name] for name in sorted(target.changed)})
+    return [
+        accepted._replace(other_setups=[name for name in target.setups if name not in target.commits])
+        for target, accepted in done
+    ]
 
 
-def amended(
-    base: Snapshot, run: Snapshot, findings: Sequence[Finding], names: Sequence[str], note: Acceptance
-) -> Snapshot:
-    """Return a baseline with the run's figures for the named kernels and all that is charged to them.
+def _databases(paths: Sequence[Path]) -> Iterator[Path]:
+    for path in paths:
+        found = sorted(path.rglob("*.db")) if path.is_dir() else [path]
+        if not found:
+            raise UserError(f"there is no *.db file in the folder {path}; check the path")
+        yield from found
 
-    With no name, it takes every finding and every new test. The note is added, with the names that were taken.
-    """
+
+def _target_of(request: Request, db: Path, run: Run, verdict: Comparison, label: str, targets: _Targets) -> _Target:
+    """Return the baseline that a run goes into. It is loaded into `targets` if no earlier run has needed it."""
+    reference = request.baseline or verdict.baseline
+    if reference is None:
+        raise UserError(f"{label} was not gated against a baseline; give --baseline, or --run")
+    if not reference.writable:
+        raise UserError(f"{reference} is a stored run, which cannot be changed; give a name or a file as --baseline")
     if not run.info.succeeded:
-        raise UserError("that run was cut short or had failing tests; accept from a complete, passing run")
-    if not can_compare(Purpose.ACCEPT, base.info.environment, run.info.environment):
-        raise UserError(
-            "that run differs from the baseline in its Python version, process mode, allocation counter or compiler "
-            "settings, so their work does not mix; accept from a run like the baseline's, or save a new baseline"
-        )
-    findings = [each for each in findings if each.cause is not Cause.BUDGET and each.status is not Status.NOTICE]
-    tests = list(base.tests)
-    if names:
-        keys = {key for name in names for key in _entries_named(name, run, findings)}
-    else:
-        keys = {key for finding in findings for key in finding.entries}
-        keys.update(_reached_by_new_tests(match(base, run)))
-        tests = list(dict.fromkeys([*base.tests, *run.tests]))
-        if not keys and len(tests) == len(base.tests):
-            raise UserError("that run has no finding and no new test, so there is nothing to accept")
+        raise UserError(f"{label} was cut short or had failing tests; accept from a complete, passing run")
 
-    entries = dict(base.entries)
-    taken = []
-    for key in keys:
-        if key in run.entries:
-            entries[key] = run.entries[key]
-            taken.append(run.entries[key])
-        elif key in entries:  # such as a helper that is no longer needed
-            taken.append(entries.pop(key))
-    modules = base.modules
-    if STARTUP_ID in keys or not names:
-        modules = sorted({*base.modules, *run.modules})
-    note = note._replace(names=sorted({entry.name for entry in taken if not entry.internal}))
-    drawing = list(dict.fromkeys([*base.drawing, *run.drawing]))
-    accepted = [*base.accepted, note]
-    return base._replace(entries=entries, tests=tests, modules=modules, accepted=accepted, drawing=drawing)
+    baselines = Baselines(db, request.folder, search_upwards=True)
+    key: tuple[Path | None, str] = (db, reference.text)
+    if reference.kind is ReferenceKind.FILE:
+        path = baselines.path_of(reference) if request.baseline else locating.gated_file(baselines, run, verdict)
+        reference = Reference(ReferenceKind.FILE, os.path.relpath(path, request.folder))
+        key = (None, str(path.resolve()))
+    if key not in targets:
+        targets[key] = _Target(baselines, reference, dict(baselines.load(reference).setups))
+    return targets[key]
 
 
-def _reached_by_new_tests(matching: Matching) -> Iterator[str]:
-    """Yield the ids of the entries that new tests bring, and of those that they compile once more."""
-    for entry in matching.appeared:
-        yield entry.id
-    for key, entry in matching.run.entries.items():
-        old = matching.base.entries.get(key)
-        if old is not None and entry.most_in_process > old.most_in_process:
-            if any(matching.tests.is_new(each.member) for each in entry.occurrences):
-                yield key
+def _check_names_found(unknown: Sequence[str], choices: Sequence[str]) -> None:
+    if not unknown:
+        return
+    name = unknown[0]
+    if name.endswith(".db"):
+        raise UserError(f"{name!r} names no kernel; put --db before each database, or give their folder as --db")
+    listed = ", ".join(choices) or "it has no findings"
+    raise UserError(f"{name!r} names nothing in that run; choose from: {listed}")
 
 
-def _entries_named(name: str, run: Snapshot, findings: Sequence[Finding]) -> set[str]:
-    """Return the ids of all that the findings of this name cover, or if it has none, of its own entries."""
-    name = _full_name(name, run, findings)
-    covered = {key for finding in findings if finding.name == name for key in finding.entries}
-    return covered or {entry.id for entry in run.entries.values() if entry.name == name}
-
-
-def _full_name(name: str, run: Snapshot, findings: Sequence[Finding]) -> str:
-    """Return the kernel, build or total that a user means by an id, a name, or the end of a name."""
-    if name in run.entries:
-        return run.entries[name].name
-    known = {entry.name for entry in run.entries.values()} | {finding.name for finding in findings}
-    if name in known:
-        return name
-    matches = sorted(each for each in known if each.endswith(f".{name}"))
-    if len(matches) == 1:
-        return matches[0]
-    if matches:
-        raise UserError(f"{name!r} names several kernels in that run; choose from: {', '.join(matches)}")
-    choices = ", ".join(dict.fromkeys(finding.name for finding in findings)) or "it has no findings"
-    raise UserError(f"{name!r} names nothing in that run; choose from: {choices}")
+def _check_something_taken(done: Sequence[Accepted]) -> None:
+    if any(each.taken.changes_something for each in done):
+        return
+    unseen = [name for each in done for name in each.taken.unseen]
+    if unseen:
+        raise UserError(f"the baseline of {unseen[0]} has changed since that run; run the gate again, and then accept")
+    left = [finding for each in done for finding in each.taken.left]
+    for finding in left:
+        if finding.status is Status.IMPROVED:
+            raise UserError(
+                f"only the tests that ran have dropped a signature of {finding.name}, and others may need it; "
+                "accept from a run of the whole suite, or name that kernel"
+            )
+    if left:
+        raise UserError("that run has only suspects and notices, which may be noise, so there is nothing to accept")
+    raise UserError("that run has no finding and no new test, so there is nothing to accept")

@@ -3,35 +3,29 @@
 from __future__ import annotations
 
 import re
+import sqlite3
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.model import facts
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Run, RunInfo
-from pytest_compiletime.model.snapshots import Snapshot
-from pytest_compiletime.report.wording import short_commit
-from pytest_compiletime.store import baseline_files, database, named, runs
-from pytest_compiletime.workflows import git
+from pytest_compiletime.model.snapshots import Setups, Snapshot
+from pytest_compiletime.store import baseline_files, database, named, runs, setup_names
+from pytest_compiletime.workflows import branch_runs
 
 _VALID_NAME = re.compile(r"\w[\w.+@/-]{0,199}")
-# `git:BRANCH` looks this far back for a stored run. An older one would be no useful baseline.
-_COMMITS_SEARCHED = 5000
-_DEEPEN = "this is a shallow clone: run `git fetch --unshallow`, or set fetch-depth: 0 (GitLab: GIT_DEPTH: 0)"
+_TEST_FILES = ("test_*.py", "*_test.py")
 
 
-class NoBaselineYet(UserError):
-    """A `git:` reference is valid, but has no stored run so far."""
+class Baseline(NamedTuple):
+    """A loaded baseline, with what a verdict should say about where it is from."""
 
-
-def check_savable(reference: Reference) -> None:
-    """Refuse a reference that a baseline cannot be saved under."""
-    is_name = reference.kind is ReferenceKind.NAME and _VALID_NAME.fullmatch(reference.text)
-    if reference.text == "none" or not (is_name or reference.kind is ReferenceKind.FILE):
-        raise UserError(
-            f"cannot save a baseline as {reference.text!r}; give a name such as main, or a path that ends in .json"
-        )
+    setups: Setups
+    notes: Sequence[facts.Note] = ()
 
 
 def nearest(relative: Path, start: Path) -> Path | None:
@@ -54,44 +48,69 @@ class Baselines(NamedTuple):
         found = nearest(Path(reference.text), self.root) if self.search_upwards else None
         return found or self.root / reference.text
 
-    def load(self, reference: Reference, subject: RunInfo | None = None) -> Snapshot:
+    def check_savable(self, reference: Reference) -> None:
+        """Refuse a reference that a baseline cannot be saved under."""
+        fix = "give a name such as main, or a path that ends in .json"
+        if reference.kind is ReferenceKind.NAME and self._looks_like_a_path(reference.text):
+            raise UserError(
+                f"{reference.text!r} looks like a path for pytest, and is refused as a baseline's name; {fix}, "
+                f"as in --compile-timing-save=main {reference}"
+            )
+        is_name = reference.kind is ReferenceKind.NAME and _VALID_NAME.fullmatch(reference.text)
+        if reference.text == "none" or not (is_name or reference.kind is ReferenceKind.FILE):
+            raise UserError(f"cannot save a baseline as {reference.text!r}; {fix}")
+
+    def load(self, reference: Reference, subject: RunInfo | None = None) -> Baseline:
         """Return a baseline, or say which ones exist. `subject` is the run that is to be gated against it, if any."""
         found = self.find(reference, subject)
-        if found is None:
-            raise UserError(
-                f"there is no baseline {reference.text!r}. {self._those_that_exist(reference)} "
-                f"Save this one with --compile-timing-save={reference}"
-            )
-        return found
+        if found is not None:
+            return found
+        fix = f"Save this one with --compile-timing-save={reference}"
+        if reference.kind is ReferenceKind.NAME and self._looks_like_a_path(reference.text):
+            fix = "This looks like a path for pytest; put the baseline's name before it"
+        raise UserError(f"there is no baseline {reference.text!r}. {self._those_that_exist(reference)} {fix}")
 
-    def find(self, reference: Reference, subject: RunInfo | None = None) -> Snapshot | None:
+    def find(self, reference: Reference, subject: RunInfo | None = None) -> Baseline | None:
         """Return a baseline, or None for a name or a file that has not been saved yet."""
         if reference.kind is ReferenceKind.FILE:
             path = self.path_of(reference)
-            return baseline_files.read(path) if path.exists() else None
+            return Baseline(baseline_files.read(path)) if path.exists() else None
         if reference.kind is ReferenceKind.NAME:
             return self._find_named(reference.text)
         if reference.kind is ReferenceKind.BRANCH:
-            number = str(self._run_at_merge_base(reference.branch, subject))
-        else:
-            number = reference.text
+            numbers, behind = branch_runs.at_merge_base(self.db, self.root, reference.branch, subject)
+            with database.reading(self.db) as db:
+                setups = _as_setups(runs.load(db, number) for number in numbers)
+            return Baseline(setups, [facts.RunOfBranch(reference.branch, behind)])
         with database.reading(self.db) as db:
-            return take_snapshot(runs.load(db, runs.find(db, number)))
+            return Baseline(_as_setups([runs.load(db, runs.find(db, reference.text))]))
 
-    def write(self, reference: Reference, baseline: Snapshot) -> None:
-        """Replace the figures of a baseline file, or of a name that exists."""
+    def write(self, reference: Reference, changes: baseline_files.Changes) -> None:
+        """Change some setups of a baseline file, or of a name that exists."""
         if reference.kind is ReferenceKind.FILE:
-            baseline_files.write(self.path_of(reference), baseline)
+            baseline_files.write(self.path_of(reference), changes)
             return
         with database.writing(self.db) as db:
-            named.amend(db, reference.text, baseline)
+            named.amend(db, reference.text, changed_text(db, reference.text, changes))
 
-    def _find_named(self, name: str) -> Snapshot | None:
+    def _find_named(self, name: str) -> Baseline | None:
         if not self.db.exists() or not _VALID_NAME.fullmatch(name):
             return None
         with database.reading(self.db) as db:
             found = named.load(db, name)
-        return take_snapshot(found) if isinstance(found, Run) else found
+        if isinstance(found, str):
+            return Baseline(baseline_files.from_text(found, f"baseline {name}"))
+        return None if found is None else Baseline(_as_setups([found]))
+
+    def _looks_like_a_path(self, name: str) -> bool:
+        """Say whether an option has probably swallowed pytest's argument. A name such as release/2.0 is fine."""
+        if name.endswith(("/", "\\", ".py")) or name.startswith((".", "/")) or "::" in name:
+            return True
+        if not _VALID_NAME.fullmatch(name):
+            return False
+        folders = (Path(name), self.root / name)
+        has_tests = any(any(folder.rglob(pattern)) for folder in folders for pattern in _TEST_FILES)
+        return has_tests and self._find_named(name) is None
 
     def _those_that_exist(self, missing: Reference) -> str:
         known: list[str] = []
@@ -106,32 +125,18 @@ class Baselines(NamedTuple):
             return "None has been saved yet."
         return f"These exist: {', '.join(known)}."
 
-    def _run_at_merge_base(self, branch: str, subject: RunInfo | None) -> int:
-        """Return the number of the newest usable run at or before the commit where HEAD left a branch."""
-        if git.head_commit(self.root) is None:
-            raise UserError(f"git:{branch} needs a git checkout with a commit, and {self.root} is none; use a file")
-        shallow = git.ask(self.root, "rev-parse", "--is-shallow-repository") == "true"
-        if_shallow = f"; {_DEEPEN}" if shallow else ""
-        tip = git.commit_of(self.root, branch)
-        if tip is None:
-            fetch = f"check the spelling, or run `git fetch origin {branch}:refs/remotes/origin/{branch}`"
-            raise UserError(f"git knows neither {branch} nor origin/{branch}; {fetch}{if_shallow}")
-        merge_base = git.ask(self.root, "merge-base", "HEAD", tip)
-        if merge_base is None:
-            raise UserError(f"HEAD and {branch} share no commit; {_DEEPEN if shallow else 'name another branch'}")
 
-        # A run of the very code under test would pass whatever that code does.
-        under_test = subject.commit if subject is not None and not subject.dirty else None
-        if self.db.exists():
-            commits = git.ask(self.root, "rev-list", "--date-order", f"--max-count={_COMMITS_SEARCHED}", merge_base)
-            with database.reading(self.db) as db:
-                for commit in (commits or "").split():
-                    number = runs.best_at_commit(db, commit)
-                    if number is not None and commit != under_test:
-                        return number
-        where = f"at or before {short_commit(merge_base)}, where HEAD left {branch}"
-        if merge_base == under_test:
-            where = f"before {short_commit(merge_base)}, which is the commit under test"
-        raise NoBaselineYet(
-            f"no clean, complete run is stored {where}; record one on {branch} into the same database{if_shallow}"
-        )
+def changed_text(db: sqlite3.Connection, name: str, changes: baseline_files.Changes) -> str:
+    """Return the text that a named baseline has once some of its setups are changed."""
+    found = named.load(db, name)
+    if isinstance(found, Run):
+        found = baseline_files.to_text(_as_setups([found]))
+    return baseline_files.to_text(changes, found, f"baseline {name}")
+
+
+def _as_setups(some_runs: Iterable[Run]) -> Setups:
+    setups: dict[str, Snapshot] = {}
+    for run in some_runs:
+        snapshot = take_snapshot(run)
+        setups[setup_names.name_of(snapshot, setups)] = snapshot
+    return setups

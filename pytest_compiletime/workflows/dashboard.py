@@ -71,7 +71,7 @@ def _plotly_script() -> Path:
 
 def _read_history(baselines: Baselines, branch: str | None, named: Sequence[Reference], policy: Policy) -> History:
     database.check_exists(baselines.db)
-    accepted = [note for reference in named for note in baselines.load(reference).accepted]
+    accepted = [note for reference in named for note in _reasons(baselines, reference)]
     with database.reading(baselines.db) as connection:
         summaries = Summaries(connection)
         stored_runs = summaries.stored_runs()
@@ -87,10 +87,10 @@ def _read_history(baselines: Baselines, branch: str | None, named: Sequence[Refe
     for reference in known_baselines:
         if reference not in named:
             try:
-                accepted += baselines.load(reference).accepted
+                accepted += _reasons(baselines, reference)
             except UserError:  # old runs may name a file that has since moved
                 unreadable.append(reference)
-    found = events.find_events(line.points, followed, _without_repeats(accepted), slower)
+    found = events.find_events(line.points, followed, _one_an_accept(accepted), slower)
     return History(line, followed, found, policy, subjects, unreadable)
 
 
@@ -121,5 +121,13 @@ def _subjects(folder: Path, branch: str | None) -> dict[str, str]:
     return subjects
 
 
-def _without_repeats(accepted: Sequence[Acceptance]) -> list[Acceptance]:
-    return list(dict.fromkeys(note._replace(names=tuple(note.names)) for note in accepted))
+def _reasons(baselines: Baselines, reference: Reference) -> list[Acceptance]:
+    return [note for snapshot in baselines.load(reference).setups.values() for note in snapshot.accepted]
+
+
+def _one_an_accept(accepted: Sequence[Acceptance]) -> list[Acceptance]:
+    """Join the notes that one `accept` has left with each kernel and setup."""
+    names: dict[tuple[str, str | None, str], set[str]] = {}
+    for note in accepted:
+        names.setdefault((note.when, note.commit, note.reason), set()).update(note.names)
+    return [Acceptance(*key, names=sorted(each)) for key, each in names.items()]

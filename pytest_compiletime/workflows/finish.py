@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import enum
 import gc
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,17 +16,17 @@ from typing import NamedTuple
 
 from pytest_compiletime.gate.compact import compact
 from pytest_compiletime.gate.no_baseline import without_baseline
-from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.facts import Message
 from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Run, RunInfo
-from pytest_compiletime.model.snapshots import Snapshot
+from pytest_compiletime.model.snapshots import Setups, Snapshot
 from pytest_compiletime.model.verdicts import Comparison, FailOn, Policy
 from pytest_compiletime.report.facts import sentence
 from pytest_compiletime.store import database, files, journal, named, runs
-from pytest_compiletime.workflows import outputs
-from pytest_compiletime.workflows.baselines import Baselines, NoBaselineYet, check_savable
+from pytest_compiletime.workflows import git, outputs
+from pytest_compiletime.workflows.baselines import Baseline, Baselines, changed_text
+from pytest_compiletime.workflows.branch_runs import NoBaselineYet
 
 
 class Request(NamedTuple):
@@ -43,9 +44,9 @@ class Plan:
     """A request with its baselines loaded."""
 
     request: Request
-    base: Snapshot | None = None  # to gate against
+    base: Baseline | None = None  # to gate against
     why_no_base: Message | None = None
-    replaced: Snapshot | None = None  # what saving would overwrite
+    replaced: Setups | None = None  # what the baseline to save to holds so far
 
 
 class Step(enum.Enum):
@@ -72,8 +73,9 @@ class Kept:
     killed_runs: int = 0  # how many of those were stored along with it
     refusal: str | None = None  # why it may not become the baseline
     saved: bool = False
-    skipped_tests: int = 0  # how many tests of the baseline that it replaces were skipped
-    kept_skipped: bool = False  # their figures were taken over
+    setup: str = ""  # the one that it was saved as
+    other_setups: Sequence[str] = ()  # those that the baseline has besides
+    skipped_tests: int = 0  # how many tests skipped, and have kept their old figures
     reports: list[Path] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
 
@@ -96,7 +98,7 @@ def check(request: Request) -> None:
         )
     outputs.check_reports(request.reports, baselines, request.baseline, save)
     if save is not None:
-        check_savable(save)
+        baselines.check_savable(save)
         if save.kind is ReferenceKind.FILE:
             files.check_writable(baselines.path_of(save), "the baseline")
 
@@ -106,10 +108,11 @@ def prepare(request: Request, subject: RunInfo) -> Plan:
     plan = Plan(request)
     with collector_paused():
         if request.save is not None:
-            plan.replaced = request.baselines.find(request.save)
+            replaced = request.baselines.find(request.save)
+            plan.replaced = None if replaced is None else _compact(replaced).setups
         if request.baseline is not None:
             try:
-                plan.base = compact(request.baselines.load(request.baseline, subject))
+                plan.base = _compact(request.baselines.load(request.baseline, subject))
             except NoBaselineYet as reason:
                 plan.why_no_base = Message(str(reason))
     return plan
@@ -119,8 +122,12 @@ def judge(plan: Plan, run: Run, compare: Callable[[Snapshot, Reference], Compari
     """Return a run's verdict. Where there is a baseline, `compare` gives it, since only a live run can re-measure."""
     request = plan.request
     base, plan.base = plan.base, None  # letting go of it makes room for saving and for the reports
-    if base is not None and request.baseline is not None:
-        return compare(base, request.baseline)
+    reference = request.baseline
+    if base is not None and reference is not None:
+        from pytest_compiletime.workflows import choosing  # a run with no baseline can do without it
+
+        comparison = choosing.compare_with_nearest(base, reference, run, lambda setup: compare(setup, reference))
+        return _with_place_of_file(comparison, request.baselines, reference)
     policy = request.policy
     if request.save is not None:  # or the first baseline could never be made
         fail_on = tuple(outcome for outcome in policy.fail_on if outcome is not FailOn.NO_BASELINE)
@@ -142,16 +149,19 @@ def keep(plan: Plan, run: Run, comparison: Comparison) -> Kept:
     name = save.text if save is not None and save.kind is ReferenceKind.NAME else None
 
     with _attempt(kept, Step.STORE, requested=name is not None):
-        # A name points to the run, unless it has to hold more than the run does.
-        amended = None
+        changes = None
         if name is not None and plan.replaced is not None:
-            merged = _merge(plan, run, kept)
-            amended = merged if kept.kept_skipped else None
-        kept.number, kept.killed_runs = store(request.baselines.db, run, comparison, name, amended)
+            snapshot = _as_saved(plan, run, kept)
+            # A name points to the run, unless it has to hold more than the run does.
+            if kept.other_setups or kept.skipped_tests or snapshot.accepted:
+                changes = {kept.setup: snapshot}
+        kept.number, kept.killed_runs = store(request.baselines.db, run, comparison, name, changes)
         kept.saved = name is not None
     if save is not None and save.kind is ReferenceKind.FILE:
         with _attempt(kept, Step.SAVE, requested=True):
-            request.baselines.write(save, saving.with_small_diff(plan.replaced, _merge(plan, run, kept)))
+            snapshot = _as_saved(plan, run, kept)
+            snapshot = saving.with_small_diff((plan.replaced or {}).get(kept.setup), snapshot)
+            request.baselines.write(save, {kept.setup: snapshot})
             kept.saved = True
     for path in request.reports:
         with _attempt(kept, Step.REPORT, requested=True):
@@ -160,21 +170,20 @@ def keep(plan: Plan, run: Run, comparison: Comparison) -> Kept:
     return kept
 
 
-def store(
-    db: Path, run: Run, comparison: Comparison, name: str | None = None, amended: Snapshot | None = None
-) -> Stored:
+def store(db: Path, run: Run, comparison: Comparison, name: str | None = None, changes: Setups | None = None) -> Stored:
     """Store a run with its verdict and with what killed runs have left, in one transaction.
 
-    It becomes the baseline `name`, whose figures are `amended` if they are not just the run's.
+    It becomes the baseline `name`. With `changes`, that baseline gets those setups instead, and keeps its others.
     """
     with database.writing(db) as connection:
         killed = journal.store_killed_runs(connection, db, run.info.uuid)
         number = runs.add(connection, run)
         runs.set_comparison(connection, number, comparison, sentence)
         if name is not None:
+            text = None if changes is None else changed_text(connection, name, changes)
             named.point_to(connection, name, number)
-            if amended is not None:
-                named.amend(connection, name, amended)
+            if text is not None:
+                named.amend(connection, name, text)
     for uuid in (*killed, run.info.uuid):
         journal.discard(db, uuid)
     return Stored(number, len(killed))
@@ -201,12 +210,26 @@ def _attempt(kept: Kept, step: Step, requested: bool) -> Iterator[None]:
         kept.failures.append(Failure(step, error, requested))
 
 
-def _merge(plan: Plan, run: Run, kept: Kept) -> Snapshot:
-    """Return the run as a baseline that has lost nothing to skipped tests, and note what that took."""
+def _compact(baseline: Baseline) -> Baseline:
+    return baseline._replace(setups={name: compact(each) for name, each in baseline.setups.items()})
+
+
+def _with_place_of_file(comparison: Comparison, baselines: Baselines, reference: Reference) -> Comparison:
+    if reference.kind is not ReferenceKind.FILE:
+        return comparison
+    path = Path(os.path.abspath(baselines.path_of(reference)))
+    top = git.repository_root(path.parent)
+    in_repository = None if top is None else path.relative_to(top).as_posix()
+    return comparison._replace(baseline_file=str(path), baseline_in_repository=in_repository)
+
+
+def _as_saved(plan: Plan, run: Run, kept: Kept) -> Snapshot:
+    """Return the figures to save, and note which setup they are for."""
     from pytest_compiletime.workflows import saving
 
-    baseline, kept.skipped_tests, kept.kept_skipped = saving.with_skipped(plan.replaced, take_snapshot(run))
-    return baseline
+    kept.setup, snapshot, kept.skipped_tests = saving.as_saved(run, plan.replaced)
+    kept.other_setups = [name for name in plan.replaced or () if name != kept.setup]
+    return snapshot
 
 
 def _same_baseline(baselines: Baselines, one: Reference, other: Reference) -> bool:

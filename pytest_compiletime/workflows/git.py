@@ -61,3 +61,9 @@ def checkout(folder: Path) -> Checkout:
         branch = branch or os.environ.get(variable)
     changes = ask(folder, "status", "--porcelain", "--untracked-files=no")
     return Checkout(commit, branch or None, dirty=None if changes is None else bool(changes))
+
+
+def repository_root(folder: Path) -> Path | None:
+    """Return the top of the working tree that a folder is in. This starts no process."""
+    folder = folder.absolute()
+    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)

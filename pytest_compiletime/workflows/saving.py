@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import NamedTuple
 
+from pytest_compiletime.gate import nearest
 from pytest_compiletime.gate.match.entries import match
 from pytest_compiletime.gate.match.tests import followed
 from pytest_compiletime.gate.pricing import total_native_allocations
 from pytest_compiletime.gate.selection import Fate, would_run
-from pytest_compiletime.gate.setups import Purpose, can_compare
-from pytest_compiletime.model.runs import Outcome, Run
-from pytest_compiletime.model.snapshots import Entry, Member, Scope, Snapshot
+from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.model.runs import Outcome, Run, RunInfo
+from pytest_compiletime.model.snapshots import Entry, Member, Scope, Setups, Snapshot
 from pytest_compiletime.model.verdicts import Comparison
+from pytest_compiletime.store import setup_names
 
 # A kernel keeps its line in the file while its figures stay this close. Work repeats to a fraction of a percent.
 # Time is left alone within what the gate takes for noise, and for small kernels within a few scheduler ticks.
@@ -20,15 +23,15 @@ _KEEP_WITHIN_TIME = 0.25
 _KEEP_WITHIN_SECONDS = 0.01
 
 
-class Merged(NamedTuple):
-    """A new baseline, with what it has taken over from the one that it replaces."""
+class Saved(NamedTuple):
+    """The new figures of one setup of a baseline."""
 
-    baseline: Snapshot
-    skipped: int = 0  # how many tests of the old one were skipped in this run
-    kept: bool = False  # their figures were taken over
+    setup: str
+    snapshot: Snapshot
+    skipped: int = 0  # how many tests skipped in this run, and have kept their old figures
 
 
-def refusal(run: Run, comparison: Comparison, replaced: Snapshot | None) -> str | None:
+def refusal(run: Run, comparison: Comparison, replaced: Setups | None) -> str | None:
     """Say why a run may not become a baseline, and what to do. Return None if it may."""
     if not run.info.complete:
         return "the run was cut short or lost a process; run the whole suite again"
@@ -38,10 +41,8 @@ def refusal(run: Run, comparison: Comparison, replaced: Snapshot | None) -> str 
         return "the gate failed; fix the regression, or take it over with `compiletime accept`"
     if not any(result.outcome is Outcome.PASSED for result in run.tests):
         return "no test passed; check the selection"
-    if replaced is None:
-        return None
-    ran = {result.test for result in run.tests}
-    dropped = [test for test in replaced.tests if test not in ran and not would_run(run.info, replaced.info, test)]
+    own = _own_setup(replaced, run)
+    dropped = [] if own is None else tests_left_out(own.snapshot, run.info, {result.test for result in run.tests})
     if dropped:
         return (
             f"this run's selection leaves out {len(dropped)} of its tests, such as {dropped[0]}; "
@@ -50,19 +51,45 @@ def refusal(run: Run, comparison: Comparison, replaced: Snapshot | None) -> str 
     return None
 
 
-def with_skipped(old: Snapshot | None, new: Snapshot) -> Merged:
-    """Return the new baseline with the old one's entries for the tests that were skipped, if the two setups mix."""
-    if old is None or not (new.not_passed or new.info.not_collected):
-        return Merged(new)
+def tests_left_out(base: Snapshot, run: RunInfo, ran: Container[str]) -> list[str]:
+    """Return the tests of a baseline that a run's selection has left out, unlike those that were deleted."""
+    return [test for test in base.tests if test not in ran and not would_run(run, base.info, test)]
+
+
+def as_saved(run: Run, replaced: Setups | None) -> Saved:
+    """Return what a run's setup holds once it is saved: its figures, the old reasons, and what skipped tests had."""
+    snapshot = take_snapshot(run)
+    own = _own_setup(replaced, run)
+    if own is None:
+        return Saved(setup_names.name_of(snapshot, replaced or ()), snapshot)
+    snapshot, skipped = _with_skipped(own.snapshot, snapshot)
+    return Saved(own.name, snapshot._replace(accepted=own.snapshot.accepted), skipped)
+
+
+def _own_setup(replaced: Setups | None, run: Run) -> nearest.Choice | None:
+    choice = nearest.choose(replaced, run) if replaced else None
+    return choice if choice is not None and choice.is_own else None
+
+
+def _with_skipped(old: Snapshot, new: Snapshot) -> tuple[Snapshot, int]:
+    """Return the new figures with the old entries of the tests that were skipped, and the number of those tests."""
+    if not (new.not_passed or new.info.not_collected):
+        return new, 0
     old = followed(old, new)
     matching = match(old, new)
     skipped = {test for test in old.tests if matching.tests.fate_of_test(test) is Fate.SKIPPED}
-    if not skipped or not can_compare(Purpose.ACCEPT, old.info.environment, new.info.environment):
-        return Merged(new, len(skipped))
+    if not skipped:
+        return new, 0
 
     paired = {pair.key for pair in matching.pairs}
     entries = dict(new.entries)
+    functions = {entry.name for entry in new.entries.values()}
     for key, entry in old.entries.items():
+        # A skipped test may still need a signature or a helper that another test used to pay for.
+        if key not in new.entries and entry.scope is Scope.KERNEL and (entry.internal or entry.name in functions):
+            if all(map(matching.tests.was_selected, entry.members)):
+                entries[key] = entry._replace(members=[each._replace(dropped=True) for each in entry.members])
+                continue
         members = [each for each in entry.members if id(each) not in paired]
         members = [each for each in members if matching.tests.fate(each) is Fate.SKIPPED]
         if not members or entry.scope is Scope.STARTUP:
@@ -81,7 +108,7 @@ def with_skipped(old: Snapshot | None, new: Snapshot) -> Merged:
         modules=sorted({*old.modules, *new.modules}),
         drawing=tuple(dict.fromkeys([*new.drawing, *skipped.intersection(old.drawing)])),
     )
-    return Merged(baseline, len(skipped), kept=True)
+    return baseline, len(skipped)
 
 
 def _with_members(entry: Entry, members: list[Member], old: Entry) -> Entry:
@@ -94,11 +121,9 @@ def _with_members(entry: Entry, members: list[Member], old: Entry) -> Entry:
 
 
 def with_small_diff(old: Snapshot | None, new: Snapshot) -> Snapshot:
-    """Return the new baseline with the old one's reasons, and with its figures wherever they say the same."""
-    if old is None:
+    """Return a setup's new figures, but with the old ones wherever they say the same."""
+    if old is None or old.info.environment != new.info.environment:
         return new
-    if old.info.environment != new.info.environment:
-        return new._replace(accepted=old.accepted)
     tests = set(new.tests)
     entries = dict(new.entries)
     for key, entry in new.entries.items():
@@ -106,7 +131,7 @@ def with_small_diff(old: Snapshot | None, new: Snapshot) -> Snapshot:
             entries[key] = old.entries[key]
     surviving_tests = [test for test in old.tests if test in tests]
     in_old_order = tuple(dict.fromkeys([*surviving_tests, *new.tests]))
-    return new._replace(entries=entries, tests=in_old_order, accepted=old.accepted)
+    return new._replace(entries=entries, tests=in_old_order)
 
 
 def _same_entry(old: Entry, new: Entry, tests: set[str]) -> bool:
@@ -125,6 +150,8 @@ def _by_code(entry: Entry) -> list[Member]:
 
 
 def _same_member(old: Member, new: Member) -> bool:
+    if (old.outdated, old.dropped) != (new.outdated, new.dropped):
+        return False
     if (old.code, old.cache, old.interference, old.target) != (new.code, new.cache, new.interference, new.target):
         return False
     for work_of in (_work, total_native_allocations):

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from pytest_compiletime.gate.no_baseline import without_baseline
+from pytest_compiletime.model.facts import OneOfSetups
 from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Outcome, Run, TestResult
-from pytest_compiletime.model.snapshots import Entry, Member, PhaseCost, Scope, Snapshot
+from pytest_compiletime.model.snapshots import Entry, Member, PhaseCost, Scope, Setups, Snapshot
 from pytest_compiletime.model.spans import Cost, Span
-from pytest_compiletime.model.verdicts import Comparison, Policy
+from pytest_compiletime.model.verdicts import Comparison, Policy, Verdict
 from pytest_compiletime.record.assemble import run_of_spans
 from pytest_compiletime.store import database, runs
-from pytest_compiletime.workflows.baselines import Baselines
+from pytest_compiletime.workflows.baselines import Baseline, Baselines
 
 
 class Judged(NamedTuple):
@@ -39,24 +41,45 @@ def load(baselines: Baselines, subject: Reference | None, policy: Policy) -> Jud
     """Return a stored run with its stored verdict, or a baseline as a run that was compared with nothing."""
     if subject is None or subject.kind is ReferenceKind.RUN:
         return load_run(baselines.db, subject.text if subject else None)
-    run = as_run(baselines.load(subject))
-    return Judged(run, without_baseline(run, policy))
+    setups = baselines.load(subject).setups
+    name = next(iter(setups))
+    run = as_run(setups[name])
+    return Judged(run, _about_setup(without_baseline(run, policy), name, setups))
 
 
 def compare(baselines: Baselines, baseline: Reference, subject: Reference | None, policy: Policy) -> Judged:
-    """Gate a stored run or a second baseline against a baseline."""
-    from pytest_compiletime.gate import pipeline  # every recorded run imports this module, and many compare nothing
+    """Gate a stored run or a second baseline against a baseline. Of several setups, the gravest verdict is given."""
+    # Every recorded run imports this module, and many compare nothing.
+    from pytest_compiletime.gate import pipeline
+    from pytest_compiletime.workflows.choosing import compare_with_nearest
 
     label = baseline
     if baseline.text.isdecimal():
         label = Reference.parse(f"run:{baseline}")  # a headline that says "against 7" would puzzle
+
+    def gate(base: Baseline, new: Run | Snapshot, earlier: Sequence[Comparison] = ()) -> Comparison:
+        compare = functools.partial(pipeline.compare_stored, new=new, policy=policy, reference=label, earlier=earlier)
+        return compare_with_nearest(base, label, new, compare)
+
     if subject is None or subject.kind is ReferenceKind.RUN:
         run, earlier = load(baselines, subject, policy)
-        base = baselines.load(baseline, run.info)
-        return Judged(run, pipeline.compare_stored(base, run, policy, label, [earlier]))
-    snapshot = baselines.load(subject)
-    base = baselines.load(baseline, snapshot.info)
-    return Judged(as_run(snapshot), pipeline.compare_stored(base, snapshot, policy, label))
+        return Judged(run, gate(baselines.load(baseline, run.info), run, [earlier]))
+    setups = baselines.load(subject).setups
+    base = baselines.load(baseline, next(iter(setups.values())).info)
+    comparisons = {name: gate(base, snapshot) for name, snapshot in setups.items()}
+    name = max(comparisons, key=lambda each: _gravity(comparisons[each]))
+    return Judged(as_run(setups[name]), _about_setup(comparisons[name], name, setups))
+
+
+def _gravity(comparison: Comparison) -> tuple[bool, bool, bool]:
+    return comparison.failed, comparison.verdict is Verdict.REGRESSED, comparison.verdict is Verdict.INCONCLUSIVE
+
+
+def _about_setup(comparison: Comparison, name: str, setups: Setups) -> Comparison:
+    others = [each for each in setups if each != name]
+    if not others:
+        return comparison
+    return comparison._replace(notes=[OneOfSetups(name, others), *comparison.notes])
 
 
 def as_run(baseline: Snapshot) -> Run:
@@ -64,7 +87,7 @@ def as_run(baseline: Snapshot) -> Run:
     members = []
     for entry in baseline.entries.values():
         if entry.scope is not Scope.STARTUP:
-            members += [(entry, member) for member in entry.members]
+            members += [(entry, member) for member in entry.members if not member.dropped]
     span_ids = {entry.id: number for number, (entry, _) in enumerate(members, 1)}
 
     spans = []

@@ -94,7 +94,9 @@ def test_from_a_regression_to_its_acceptance(project, monkeypatch):
     monkeypatch.chdir(project.path / "out")
     assert_error(["compare", "base.json", "3", "--report=../base.json"], "would overwrite")
     assert (project.path / "base.json").read_bytes() == saved
-    assert cli("accept", "first", "--reason=unrolled").text == "Accepted into main, from run 3: lib.first"
+    accepted = cli("accept", "first", "--reason=unrolled").stdout.splitlines()
+    assert accepted[0] == "Accepted into main, from run 3: lib.first"
+    assert accepted[-1] == "  not taken, still a regression: lib.second(int)"
     remaining = cli("compare", "main", "3", "--min-delta=0")
     assert remaining.ret == 1
     assert "lib.first" not in remaining.text

@@ -4,13 +4,12 @@ import json
 from pathlib import Path
 
 import pytest
-from generated import build, compare, kernel, run, ungated
+from generated import baseline_text, build, compare, kernel, read_back, run, ungated
 from programs import cli
 
-from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.spans import Cost
 from pytest_compiletime.report import formats
-from pytest_compiletime.store import baseline_files, database
+from pytest_compiletime.store import database
 from pytest_compiletime.workflows import finish
 
 TESTS = [f"t.py::t{number}" for number in range(20)]
@@ -51,7 +50,7 @@ def test_a_confirmed_regression_of_a_phase_total_fails_in_every_command():
 def test_export_never_overwrites_a_baseline_however_it_was_reformatted(layout, encoding):
     stored = run(*(kernel(f"f{number}") for number in range(50)))
     finish.store(database.DEFAULT, stored, ungated(stored))
-    document = json.loads(baseline_files.to_text(take_snapshot(stored)))
+    document = json.loads(baseline_text(stored))
     saved = json.dumps(document, **layout).encode(encoding)
     Path("base.json").write_bytes(saved)
 
@@ -71,7 +70,7 @@ def test_merge_saves_a_first_baseline_though_a_missing_one_would_fail():
     shard = run(kernel("f"))
     finish.store(Path("shard.db"), shard, ungated(shard))
     assert cli("merge", "shard.db", "--save", "x.json", "--fail-on", "regressed,no-baseline").ret == 0
-    assert [entry.name for entry in baseline_files.read(Path("x.json")).entries.values()] == ["f"]
+    assert [entry.name for entry in read_back(Path("x.json").read_text()).entries.values()] == ["f"]
 
 
 def test_accept_is_offered_only_for_a_baseline_that_it_can_change():

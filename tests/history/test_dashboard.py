@@ -10,16 +10,15 @@ from pathlib import Path
 
 import pytest
 from browsing import HOSTILE, opened
-from generated import compare, kernel, run
+from generated import baseline_text, compare, kernel, run
 from programs import cli
 
-from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.snapshots import Acceptance
 from pytest_compiletime.report import dashboard
 from pytest_compiletime.report.facts import sentence
 from pytest_compiletime.report.text import visible
-from pytest_compiletime.store import baseline_files, database, named, runs
+from pytest_compiletime.store import database, named, runs
 
 TESTS = ["t.py::a", "t.py::b"]
 
@@ -63,7 +62,7 @@ def creeping(data):
 
 
 def accepted(base, *notes):
-    return baseline_files.to_text(take_snapshot(base)._replace(accepted=notes))
+    return baseline_text(base, notes)
 
 
 def story(days=24, others=0, name="lib.stencil"):

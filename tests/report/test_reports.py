@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 
 import pytest
 from browsing import HOSTILE, opened
-from generated import build, compare, kernel, run, ungated
+from generated import baseline_text, build, compare, kernel, run, ungated
 from markdown_it import MarkdownIt
 from programs import cli
 
@@ -19,7 +19,7 @@ from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.verdicts import Policy
 from pytest_compiletime.report import formats, markdown, summary, terminal, wording
 from pytest_compiletime.report.text import visible
-from pytest_compiletime.store import baseline_files, files
+from pytest_compiletime.store import files
 from pytest_compiletime.workflows import finish, outputs
 
 
@@ -218,7 +218,7 @@ def test_every_format_comes_from_the_database_or_from_two_files(project, name):
     base, new = sides()
     finish.store(project.path / "t.db", new, compare(base, new))
     for file, side in (("old.json", base), ("new.json", new)):
-        files.write_whole(project.path / file, baseline_files.to_text(take_snapshot(side)))
+        files.write_whole(project.path / file, baseline_text(side))
     for args in (["--db", "t.db"], ["new.json", "--baseline", "old.json"]):
         done = cli("export", *args, "--format", name)
         assert done.ret == 0
@@ -228,7 +228,7 @@ def test_every_format_comes_from_the_database_or_from_two_files(project, name):
 
 def test_a_report_that_cannot_be_written_stops_the_run_first(project, monkeypatch):
     project.write(test_one="def test_one():\n    open('ran', 'w').close()")
-    files.write_whole(project.path / "kept.json", baseline_files.to_text(take_snapshot(sides()[0])))
+    files.write_whole(project.path / "kept.json", baseline_text(sides()[0]))
     for path, text in (
         ("a.pdf", "one of .trace.json"),
         ("test_one.py/a.md", "not a folder"),

@@ -1,14 +1,20 @@
 """What a release wrote must open, whole, in every later one. Never rewrite a sample: add a folder for a new format."""
 
+import itertools
 import json
+import os
 import shutil
+import signal
 import sqlite3
+import subprocess
+import sys
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-from generated import MAIN, blamed, kernel, run, ungated
+from generated import MAIN, baseline_text, blamed, kernel, read_back, run, ungated
+from programs import cli
 
 from pytest_compiletime.gate import pipeline
 from pytest_compiletime.gate.snapshot import take_snapshot
@@ -59,9 +65,10 @@ def test_format_1(tmp_path, written_to):
     assert comparison.findings[0].name == "test_sample.inner"
     assert all("test_sample.inner" in formats.render(name, stored, comparison) for name in formats.FORMATS)
     for reference in map(Reference.parse, ("main", "baseline.json")):
-        base = Baselines(path, tmp_path).load(reference)
+        [base] = Baselines(path, tmp_path).load(reference).setups.values()
         assert [(each.reason, list(each.names)) for each in base.accepted] == [
-            ("a longer sum", ["test_sample.inner", "test_sample.outer"])
+            ("a longer sum", ["test_sample.inner"]),
+            ("a longer sum", ["test_sample.outer"]),
         ]
         again = pipeline.compare(base, stored, Policy(), reference, decided=[])
         assert again.verdict == "pass"
@@ -90,9 +97,80 @@ def test_there_is_a_migration_for_every_format():
         assert len(migrations.pending(database.with_utils(empty))) == database.FORMAT
 
 
-def test_a_released_baseline_file_is_written_back_unchanged():
-    text = (SAMPLES / "1" / "baseline.json").read_text(encoding="utf-8")
-    assert baseline_files.to_text(baseline_files.from_text(text, "baseline.json")) == text
+def test_format_2_of_a_baseline_file():
+    text = (SAMPLES / "2" / "baseline.json").read_text(encoding="utf-8")
+    setups = baseline_files.from_text(text, "baseline.json")
+    plain, traced = setups["Python 3.11, Linux x86_64"], setups["Python 3.11, Linux x86_64, coverage"]
+    assert sorted((each.reason, *each.names) for each in plain.accepted) == [
+        ("a longer sum", "test_sample.total"),
+        ("a new kernel", "test_sample.scaled"),
+    ]
+    assert plain.tests == [f"test_sample.py::test_{name}" for name in ("floats", "ints", "scaled")]
+    totals = [entry for entry in plain.entries.values() if entry.name == "test_sample.total"]
+    assert [entry.members[0].outdated for entry in totals] == [False, True]
+    assert {entry.members[0].interference for entry in traced.entries.values()} == {Interference.TRACER}
+    assert baseline_files.to_text(setups, text) == text
+
+
+def verdicts(folder):
+    """Gate each released run against each released baseline."""
+    found = []
+    for baseline in ("main", "baseline.json"):
+        for number in (1, 2, 3):
+            done = cli("export", number, "--db", folder / "timings.db", "--baseline", baseline)
+            found.append(json.loads(done.stdout))
+    return found
+
+
+UPGRADE = """
+import os, pathlib, signal, sqlite3, sys
+from pytest_compiletime.model.references import Reference
+from pytest_compiletime.workflows.baselines import Baselines
+
+steps_left = int(sys.argv[1])
+
+def step(*_):
+    global steps_left
+    steps_left -= 1
+    if steps_left == 0:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+def watch(event, args):
+    if event == "os.rename":
+        step()
+
+def connect(*args, real=sqlite3.connect, **kwargs):
+    db = real(*args, **kwargs)
+    db.set_trace_callback(lambda sql: sql.lstrip().startswith(("DROP", "UPDATE", "COMMIT")) and step())
+    return db
+
+baselines = Baselines(pathlib.Path("timings.db"), pathlib.Path())
+loaded = {each: baselines.load(each).setups for each in map(Reference.parse, ("main", "baseline.json"))}
+sys.addaudithook(watch)
+sqlite3.connect = connect
+for reference, setups in loaded.items():
+    baselines.write(reference, setups)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends SIGKILL")
+def test_an_upgrade_changes_no_verdict_and_a_kill_at_any_step_of_it_loses_nothing(project):
+    shutil.copytree(SAMPLES / "1", project.path, dirs_exist_ok=True)
+    released = {path.name: path.read_bytes() for path in (SAMPLES / "1").iterdir()}
+    setups = baseline_files.read(project.path / "baseline.json")
+    before = verdicts(project.path)
+    assert {"improved"} == {finding["status"] for each in before for finding in each["findings"]}
+    assert all((project.path / name).read_bytes() == data for name, data in released.items())
+
+    for steps in itertools.count(1):
+        shutil.copytree(SAMPLES / "1", project.path, dirs_exist_ok=True)
+        status = subprocess.run([sys.executable, "-c", UPGRADE, str(steps)], cwd=project.path).returncode
+        assert verdicts(project.path) == before
+        assert baseline_files.read(project.path / "baseline.json") == setups
+        if status != -signal.SIGKILL:
+            break
+    assert (status, steps > 3) == (0, True)
+    assert json.loads((project.path / "baseline.json").read_text())["format"] == 2
 
 
 def test_a_released_run_loses_nothing_on_its_way_through_the_model(tmp_path):
@@ -126,8 +204,8 @@ def test_a_span_from_a_child_that_runs_a_release_is_read_whole():
 
 
 def test_work_under_a_tool_that_this_release_does_not_know_is_not_compared():
-    text = baseline_files.to_text(take_snapshot(run(kernel("f", interference=Interference.PROFILER))))
-    base = baseline_files.from_text(text.replace("a profiler", "a sampler"), "b.json")
+    text = baseline_text(run(kernel("f", interference=Interference.PROFILER)))
+    base = read_back(text.replace("a profiler", "a sampler"))
     result = pipeline.compare(base, run(kernel("f", work=2, size=1)), Policy(), MAIN, decided=[])
     assert result.findings == []
     assert "an unknown tool" in " ".join(sentences(result.notes))

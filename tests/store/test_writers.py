@@ -6,23 +6,21 @@ import sys
 from pathlib import Path
 
 import pytest
-from generated import MAIN, compare, kernel, run
+from generated import MAIN, baseline_text, compare, kernel, read_back, run
 
-from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.store import baseline_files, database, files
+from pytest_compiletime.store import database, files
 from pytest_compiletime.workflows import finish
 from pytest_compiletime.workflows.baselines import Baselines
 
 TESTS = Path(__file__).parents[1]
 SAMPLE = run(kernel("é.f"), kernel("g", "t.py::b"))
-TEXT = baseline_files.to_text(take_snapshot(SAMPLE))
+TEXT = baseline_text(SAMPLE)
 WRITER = """
 import pathlib, sys
-from generated import kernel, run, ungated
-from pytest_compiletime.gate.snapshot import take_snapshot
+from generated import baseline_text, kernel, run, ungated
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.store import baseline_files, files
+from pytest_compiletime.store import files
 from pytest_compiletime.workflows import finish
 import sqlite_utils
 
@@ -35,7 +33,7 @@ try:
 except UserError as error:
     print(error)
 try:
-    files.write_whole(folder / "b.json", baseline_files.to_text(take_snapshot(new)))
+    files.write_whole(folder / "b.json", baseline_text(new))
 except UserError as error:
     print(error)
 """
@@ -55,7 +53,7 @@ def test_eight_first_writers_at_once_all_land(tmp_path):
     assert [(each.stdout.read(), each.wait()) for each in writers] == [("", 0)] * 8
     with database.reading(tmp_path / "t.db") as db:
         assert db.execute("SELECT count(*), count(DISTINCT run_id) FROM spans").fetchone() == (2400, 8)
-    assert len(baseline_files.read(tmp_path / "b.json").entries) == 300
+    assert len(read_back((tmp_path / "b.json").read_text()).entries) == 300
 
 
 @pytest.mark.skipif(os.name != "posix", reason="limits the size of files")
@@ -65,7 +63,8 @@ def test_a_full_disk_damages_nothing(tmp_path):
     limit = (tmp_path / "t.db").stat().st_size + 8192
     said, _ = writer(tmp_path).communicate(f"import resource as r; r.setrlimit(r.RLIMIT_FSIZE, ({limit}, {limit}))")
     assert said.count("what it held is unchanged") == 2
-    assert len(Baselines(tmp_path / "t.db", tmp_path).load(MAIN).entries) == 2
+    [named] = Baselines(tmp_path / "t.db", tmp_path).load(MAIN).setups.values()
+    assert len(named.entries) == 2
     assert (tmp_path / "b.json").read_text(encoding="utf-8") == TEXT
     assert sorted(path.name for path in tmp_path.iterdir()) == ["b.json", "t.db"]
 

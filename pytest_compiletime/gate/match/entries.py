@@ -17,6 +17,8 @@ from pytest_compiletime.model.verdicts import Cause
 
 def match(base: Snapshot, run: Snapshot) -> Matching:
     """Pair the run's entries with the baseline's, and list what is left over on each side."""
+    run = _without_dropped(run, None)
+    base = _without_dropped(base, run)
     matching = Matching(base, run, TestOverlap(base, run), Comparability(base, run))
     matching.vanished = {key: entry for key, entry in base.entries.items() if key not in run.entries}
 
@@ -37,6 +39,19 @@ def match(base: Snapshot, run: Snapshot) -> Matching:
         _match_shared_cache_entries(matching)
     _drop_steps_of_new_tests(matching)
     return matching
+
+
+def _without_dropped(side: Snapshot, run: Snapshot | None) -> Snapshot:
+    """Return a baseline without the entries that were accepted as gone, unless another test of the run needs them."""
+    gone = set()
+    for key, entry in side.entries.items():
+        if entry.members[0].dropped:
+            again = run.entries.get(key) if run is not None else None
+            if again is None or again.members[0].test == entry.members[0].test:
+                gone.add(key)
+    if not gone:
+        return side
+    return side._replace(entries={key: entry for key, entry in side.entries.items() if key not in gone})
 
 
 def _add_new_entries(matching: Matching, entries: Sequence[Entry]) -> None:

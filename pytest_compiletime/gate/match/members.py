@@ -76,7 +76,7 @@ def _pair_members(matching: Matching, old: Entry, new: Entry) -> set[Hashable]:
             matching.pairs.append(Pair(old, new, before, after))
 
     for after, index in of_new_tests:
-        if _is_one_function(old, new):
+        if is_one_function(old, new):
             free: Member | None = index.members[0]
         else:
             free = _free_member(matching, after, index.members, paired)
@@ -88,7 +88,7 @@ def _pair_members(matching: Matching, old: Entry, new: Entry) -> set[Hashable]:
     return added_codes
 
 
-def _is_one_function(old: Entry, new: Entry) -> bool:
+def is_one_function(old: Entry, new: Entry) -> bool:
     """Say whether a kernel is a function that only one definition can stand behind, unlike a closure or a lambda."""
     if old.scope is not Scope.KERNEL or len(old.members) != 1 or len(new.members) != 1:
         return False

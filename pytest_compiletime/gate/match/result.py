@@ -37,6 +37,11 @@ class Pair(NamedTuple):
             return True
         return source_failed(self.before) != source_failed(self.after)
 
+    @property
+    def outdated(self) -> bool:
+        """Whether the run has just the change that was accepted, and the baseline's figures are from before it."""
+        return self.before.outdated and not (self.before.source and self.edited)
+
 
 def source_failed(member: Member) -> bool:
     """Say whether a failure is put down to the source. With a variant it is not: that one target may be at fault."""

@@ -99,13 +99,16 @@ def with_moves(base: Snapshot, moves: Mapping[str, str]) -> Snapshot:
     if not moves:
         return base
     entries = {}
-    for entry in base.entries.values():
+    new_ids: dict[str | None, str] = {}
+    for key, entry in base.entries.items():
         if any(member.test in moves for member in entry.members):
             entry = _moved_entry(entry, moves)
+            new_ids[key] = entry.id
         entries[entry.id] = entry
+    accepted = [note._replace(entry=new_ids.get(note.entry, note.entry)) for note in base.accepted]
     tests = [moves.get(test, test) for test in base.tests]
     drawing = [moves.get(test, test) for test in base.drawing]
-    return base._replace(entries=entries, tests=tests, drawing=drawing)
+    return base._replace(entries=entries, tests=tests, drawing=drawing, accepted=accepted)
 
 
 def followed(base: Snapshot, run: Snapshot) -> Snapshot:

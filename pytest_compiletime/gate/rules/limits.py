@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from pytest_compiletime.gate.attribute.accounts import Account
+from pytest_compiletime.gate.attribute.accounts import Account, PairedAccount
 from pytest_compiletime.gate.patterns import matches_any
 from pytest_compiletime.model.runs import Limits, TestResult
 from pytest_compiletime.model.snapshots import Entry, Scope, Snapshot
@@ -25,7 +25,9 @@ class GateLimits:
         return matches_any(name, self.policy.ignore)
 
     def leaves_out(self, account: Account) -> bool:
-        """Say whether the policy's patterns or a marker keep this account from failing the run, and out of all sums."""
+        """Say whether this account may not fail the run and stays out of all sums, as by a pattern or a marker."""
+        if isinstance(account, PairedAccount) and account.pair.outdated:
+            return True
         if account.entry.scope is Scope.STARTUP:  # it belongs to no test, and so to no marker
             return self.tolerates(account.entry.name)
         return self.leaves_out_entry(account.entry, *account.tests)

@@ -1,0 +1,134 @@
+"""`compiletime resolve`: ends a merge conflict in a baseline file, with figures from the merged code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pytest_compiletime.gate import nearest, pipeline
+from pytest_compiletime.gate.attribute.totals import seconds_of
+from pytest_compiletime.gate.match.entries import match
+from pytest_compiletime.gate.match.tests import find_moves, with_moves
+from pytest_compiletime.gate.notes import users_names
+from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.model.acceptances import Resolved
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.references import Reference, ReferenceKind
+from pytest_compiletime.model.runs import Run
+from pytest_compiletime.model.snapshots import Acceptance, Entry, Setups, Snapshot
+from pytest_compiletime.model.verdicts import Finding, Policy, Status
+from pytest_compiletime.report.text import duration
+from pytest_compiletime.store import baseline_files, conflicts, files
+from pytest_compiletime.workflows import git, taking
+
+REASON = "measured again to resolve a merge conflict"
+_ANY_FILE = Reference(ReferenceKind.FILE, "")
+
+
+def resolve(path: Path, run_tests: Callable[[], Run]) -> Resolved:
+    """Join the two sides, and take a fresh run's figures for all that they disagree on. Both keep their reasons."""
+    text = baseline_files.read_text(path)
+    sides = conflicts.sides(text)
+    if sides is None:
+        raise UserError(f"{path} has no merge conflict; if the gate fails after a merge, use `compiletime accept`")
+    try:
+        ours, theirs = _parsed(sides, path)
+    except UserError:
+        # Where the two sides are in different formats, what git has merged by itself fits only one of them.
+        sides = _sides_in_index(path)
+        if sides is None:
+            raise
+        ours, theirs = _parsed(sides, path)
+    setups = {**theirs, **ours}
+    disputed: dict[str, dict[str, Entry]] = {}
+    for name in ours.keys() & theirs.keys():
+        setups[name], disputed[name] = _joined(ours[name], theirs[name])
+
+    run = run_tests()
+    if not run.info.succeeded or not run.tests:
+        raise UserError(
+            f"the tests did not all run and pass, so {path} is left as it is; "
+            "resolve the other conflicts first, and give any arguments for pytest after --"
+        )
+    own = nearest.choose(setups, run)
+    measured: list[Entry] = []
+    if own.is_own:
+        setups[own.name], measured = _measured_again(own.snapshot, run, disputed.get(own.name, {}))
+        for entry in measured:
+            del disputed[own.name][entry.id]
+    notes = _notes(measured, setups[own.name], run)
+    setups[own.name] = setups[own.name]._replace(accepted=[*setups[own.name].accepted, *notes])
+
+    with files.one_writer(path):
+        if baseline_files.read_text(path) != text:
+            raise UserError(f"{path} has changed while the tests ran, and is left as it is; run this again")
+        files.write_whole(path, baseline_files.to_text(setups, sides[0], str(path)))
+    return Resolved(
+        measured=[f"{note.names[0]}: {note.change}" for note in notes],
+        unmeasured=[(setup, name) for setup in sorted(disputed) for name in users_names(disputed[setup].values())],
+        reasons=len({note.reason for side in (ours, theirs) for each in side.values() for note in each.accepted}),
+        regressions=[each for each in _findings(setups[own.name], run) if each.status is Status.REGRESSED],
+    )
+
+
+def _parsed(sides: tuple[str, str], path: Path) -> tuple[Setups, Setups]:
+    ours = baseline_files.from_text(sides[0], f"our side of {path}")
+    theirs = baseline_files.from_text(sides[1], f"their side of {path}")
+    return ours, theirs
+
+
+def _sides_in_index(path: Path) -> tuple[str, str] | None:
+    ours, theirs = (git.ask(path.parent, "show", f":{stage}:./{path.name}") for stage in (2, 3))
+    return (ours, theirs) if ours and theirs else None
+
+
+def _notes(measured: Sequence[Entry], resolved: Snapshot, run: Run) -> list[Acceptance]:
+    """Say how far each of the user's kernels has moved, since neither side's reason has its new figures."""
+    when = datetime.now(UTC).isoformat(timespec="seconds")
+    notes = []
+    for entry in measured:
+        if not entry.internal:
+            now = resolved.entries.get(entry.id)
+            after = "gone" if now is None else duration(seconds_of(now))
+            change = f"at most {duration(seconds_of(entry))} on either side -> {after}"
+            notes.append(Acceptance(when, run.info.commit, REASON, [entry.name], entry.id, change))
+    return notes
+
+
+def _joined(ours: Snapshot, theirs: Snapshot) -> tuple[Snapshot, dict[str, Entry]]:
+    """Return all that either side has, and the entries that they disagree on. Of two, the dearer stands for now."""
+    disputed = {}
+    for key in {**ours.entries, **theirs.entries}:
+        versions = [side.entries[key] for side in (ours, theirs) if key in side.entries]
+        if len(versions) == 1 or versions[0] != versions[1]:
+            disputed[key] = max(versions, key=seconds_of)
+    joined = ours._replace(
+        entries={**ours.entries, **disputed},
+        tests=list(dict.fromkeys([*ours.tests, *theirs.tests])),
+        modules=sorted({*ours.modules, *theirs.modules}),
+        accepted=[*ours.accepted, *(note for note in theirs.accepted if note not in ours.accepted)],
+        not_passed={**theirs.not_passed, **ours.not_passed},
+        drawing=list(dict.fromkeys([*ours.drawing, *theirs.drawing])),
+    )
+    return joined, disputed
+
+
+def _measured_again(base: Snapshot, run: Run, disputed: dict[str, Entry]) -> tuple[Snapshot, list[Entry]]:
+    """Return a setup with the run's figures for the disputed entries that it has reached, and those entries."""
+    snapshot = take_snapshot(run)
+    moves = find_moves(base, snapshot)
+    base = with_moves(base, moves)
+    tests = match(base, snapshot).tests
+    reached = [entry for key, entry in disputed.items() if key in snapshot.entries or tests.is_gone(entry)]
+
+    # The two changes together may also need a helper or a signature that neither did alone.
+    names = {entry.name for entry in reached}
+    keys = {entry.id for entry in reached}
+    keys.update(key for finding in _findings(base, run) if finding.name in names for key in finding.entries)
+    base = taking.with_entries(base, snapshot, keys)
+    return with_moves(base, {new: old for old, new in moves.items()}), reached
+
+
+def _findings(base: Snapshot, run: Run) -> list[Finding]:
+    return list(pipeline.compare(base, run, Policy(), _ANY_FILE, decided=[]).findings)

@@ -1,0 +1,159 @@
+"""Takes some of a run's entries into a baseline, and keeps all that the run could not tell."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from pytest_compiletime.gate.match.entries import match
+from pytest_compiletime.gate.match.members import is_one_function
+from pytest_compiletime.gate.match.result import Matching, Pair
+from pytest_compiletime.gate.pricing import has_same_work
+from pytest_compiletime.model.snapshots import STARTUP_ID, Entry, Member, Scope, Snapshot
+
+
+def with_entries(base: Snapshot, run: Snapshot, keys: Collection[str], grown: Collection[str] = ()) -> Snapshot:
+    """Return a baseline with the run's figures for these ids, or without them where the run has none.
+
+    `grown` are those of the ids that cost more now. What the run did not reach of their functions and their callers
+    has grown as well, by an unknown amount, and is marked as outdated.
+    """
+    matching = match(base, run)
+    whole_suite = matching.tests.all_reached
+    pairs = _by_run_id(matching.pairs)
+    extras = Counter(extra.entry.id for extra in matching.extras)
+
+    entries = dict(base.entries)
+    for key in keys:
+        old, new = matching.base.entries.get(key), run.entries.get(key)
+        if new is None:
+            if whole_suite:
+                entries.pop(key, None)
+            elif old is not None:
+                entries[key] = old._replace(members=[each._replace(dropped=True) for each in old.members])
+        elif old is None or new.scope is not Scope.KERNEL:
+            entries[key] = new
+        elif new.internal and extras[key] and all(has_same_work(each.before, each.after) for each in pairs[key]):
+            entries[key] = _extended(old, new, pairs[key], extras[key], whole_suite)
+        elif whole_suite:
+            entries[key] = new
+        else:
+            paired = {pair.key for pair in pairs[key]}
+            members = [*new.members, *(each for each in old.members if id(each) not in paired)]
+            entries[key] = _with_counts(new._replace(members=members), old, new, extras[key])
+
+    if not whole_suite:
+        entries.update(_outdated(matching, entries, [pair for key in grown for pair in pairs[key]]))
+    modules = sorted({*base.modules, *run.modules}) if STARTUP_ID in keys else base.modules
+    return base._replace(entries=entries, modules=modules)
+
+
+def with_new_tests(base: Snapshot, run: Snapshot, taken: Collection[str] = ()) -> Snapshot:
+    """Return a baseline with the run's new tests, and with what they compile. Old tests keep their figures.
+
+    `taken` are the ids whose figures are the run's already.
+    """
+    matching = match(base, run)
+    pairs = _by_run_id(matching.pairs)
+    entries = dict(base.entries)
+    entries.update((entry.id, entry) for entry in matching.appeared)
+    for key, new in run.entries.items():
+        old = matching.base.entries.get(key)
+        times = _compilations_by_new_tests(matching, new)
+        if old is None or not times or new.scope is not Scope.KERNEL:
+            continue
+        # A named function is compiled once, whichever test is first. Each closure is another compilation.
+        is_shared = is_one_function(old, new) or new.internal
+        added = 0 if is_shared or (key in taken and matching.tests.all_reached) else times
+        extended = _extended(old, new, pairs[key], added, matching.tests.all_reached)
+        if (len(extended.members), extended.most_in_process) != (len(old.members), old.most_in_process):
+            entries[key] = extended
+    return base._replace(
+        entries=entries,
+        tests=list(dict.fromkeys([*base.tests, *run.tests])),
+        modules=sorted({*base.modules, *run.modules}),
+        drawing=list(dict.fromkeys([*base.drawing, *run.drawing])),
+    )
+
+
+def _by_run_id(pairs: Iterable[Pair]) -> dict[str, list[Pair]]:
+    by_id = defaultdict(list)
+    for pair in pairs:
+        by_id[pair.run_entry.id].append(pair)
+    return by_id
+
+
+def _compilations_by_new_tests(matching: Matching, entry: Entry) -> int:
+    members = [each.member for each in entry.occurrences if each.member.test not in matching.tests.drawing]
+    return sum(matching.tests.is_new(member) for member in members)
+
+
+def _extended(old: Entry, new: Entry, pairs: Sequence[Pair], added: int, whole_suite: bool) -> Entry:
+    """Return the old entry with the run's further members and compilations."""
+    known = {id(pair.after) for pair in pairs if _options(pair.before) == _options(pair.after)}
+    members = [*old.members, *(each for each in new.members if id(each) not in known)]
+    return _with_counts(old._replace(members=members), old, new, 0 if whole_suite else added)
+
+
+def _options(member: Member) -> tuple[str, bool]:
+    return member.inherited, member.loaded
+
+
+def _with_counts(entry: Entry, old: Entry, new: Entry, added: int) -> Entry:
+    """Set the counts that the whole suite needs, where the run has shown `added` compilations more than the old."""
+    return entry._replace(
+        times_compiled=max(new.times_compiled, old.times_compiled + added),
+        most_in_process=max(new.most_in_process, old.most_in_process + added),
+    )
+
+
+def _outdated(matching: Matching, entries: dict[str, Entry], grown: Sequence[Pair]) -> dict[str, Entry]:
+    """Return the entries that have members which the run did not reach, and which share in these pairs' growth."""
+    grown = [pair for pair in grown if not pair.run_entry.internal and pair.run_entry.scope is Scope.KERNEL]
+    edits: dict[str, list[Pair]] = defaultdict(list)
+    for pair in grown:
+        edits[pair.base_entry.name].append(pair)
+    affected = _with_callers(set(edits), entries.values())
+    measured = {pair.key for pair in matching.pairs}
+    measured.update(id(member) for entry in matching.run.entries.values() for member in entry.members)
+
+    changed = {}
+    for key, entry in entries.items():
+        members = []
+        for member in entry.members:
+            source = None if id(member) in measured else _source_now(member, edits[entry.name], affected)
+            if source is not None:
+                member = member._replace(outdated=True, source=source)
+            members.append(member)
+        if members != list(entry.members):
+            changed[key] = entry._replace(members=members)
+    return changed
+
+
+def _source_now(member: Member, grown: Sequence[Pair], affected: set[str]) -> str | None:
+    """Return the source that an unreached member has after the change, or None if the change has left it alone.
+
+    `grown` are the pairs of its own function. An empty source stands for any.
+    """
+    for pair in grown:
+        if pair.before.source == member.source:
+            return pair.after.source
+    for pair in grown:
+        if "<locals>" in pair.base_entry.name:  # a closure's source includes the values that it closes over
+            return "" if pair.edited else member.source
+    return None if affected.isdisjoint(member.calls) else member.source
+
+
+def _with_callers(names: set[str], entries: Collection[Entry]) -> set[str]:
+    """Return these functions' names, with those of all that call them at any depth."""
+    callers = defaultdict(set)
+    for entry in entries:
+        for member in entry.members:
+            for callee in member.calls:
+                callers[callee].add(entry.name)
+    found, pending = set(names), list(names)
+    while pending:
+        unseen = callers[pending.pop()] - found
+        found |= unseen
+        pending += unseen
+    return found
