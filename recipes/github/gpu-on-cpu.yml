@@ -20,7 +20,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.12" # Keep to the baseline's minor version: work is comparable only within one.
+          python-version: "3.12" # Save the baseline under each minor version that you gate.
       - run: pip install -r requirements.txt
       - name: Gate
         run: >-

@@ -1,7 +1,7 @@
 # Gates against a baseline in the repository. Make it with: pytest --compile-timing-save=compiletime.json
 # Add this to .gitlab-ci.yml. requirements.txt must list pytest-compiletime with the extra `report`.
 compile-time:
-  image: python:3.12 # Keep to the baseline's minor version: work is comparable only within one.
+  image: python:3.12 # Save the baseline under each minor version that you gate.
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -243,6 +244,53 @@ def test_gpu_on_cpu(service):
     service.check_gate("gpu-on-cpu", small, large)
 
 
+def scripts_of(system, recipe):
+    """Return the shell script of each job, without its installing."""
+    jobs = load(ROOT / "recipes" / system / f"{recipe}.yml")
+    if system == "gitlab":
+        return ["\n".join(job["script"]) for job in jobs.values()]
+    steps = [[step.get("run", "") for step in job["steps"]] for job in jobs["jobs"].values()]
+    return ["\n".join(line for line in job if line != INSTALL) for job in steps]
+
+
+def test_refresh_baseline(service, tmp_path):
+    project, remote = service.project, tmp_path / "host" / "project.git"
+    (tmp_path / "gh").write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/gh.log\n')
+    (tmp_path / "gh").chmod(0o755)
+    variables = {
+        "PATH": os.pathsep.join([str(tmp_path), os.path.dirname(sys.executable), os.environ["PATH"]]),
+        "CI_DEFAULT_BRANCH": "main",
+        "BASELINE_TOKEN": "x",
+        "CI_SERVER_FQDN": "host.invalid",
+        "CI_PROJECT_PATH": "project",
+        "GIT_CONFIG_COUNT": "1",
+        "GIT_CONFIG_VALUE_0": "https://oauth2:x@host.invalid/",
+        "GIT_CONFIG_KEY_0": f"url.{remote.parent.as_uri()}/.insteadOf",
+    }
+
+    def scheduled_run():
+        project.git("push", "-q", str(remote), "main")
+        clones = [service.folder / f"job-{next(service.numbers)}" for _ in range(2)]
+        for clone, script in zip(clones, scripts_of(service.system, "refresh-baseline"), strict=True):
+            project.git("clone", "-q", str(remote), str(clone))
+            carry(["refresh.patch"] * (clone != clones[0]), clones[0], clone)
+            subprocess.run(["bash", "-ec", script], cwd=clone, env=os.environ | variables, check=True)
+        return project.git("-C", str(remote), "branch", "--format=%(refname:short)").split()
+
+    service.start(LARGE, SCENE_TESTS, SAVE)
+    project.git("init", "-q", "--bare", "-b", "main", str(remote))
+    project.git("-C", str(remote), "config", "receive.advertisePushOptions", "true")
+    assert scheduled_run() == ["main"]
+    project.write(lib=SMALL)
+    project.git("commit", "-qam", "A gain")
+    assert scheduled_run() == ["main", "refresh-compile-time-baseline"]
+    if service.system == "github":
+        assert "pr create --base main" in (tmp_path / "gh.log").read_text()
+    project.git("pull", "-q", "--ff-only", str(remote), "refresh-compile-time-baseline")
+    assert "refreshed from the main branch" in (project.path / "compiletime.json").read_text(encoding="utf-8")
+    service.check_failure("committed-baseline", LARGE)
+
+
 @pytest.mark.parametrize("path", RECIPES, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_every_recipe_is_tested_and_documented(path):
     assert f"test_{path.stem.replace('-', '_')}" in globals()
@@ -250,14 +298,18 @@ def test_every_recipe_is_tested_and_documented(path):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("recipes/github/*.yml")), ids=lambda path: path.name)
-def test_workflows_only_read_and_put_no_expression_into_a_shell(path):
+def test_workflows_run_tests_with_read_access_only_and_put_no_expression_into_a_shell(path):
     recipe = load(path)
     assert recipe["permissions"] == {"contents": "read"}
-    assert set(recipe[True]) <= {"push", "pull_request"}
     for job in recipe["jobs"].values():
-        assert "permissions" not in job
-        assert job["steps"][0]["with"]["persist-credentials"] is False
-        assert [step for step in job["steps"] if "${{" in step.get("run", "")] == []
+        commands = " ".join(step.get("run", "") for step in job["steps"])
+        assert "${{" not in commands
+        if "permissions" in job:
+            assert set(recipe[True]) <= {"schedule", "workflow_dispatch"}
+            assert not re.search(r"\b(pip|pytest|python|compiletime) ", commands)
+        else:
+            assert set(recipe[True]) <= {"push", "pull_request", "schedule", "workflow_dispatch"}
+            assert job["steps"][0]["with"]["persist-credentials"] is False
 
 
 def test_actionlint_accepts_the_workflows():
