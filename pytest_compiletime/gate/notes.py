@@ -10,14 +10,14 @@ from pytest_compiletime.gate.match.result import Matching, Pair
 from pytest_compiletime.gate.patterns import matches_any
 from pytest_compiletime.gate.pricing import total_native_allocations
 from pytest_compiletime.model import facts
-from pytest_compiletime.model.snapshots import Entry, Scope
+from pytest_compiletime.model.snapshots import Acceptance, Entry, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Policy
 
 
 def notes(matching: Matching, policy: Policy) -> Iterator[facts.Note]:
     """Yield all that is worth knowing about a comparison, and that changes no verdict by itself."""
     base, run = matching.base, matching.run
-    if base.info.uuid == run.info.uuid and list(base.accepted) == list(run.accepted):
+    if base.info.uuid == run.info.uuid and _accepted_since_saving(base) == _accepted_since_saving(run):
         yield facts.ComparedWithItself()
     yield from _about_the_run(matching)
     yield from _about_interference(matching)
@@ -37,6 +37,10 @@ def notes(matching: Matching, policy: Policy) -> Iterator[facts.Note]:
 def users_names(entries: Iterable[Entry]) -> list[str]:
     """Return the names and signatures of the user's own kernels and builds."""
     return [each.name + each.signature for each in entries if each.scope is not Scope.STARTUP and not each.internal]
+
+
+def _accepted_since_saving(side: Snapshot) -> list[Acceptance]:
+    return [note for note in side.accepted if note.when >= side.info.started]
 
 
 def _about_the_run(matching: Matching) -> Iterator[facts.Note]:

@@ -130,6 +130,8 @@ def test_comparing_a_run_with_itself_says_so(project):
     desk.gate(suite(2))
     for base, new, is_itself in (("1", "1", True), ("b.json", "1", True), ("1", "2", False)):
         assert ("a run with itself" in cli("compare", base, new).stdout) == is_itself
+    desk.accept()
+    assert "a run with itself" not in cli("compare", "b.json", "1").stdout
 
 
 def kernels(*work):
