@@ -123,3 +123,11 @@ def test_budgets_need_no_baseline_and_leave_helpers_out():
         ("budget", "count"),
         ("budget", "time"),
     ]
+
+
+@pytest.mark.parametrize(("kernels", "phases"), [(1, []), (2, ["frontend", "lowering", "typing"]), (4, ["lowering"])])
+def test_phases_that_have_each_grown_past_the_threshold_reach_the_minimum_together(kernels, phases):
+    def suite(**change):
+        return run(*(kernel(f"f{n}", seconds=0.14, **change) for n in range(kernels)))
+
+    assert [name for name, _ in blamed(compare(suite(), suite(work=1.15, size=1)))] == phases

@@ -63,33 +63,43 @@ def _check_total(name: str, accounts: Sequence[PairedAccount], limits: GateLimit
     """Judge the whole first. Phases are reported only where they say something that the whole does not."""
     sums = sum_phases(accounts)
     phases = list({**sums.steady_before, **sums.added})
-    whole = _judge(Scope.SUITE, name, phases, accounts, sums, limits)
+    whole = None
+    if limits.exceeded(abs(sum(sums.added.values())), sum(sums.steady_before.values()), limits.policy.threshold):
+        whole = _describe(Scope.SUITE, name, phases, accounts, sums, limits)
     if whole is not None and whole.status is Status.REGRESSED:
         return [whole]
 
     findings = [] if whole is None else [whole]
-    for phase in phases:
-        finding = _judge(Scope.PHASE, phase, [phase], accounts, sums, limits)
-        if finding is not None and (whole is None or finding.status is Status.REGRESSED):
-            findings.append(finding)
+    for phase in _moved_phases(phases, sums, limits):
+        if whole is None or sums.added[phase] > 0:
+            findings.append(_describe(Scope.PHASE, phase, [phase], accounts, sums, limits))
     return findings
 
 
-def _judge(
+def _moved_phases(phases: Sequence[str], sums: PhaseSums, limits: GateLimits) -> list[str]:
+    """Return the phases that have moved past both limits. If none has grown so, those that have done it together."""
+    threshold, minimum = limits.policy.threshold, limits.policy.min_delta
+    floor = PHASE_SHARE_FLOOR * sum(sums.steady_before.values())
+    moved = [each for each in phases if abs(sums.added[each]) > threshold * max(sums.steady_before[each], floor)]
+    alone = [each for each in moved if abs(sums.added[each]) > minimum]
+    grown = [each for each in moved if sums.added[each] > 0]
+    if set(alone).isdisjoint(grown) and sum(sums.added[each] for each in grown) > minimum:
+        return alone + grown
+    return alone
+
+
+def _describe(
     scope: Scope,
     name: str,
     phases: Sequence[str],
     accounts: Sequence[PairedAccount],
     sums: PhaseSums,
     limits: GateLimits,
-) -> Finding | None:
-    """Return a finding if these phases of these accounts together moved by more than the limit."""
+) -> Finding:
+    """Return the finding for these phases of these accounts together."""
     added_by_phase = {phase: sums.added[phase] for phase in phases}
     added = sum(added_by_phase.values())
     baseline = sum(sums.steady_before[phase] for phase in phases)
-    relative_to = max(baseline, PHASE_SHARE_FLOOR * sum(sums.steady_before.values()))
-    if not limits.exceeded(abs(added), relative_to, limits.policy.threshold):
-        return None
 
     def added_by(account: PairedAccount) -> float:
         return sum(account.by_phase.get(phase, 0.0) for phase in phases)
