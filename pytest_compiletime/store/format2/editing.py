@@ -39,10 +39,10 @@ def with_setup(placed: Sequence[Placed], setup: str, snapshot: Snapshot) -> list
 def without_setup(placed: Sequence[Placed], setup: str) -> list[Placed]:
     """Return a file's records without the figures of one setup."""
     kept = []
-    for slot, record in placed:
+    for position, (slot, record) in enumerate(placed):
         if record.setup == setup:
             record = _emptied(record)
-        if record.setup != setup or record.accepted:
+        if record.setup != setup or record.accepted or position == 0:  # the first is the top of the file
             kept.append(Placed(slot, record))
     return kept
 
@@ -104,11 +104,11 @@ class _Edit:
     def result(self, tidy: bool) -> list[Placed]:
         """Return all records. With `tidy`, the setup's empty ones go, which could conflict with an accept elsewhere."""
         old, new = self._records[: len(self._slots)], self._records[len(self._slots) :]
-        # Without the last of the first save's records, the one before it would lose its comma.
-        last = self._slots.count(layout.FIRST_SAVE) - 1
+        # The first record is the top of the file. Without the first save's last, the one before would lose its comma.
+        needed = (0, self._slots.count(layout.FIRST_SAVE) - 1)
         placed = []
         for position, (slot, record) in enumerate(zip(self._slots, old, strict=True)):
-            if position == last or not (tidy and record.setup == self._setup and _is_empty(record)):
+            if position in needed or not (tidy and record.setup == self._setup and _is_empty(record)):
                 placed.append(Placed(slot, record))
         new = [record for record in new if not _is_empty(record)]
         new_slot = layout.slot_for(new)

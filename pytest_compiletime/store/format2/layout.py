@@ -17,7 +17,7 @@ import msgspec
 from pytest_compiletime.store.decoding import WholeNumber, convert
 from pytest_compiletime.store.format2.records import EntryRecord, Record, SetupRecord
 
-FIRST_SAVE = 0  # stands for the lists `setups` and `entries`, which have no slots
+FIRST_SAVE = 0  # stands for the top of the file, which has the first setup's own record and its entries
 _SLOTS = 1000
 _FIRST_LINE = ("name", "signature", "setup", "id", "scope", "compiler", "internal")
 
@@ -33,7 +33,6 @@ class Placed(NamedTuple):
 
 class _Document(msgspec.Struct):
     # The records are converted one at a time, so that a large file is not held three times over.
-    setups: list[Any]
     entries: list[Any]
     added: list[Any]
 
@@ -41,8 +40,7 @@ class _Document(msgspec.Struct):
 def from_document(parsed: object) -> Iterator[Placed]:
     """Yield the records of a parsed file, or raise Invalid."""
     document = convert(parsed, _Document)
-    for position, value in enumerate(document.setups):
-        yield Placed(FIRST_SAVE, convert(value, SetupRecord, f"setups[{position}]"))
+    yield Placed(FIRST_SAVE, convert(parsed, SetupRecord))
     for position, value in enumerate(document.entries):
         yield Placed(FIRST_SAVE, convert(value, EntryRecord, f"entries[{position}]"))
     slot = 1
@@ -67,13 +65,13 @@ def slot_for(records: Sequence[Record]) -> int:
 
 def to_text(placed: Iterable[Placed]) -> str:
     """Return the text of a file."""
-    setups, entries = [], []
+    first_setup, entries = [], []
     by_slot: dict[int, list[str]] = defaultdict(list)
     for slot, record in placed:
         if slot != FIRST_SAVE:
             by_slot[slot].append(_record_text(record))
         elif isinstance(record, SetupRecord):
-            setups.append(_record_text(record))
+            first_setup = _field_lines(record, indent=" ")
         else:
             entries.append(_record_text(record))
     added = []
@@ -81,8 +79,8 @@ def to_text(placed: Iterable[Placed]) -> str:
         added += [str(slot), *by_slot[slot]]
     added.append(str(_SLOTS + 1))  # so that the last slot's line ends in a comma too, and need not change
 
-    pieces = ['{\n "format": 2']
-    for name, items in (("setups", setups), ("entries", entries), ("added", added)):
+    pieces = [",\n ".join(['{\n "format": 2', *first_setup])]
+    for name, items in (("entries", entries), ("added", added)):
         pieces.append(f',\n "{name}": [')
         for position, item in enumerate(items):
             pieces += [",\n  " if position else "\n  ", item]
@@ -92,24 +90,28 @@ def to_text(placed: Iterable[Placed]) -> str:
 
 
 def _record_text(record: Record) -> str:
+    return "{" + ",\n   ".join(_field_lines(record, indent="   ")) + "\n  }"
+
+
+def _field_lines(record: Record, indent: str) -> list[str]:
     fields = msgspec.to_builtins(record)
     first_line = {name: fields.pop(name) for name in _FIRST_LINE if name in fields}
     lines = [_inline(first_line)]
     if isinstance(record, EntryRecord):
         if record.accepted:
-            lines.append(_one_a_line("accepted", fields.pop("accepted")))
+            lines.append(_one_a_line("accepted", fields.pop("accepted"), indent))
         lines.append(_inline(fields))
     else:
         if record.run is not None:
             lines.append(_inline({"run": fields.pop("run")}))
-        lines += [_one_a_line(name, values) for name, values in fields.items()]
-    return "{" + ",\n   ".join(lines) + "\n  }"
+        lines += [_one_a_line(name, values, indent) for name, values in fields.items()]
+    return lines
 
 
 def _inline(fields: dict[str, object]) -> str:
     return _compact_json(fields)[1:-1]
 
 
-def _one_a_line(name: str, values: Iterable[object]) -> str:
-    lines = ",\n    ".join(map(_compact_json, values))
-    return f'"{name}":[\n    {lines}\n   ]'
+def _one_a_line(name: str, values: Iterable[object], indent: str) -> str:
+    lines = f",\n{indent} ".join(map(_compact_json, values))
+    return f'"{name}":[\n{indent} {lines}\n{indent}]'
