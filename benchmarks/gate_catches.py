@@ -67,6 +67,14 @@ def blamed(report):
     return [(each["name"], each["cause"]) for each in harness.regressions(report)]
 
 
+def is_blamed_rightly(edit, report):
+    """Say whether only the edit is blamed. The total of all kernels may be given by phase instead."""
+    found = harness.regressions(report)
+    if edit.kernel == "all kernels" and {each["scope"] for each in found} == {"phase"}:
+        return {each["cause"] for each in found} == {edit.cause}
+    return blamed(report) == [(edit.kernel, edit.cause)]
+
+
 def try_edits(scratch, edits, *args):
     """Try each edit once. Return, for each label, whether counting caught it, and the reports before and after."""
     baselines = {}
@@ -77,7 +85,7 @@ def try_edits(scratch, edits, *args):
             baselines[project] = save(scratch, edit.before, *args)
         report = gate(scratch, edit.after, baselines[project], *args)
         by_time = any(each["basis"] == "time" for each in harness.regressions(report))
-        caught = blamed(report) == [(edit.kernel, edit.cause)] and not by_time and not harness.remeasuring(report)
+        caught = is_blamed_rightly(edit, report) and not by_time and not harness.remeasuring(report)
         if not caught:
             print(f"{label}:\n{report['output']}", flush=True)
         results[label] = caught, baselines[project], report
