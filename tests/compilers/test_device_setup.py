@@ -1,7 +1,7 @@
 """What a driver costs is nobody's work. The compilers are real, and the calls beneath our hooks are mocks."""
 
 import pytest
-from installed import needs, needs_counter
+from installed import needs, needs_counter, needs_cuda
 from reading import KEEP_SPANS, record
 
 from pytest_compiletime.model.phases import DEVICE_PASS
@@ -116,8 +116,8 @@ def test_kernel(compile_timer):
 @pytest.mark.parametrize(
     "tests",
     [
-        pytest.param(NUMBA_CUDA, id="numba-cuda"),
-        pytest.param(CUPY, id="cupy"),
+        pytest.param(NUMBA_CUDA, id="numba-cuda", marks=needs_cuda),
+        pytest.param(CUPY, id="cupy", marks=needs_cuda),
         pytest.param(TRITON, id="triton", marks=needs("triton")),
     ],
 )
