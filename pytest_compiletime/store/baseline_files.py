@@ -13,7 +13,7 @@ from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.snapshots import Setups, Snapshot
 from pytest_compiletime.store import decoding, files, setup_names
 from pytest_compiletime.store.format1 import baseline as format1
-from pytest_compiletime.store.format2 import editing, layout, records
+from pytest_compiletime.store.format2 import layout, records
 
 Changes = Mapping[str, Snapshot | None]  # the new figures of some setups; None removes one
 
@@ -31,10 +31,18 @@ _FIX = "restore it from version control, or delete it and save it again with --c
 
 def to_text(changes: Changes, old_text: str | None = None, name: str = "") -> str:
     """Return a baseline's text with some setups changed, in the newest format. `name` is as in `from_text`."""
+    from pytest_compiletime.store.format2 import editing  # most runs write no baseline
+
     placed: Iterable[layout.Placed] | None = None
     if old_text is not None:
         with _as_user_errors(name):
-            placed = list(_records(old_text, name))
+            document, version = _document(old_text, name)
+            if version == FORMAT:
+                placed = list(layout.from_document(document))
+            else:
+                old = format1.from_document(document)
+                placed = editing.first_save(setup_names.name_of(old), old)
+            del document  # it takes several times the file's size
     for setup, snapshot in changes.items():
         if snapshot is None:
             placed = editing.without_setup(list(placed or ()), setup)
@@ -117,15 +125,6 @@ def _document(text: str, name: str) -> tuple[object, int]:
             "upgrade pytest-compiletime"
         )
     return document, version
-
-
-def _records(text: str, name: str) -> Iterator[layout.Placed]:
-    """Return the records of a text, which is upgraded if it is in format 1."""
-    document, version = _document(text, name)
-    if version == FORMAT:
-        return layout.from_document(document)
-    snapshot = format1.from_document(document)
-    return editing.first_save(setup_names.name_of(snapshot), snapshot)
 
 
 def _parse(text: str, name: str) -> object:

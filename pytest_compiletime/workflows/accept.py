@@ -67,8 +67,7 @@ def accept(request: Request) -> list[Accepted]:
         label = f"run {run.info.number}" + (f" of {db}" if len(databases) > 1 else "")
         target = _target_of(request, db, run, verdict, label, targets)
         choice = nearest.choose(target.setups, run)
-        gated_here = request.baseline is None or verdict.baseline_run == choice.snapshot.info.uuid
-        amending = Amending(choice.snapshot, run, verdict, gated_here)
+        amending = Amending(choice.snapshot, run, verdict, gated_here=request.baseline is None)
         names = {name: full for name in request.names if (full := amending.full_name(name)) is not None}
         unknown = {name: None for name in unknown if name not in names}
         choices.update(dict.fromkeys(amending.names_with_findings()))

@@ -259,6 +259,7 @@ def test_an_old_run_does_not_undo_what_was_accepted_since(project, desk):
     colleague.accept()
     assert "not taken, changed in the baseline since the run: lib.g" in said(desk.accept())
     assert "the baseline of lib.g has changed since that run" in said(desk.accept())
+    assert "from run 2: lib.g" in said(desk.accept("--baseline", "b.json", "--dry-run"))
     assert desk.gate(run(kernel("lib.f", work=2), kernel("lib.g", work=2))).findings == []
 
 
