@@ -129,7 +129,7 @@ def infos(db: sqlite3.Connection, limit: int = -1) -> list[RunInfo]:
     return [_info(number, text) for number, text in found]
 
 
-def at_commit(db: sqlite3.Connection, commit: str) -> Iterator[RunInfo]:
+def _usable_at_commit(db: sqlite3.Connection, commit: str) -> Iterator[RunInfo]:
     """Yield the runs that `git:BRANCH` may take for a commit: clean ones that passed their tests and their gate."""
     # The fullest comes first, so that a quick look at a few tests does not displace the whole suite.
     query = """
@@ -145,7 +145,7 @@ def best_at_commit(db: sqlite3.Connection, commit: str) -> list[int]:
     """Return the numbers of the runs that `git:BRANCH` takes for a commit, which are the fullest of each setup."""
     query = "SELECT conditions FROM spans WHERE run_id = ? GROUP BY conditions ORDER BY count(*) DESC LIMIT 1"
     best: dict[object, int] = {}
-    for info in at_commit(db, commit):
+    for info in _usable_at_commit(db, commit):
         setup = setup_names.name_of(Run(info)), db.execute(query, [info.number]).fetchone() or ("",)
         best.setdefault(setup, info.number or 0)
     return list(best.values())

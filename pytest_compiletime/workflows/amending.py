@@ -85,7 +85,7 @@ class Amending:
         further = self._awaited() - _covered(findings)
         amended = self._with(self._base, findings, further)
         before_new_tests = amended
-        amended = taking.with_new_tests(amended, run, _covered(findings) | further)
+        amended = taking.with_new_tests(amended, run)
         of_new_tests = _changed(before_new_tests, amended)
 
         for _ in range(_MAX_ROUNDS):

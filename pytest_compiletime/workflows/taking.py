@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
+from pytest_compiletime.gate.attribute.callers import reachable
 from pytest_compiletime.gate.match.entries import match
 from pytest_compiletime.gate.match.members import is_one_function
 from pytest_compiletime.gate.match.result import Matching, Pair
@@ -48,11 +49,8 @@ def with_entries(base: Snapshot, run: Snapshot, keys: Collection[str], grown: Co
     return base._replace(entries=entries, modules=modules)
 
 
-def with_new_tests(base: Snapshot, run: Snapshot, taken: Collection[str] = ()) -> Snapshot:
-    """Return a baseline with the run's new tests, and with what they compile. Old tests keep their figures.
-
-    `taken` are the ids whose figures are the run's already.
-    """
+def with_new_tests(base: Snapshot, run: Snapshot) -> Snapshot:
+    """Return a baseline with the run's new tests, and with what they compile. Old tests keep their figures."""
     matching = match(base, run)
     pairs = _by_run_id(matching.pairs)
     entries = dict(base.entries)
@@ -64,7 +62,7 @@ def with_new_tests(base: Snapshot, run: Snapshot, taken: Collection[str] = ()) -
             continue
         # A named function is compiled once, whichever test is first. Each closure is another compilation.
         is_shared = is_one_function(old, new) or new.internal
-        added = 0 if is_shared or (key in taken and matching.tests.all_reached) else times
+        added = 0 if is_shared else times
         extended = _extended(old, new, pairs[key], added, matching.tests.all_reached)
         if (len(extended.members), extended.most_in_process) != (len(old.members), old.most_in_process):
             entries[key] = extended
@@ -151,9 +149,4 @@ def _with_callers(names: set[str], entries: Collection[Entry]) -> set[str]:
         for member in entry.members:
             for callee in member.calls:
                 callers[callee].add(entry.name)
-    found, pending = set(names), list(names)
-    while pending:
-        unseen = callers[pending.pop()] - found
-        found |= unseen
-        pending += unseen
-    return found
+    return reachable(names, callers)

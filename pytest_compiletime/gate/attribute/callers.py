@@ -7,7 +7,7 @@ should be one finding.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from pytest_compiletime.gate.attribute.accounts import PairedAccount
 from pytest_compiletime.model.snapshots import Scope
@@ -33,7 +33,7 @@ def move_charges_to_callees(paired: list[PairedAccount]) -> None:
         added = caller.added_seconds
         if _changed_itself(caller) or abs(added) < _UNCHANGED * caller.baseline_seconds:
             continue
-        names = _reachable(caller.entry.name, callees)
+        names = reachable([caller.entry.name], callees)
         # A ufunc's loop or a link step has the name of the function that it finishes, which counts as its callee.
         if not is_final_step(caller.entry.signature):
             names.remove(caller.entry.name)
@@ -57,12 +57,12 @@ def _changed_itself(account: PairedAccount) -> bool:
     return abs(python_seconds) > _UNCHANGED * account.baseline_seconds
 
 
-def _reachable(name: str, callees: Mapping[str, set[str]]) -> set[str]:
-    """Return a function's name, and the names of all that it calls at any depth."""
-    reached = {name}
-    pending = [name]
+def reachable(names: Collection[str], links: Mapping[str, set[str]]) -> set[str]:
+    """Return these functions' names, and all that their links lead to at any depth."""
+    reached = set(names)
+    pending = list(names)
     while pending:
-        unseen = callees.get(pending.pop(), set()) - reached
+        unseen = links.get(pending.pop(), set()) - reached
         reached |= unseen
         pending += unseen
     return reached
