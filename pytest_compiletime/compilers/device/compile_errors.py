@@ -1,0 +1,111 @@
+"""Tells the errors of a kernel that does not compile from those that only follow from kernels not having run."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+import traceback
+from dataclasses import dataclass
+
+from pytest_compiletime.compilers.device import tally
+from pytest_compiletime.model.spans import Span
+from pytest_compiletime.record.recorder import recorder
+
+_MARK = "_compiletime_real_failure"
+# The functions that can reject a kernel or its argument types outside any compilation, by module.
+_CHECKS = {
+    "numba.cuda.decorators": ("jit", "_jit", "autojit"),
+    "numba.cuda.dispatcher": ("typeof_pyval", "_compile_for_args", "compile"),
+    "triton.runtime.jit": ("_pack_args", "_do_compile"),
+    "triton.compiler.compiler": ("_init_handles", "_raise_error"),
+    "cupy._core._kernel": ("_decide_params_type",),
+    "cupy._core.fusion": ("get_fusion",),
+    "cupy._core._fusion_trace": ("trace",),
+    "cupy_backends.cuda.api.driver": ("moduleGetFunction",),
+    "warp._src.codegen": ("__init__", "build"),
+    "warp._src.context": (
+        "get_module_hash",
+        "infer_argument_types",
+        "_add_normalized_overload",
+        "pack_arg",
+        "_raise_recorded_build_error",
+    ),
+}
+
+
+@dataclass
+class _Test:
+    thread: tuple[int, int] | None = None  # its own, whose exceptions reach pytest
+    launches_at_failure: int | None = None  # when a compilation last failed there, unless it expected that
+
+
+test = _Test()
+
+
+@functools.cache
+def watch() -> None:
+    """Note each compilation that fails from now on."""
+    recorder.listen(_hear)
+
+
+def test_runs_here() -> None:
+    """Note that a test begins in this thread."""
+    test.thread = _this_thread()
+    test.launches_at_failure = None
+
+
+def is_compiling() -> bool:
+    """Say whether this thread is inside a compiler."""
+    return recorder.current is not None and recorder.current.compiler is not None
+
+
+def mark(error: BaseException) -> None:
+    """Note that an error would have been raised on a GPU too."""
+    vars(error)[_MARK] = True
+
+
+def explains(error: BaseException) -> bool:
+    """Say whether a failed compilation is behind an error, or may be.
+
+    Code may catch a compiler's error and raise one of its own. If it has launched since, it has found another way.
+    """
+    if tally.read(tally.Counter.FAILED_COMPILES) > 0:
+        return True
+    return test.launches_at_failure == tally.read(tally.Counter.LAUNCHES) or _is_from_compiler(error, seen=set())
+
+
+def _is_from_compiler(error: BaseException | None, seen: set[int]) -> bool:
+    if error is None or id(error) in seen or isinstance(error, tally.Unsupported):
+        return False
+    seen.add(id(error))
+    if _MARK in vars(error):
+        return True
+    if isinstance(error, TypeError) and str(error).startswith("dynamic_func()"):  # Triton's, for a wrong argument
+        return True
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        function = frame.f_code.co_name.rpartition(".")[2]  # Cython's names begin with the module's
+        if function in _CHECKS.get(frame.f_globals.get("__name__", ""), ()):
+            return True
+    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+    return any(_is_from_compiler(other, seen) for other in (error.__cause__, *members))
+
+
+def _hear(span: Span) -> None:
+    # A compiler may try one overload after another, so only the outermost failure is final.
+    if not span.failed or span.compiler is None or is_compiling():
+        return
+    error = sys.exception()  # the span has ended because this is on its way up
+    if isinstance(error, tally.Unsupported):  # no fault of the kernel's
+        return
+    if error is not None:
+        mark(error)
+    if _this_thread() == test.thread:
+        test.launches_at_failure = tally.read(tally.Counter.LAUNCHES)
+    else:
+        tally.add_one(tally.Counter.FAILED_COMPILES)
+
+
+def _this_thread() -> tuple[int, int]:
+    return os.getpid(), threading.get_ident()

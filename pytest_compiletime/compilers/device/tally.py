@@ -1,0 +1,91 @@
+"""Counts what the running test has asked of the stand-in device, in all its threads and child processes."""
+
+from __future__ import annotations
+
+import enum
+
+from pytest_compiletime.compilers.device import _stub
+
+# For one test. A loop that waits for a kernel's result would never end without them.
+LAUNCH_LIMIT = 10_000
+WAIT_LIMIT = 100_000
+
+
+class Counter(enum.IntEnum):
+    """One of the counts. `stub/stub.h` has the same order."""
+
+    LAUNCHES = 0
+    WAITS = 1  # after a launch: copies to the host, synchronisations and muted assertions
+    REFUSALS = 2  # calls of what we do not stand in for
+    FAILED_COMPILES = 3  # in other threads and processes, whose errors the test may never see
+
+
+class CutOff(RuntimeError):
+    """The test has reached a limit."""
+
+
+class Unsupported(RuntimeError):
+    """The test has called something that a dry run does not stand in for."""
+
+
+def share(path: str) -> None:
+    """Keep the counts in a file that other processes use too."""
+    _stub.share_tally(path, LAUNCH_LIMIT, WAIT_LIMIT)
+
+
+def read(counter: Counter) -> int:
+    """Return a count."""
+    return _stub.counters().cast("q")[counter]
+
+
+def write(counter: Counter, value: int) -> None:
+    """Set a count."""
+    _stub.counters().cast("q")[counter] = value
+
+
+def clear() -> None:
+    """Set all counts to zero."""
+    for counter in Counter:
+        write(counter, 0)
+
+
+def add_one(counter: Counter) -> None:
+    """Add one to a count, and raise CutOff if that takes it past its limit."""
+    if not _stub.add_one(counter):
+        raise CutOff(why_cut_off())
+
+
+def launched() -> bool:
+    """Say whether the test has launched a kernel."""
+    return read(Counter.LAUNCHES) > 0
+
+
+def count_launch() -> None:
+    """Count a launch that does not go through the driver."""
+    add_one(Counter.LAUNCHES)
+
+
+def count_wait() -> None:
+    """Count something that a loop may repeat while it waits for a kernel's result."""
+    if launched():
+        add_one(Counter.WAITS)
+
+
+def refusal(what: str) -> Unsupported:
+    """Count a call of something that we do not stand in for, and return the error to raise."""
+    add_one(Counter.REFUSALS)
+    return Unsupported(f"a dry run does not stand in for {what}")
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Say whether an error may come of what we do not stand in for. NVIDIA's runtime fails without telling us."""
+    return read(Counter.REFUSALS) > 0 or "cudaErrorNotSupported" in str(error)
+
+
+def why_cut_off() -> str | None:
+    """Say which limit the test has gone past, if any."""
+    if read(Counter.LAUNCHES) > LAUNCH_LIMIT:
+        return f"it reached the limit of {LAUNCH_LIMIT:,} launches"
+    if read(Counter.WAITS) > WAIT_LIMIT:
+        return f"it reached the limit of {WAIT_LIMIT:,} reads, waits and failed assertions after a launch"
+    return None

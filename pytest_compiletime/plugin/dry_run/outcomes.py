@@ -1,0 +1,176 @@
+"""The hooks of a dry run. They report each test that has launched, or that rests on a launch, as compiled-only."""
+
+from __future__ import annotations
+
+import re
+import traceback
+from collections.abc import Callable, Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_compiletime.compilers import dry_run
+from pytest_compiletime.compilers.device import assertions, compile_errors, tally
+from pytest_compiletime.compilers.device.tally import Counter
+from pytest_compiletime.model.runs import Outcome
+from pytest_compiletime.plugin.dry_run import rewriting
+from pytest_compiletime.plugin.worker import COMPILED_ONLY_KEY
+from pytest_compiletime.record.identity import printable
+
+_REASON_LENGTH = 160
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # numba highlights its messages
+
+
+class DryRun:
+    """Follows the launches of tests, of their fixtures, and of their modules' imports."""
+
+    def __init__(self, refuse_run: Callable[[str], None]) -> None:
+        self._refuse_run = refuse_run
+        self._fixtures: set[pytest.FixtureDef[Any]] = set()  # those that have launched, until they are torn down
+        self._files: set[Path] = set()  # those whose import has launched
+        self._item: pytest.Item | None = None
+        self._passed = False
+        self._launches_before_finalizer = 0
+        assertions.failures.append(pytest.fail.Exception)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        """Note a test file that launches while it is imported, and skip it if the import then fails."""
+        _start_afresh()
+        report = yield
+        if not tally.launched() or not isinstance(collector, pytest.File):
+            return report
+        self._files.add(collector.path)
+        if report.failed and not compile_errors.explains(error := report.call.excinfo.value):
+            report.outcome = "skipped"
+            report.longrepr = (str(collector.path), 1, _reason(_why_stopped(error)))
+        return report
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        """Refuse a suite that has imported what we cannot stand in for, and otherwise mute its assertions."""
+        if dry_run.problems:
+            items.clear()
+            self._refuse_run(dry_run.problems[0])
+        rewriting.mute_assertions(config, items)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
+        """Begin a test's tally."""
+        self._item = item
+        self._passed = False
+        _start_afresh()
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+        """Note a fixture that launches, or that asks for one which has."""
+        self._inherit_launches()
+        before = tally.read(Counter.LAUNCHES)
+        others = set(_fixtures_of(self._item))
+        try:
+            return (yield)
+        finally:
+            asked_for = set(_fixtures_of(self._item)) - others
+            if tally.read(Counter.LAUNCHES) > before or asked_for & self._fixtures:
+                self._fixtures.add(fixturedef)
+                fixturedef.addfinalizer(self._mute_finalizer)  # the last to be added is the first to run
+
+    def pytest_fixture_post_finalizer(self, fixturedef: pytest.FixtureDef[Any]) -> None:
+        """Forget a fixture, which may launch nothing the next time."""
+        if fixturedef in self._fixtures:
+            self._fixtures.remove(fixturedef)
+            tally.write(Counter.LAUNCHES, self._launches_before_finalizer)
+
+    def _mute_finalizer(self) -> None:
+        """Let a fixture that has launched check its results, though the test that outlives it has launched nothing."""
+        self._launches_before_finalizer = tally.read(Counter.LAUNCHES)
+        tally.write(Counter.LAUNCHES, max(1, self._launches_before_finalizer))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_teardown(self) -> Generator[None]:
+        """Lift the limits that the test may have reached, and forget the compile errors that it has reported."""
+        launched = tally.launched()
+        _start_afresh()
+        tally.write(Counter.LAUNCHES, int(launched))
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
+        """Change the report, after all other plugins have had their say."""
+        report = yield
+        error = call.excinfo.value if call.excinfo else None
+        if call.when != "teardown":
+            self._inherit_launches()
+        was_refused = error is not None and tally.is_refusal(error)
+        if (tally.launched() or was_refused) and not (error is not None and compile_errors.explains(error)):
+            self._change(item, report, error)
+        self._passed = report.when == "call" and report.passed
+        return report
+
+    def pytest_runtest_logfinish(self) -> None:
+        """Refuse the run after all, if a test has imported what we cannot stand in for."""
+        if dry_run.problems and self._item is not None:
+            self._item.session.shouldstop = dry_run.problems[0]
+            self._refuse_run(dry_run.problems[0])
+
+    def _change(self, item: pytest.Item, report: pytest.TestReport, error: BaseException | None) -> None:
+        if report.when == "teardown":
+            report.outcome, report.longrepr = "passed", None
+            vars(report).pop("wasxfail", None)
+            if self._passed:
+                _report_as_compiled_only(item, report, stopped="")
+        elif report.when == "call" or error is not None:
+            _report_as_compiled_only(item, report, stopped=_why_stopped(error))
+
+    def _inherit_launches(self) -> None:
+        """Count one launch for the test if its module or a fixture that it shares with an earlier test has made any."""
+        item = self._item
+        if item is None or tally.launched():
+            return
+        if item.path in self._files or not self._fixtures.isdisjoint(_fixtures_of(item)):
+            tally.count_launch()
+
+
+def _start_afresh() -> None:
+    """Forget the launches and the failed compiles so far."""
+    tally.clear()
+    compile_errors.test_runs_here()
+
+
+def _fixtures_of(item: pytest.Item | None) -> list[pytest.FixtureDef[Any]]:
+    """Return the fixtures that a test names, and those that it has asked for since. pytest has no public way."""
+    request = getattr(item, "_request", None)
+    if not isinstance(request, pytest.FixtureRequest):
+        return []
+    named = [overrides[-1] for overrides in request._arg2fixturedefs.values() if overrides]
+    return [*named, *request._fixture_defs.values()]
+
+
+def _why_stopped(error: BaseException | None) -> str:
+    """Say what has ended a test before its last line, or return nothing if it got there or skipped the rest."""
+    if error is None or isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
+        return ""
+    if str(error).startswith("Unexpected success"):  # unittest's word for an expected failure that was muted
+        return ""
+    text = _COLOUR.sub("", str(error)).strip()
+    if not text and error.__traceback__ is not None:
+        innermost = traceback.extract_tb(error.__traceback__)[-1]
+        text = f"in {innermost.name} ({Path(innermost.filename).name}:{innermost.lineno})"
+    first_line = f"{type(error).__name__}: {text}".partition("\n")[0]
+    return tally.why_cut_off() or printable(first_line[:_REASON_LENGTH])
+
+
+def _reason(stopped: str) -> str:
+    if stopped:
+        return f"Skipped: {Outcome.COMPILED_ONLY}, stopped early: {stopped}"
+    return f"Skipped: {Outcome.COMPILED_ONLY}"
+
+
+def _report_as_compiled_only(item: pytest.Item, report: pytest.TestReport, stopped: str) -> None:
+    path, line, _ = item.reportinfo()
+    report.outcome = "skipped"
+    report.longrepr = (str(path), (line or 0) + 1, _reason(stopped))
+    vars(report).pop("wasxfail", None)
+    vars(report)[COMPILED_ONLY_KEY] = stopped
