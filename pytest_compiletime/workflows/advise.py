@@ -1,0 +1,57 @@
+"""`compiletime advise`: takes a line profile of a stored run's tests, and finds in it what to change."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from pytest_compiletime.causes.advice import ranking
+from pytest_compiletime.model.advice import Advised
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.runs import Run
+from pytest_compiletime.report.advice import running_again
+from pytest_compiletime.report.text import plural
+from pytest_compiletime.workflows import repeating, stored
+
+_LACKING = "there are no call sites, costly lines or uncalled signatures"
+
+
+def advise(
+    db: Path, run: str | None, args: Sequence[str], rerun: bool, progress: Callable[[str], None]
+) -> tuple[Advised, list[str]]:
+    """Return the advice for a stored run, and what to be warned of.
+
+    If its tests may not or cannot be run again, the advice is what the stored figures alone can tell.
+    """
+    loaded = stored.load_run(db, run).run
+    if not loaded.compilations:
+        return ranking.advise_from_figures(loaded), [f"run {loaded.info.number} compiled nothing that is recorded"]
+    if not rerun:
+        return ranking.advise_from_figures(loaded), [f"without running the tests again, {_LACKING}", *_warnings(loaded)]
+    progress(running_again(loaded))
+    try:
+        profile = _profile(loaded, db, args)
+    except UserError as error:
+        advice = "run this in the project's folder, or give pytest's arguments after --"
+        return ranking.advise_from_figures(loaded), [
+            f"the tests could not be run again, so {_LACKING}: {error}; {advice}"
+        ]
+    return ranking.advise(profile), _warnings(profile)
+
+
+def _profile(run: Run, db: Path, args: Sequence[str]) -> Run:
+    """Run the stored run's tests again, or those that the user's own arguments choose."""
+    tests = None if args else list(dict.fromkeys(result.test for result in run.tests))
+    profile = repeating.line_profile(repeating.side_like(run, db, args), tests)
+    if not profile.compilations or (run.tests and not profile.tests):
+        raise UserError("pytest ran none of them, or they compiled nothing")
+    return profile
+
+
+def _warnings(run: Run) -> list[str]:
+    warnings = list(run.info.problems)
+    if run.info.tests_failed:
+        warnings.append(f"{plural(run.info.tests_failed, 'test')} failed, and may have called more signatures")
+    if not run.info.complete:
+        warnings.append("the run was cut short")
+    return warnings
