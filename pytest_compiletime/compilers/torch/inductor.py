@@ -1,0 +1,98 @@
+"""Inductor's part of a torch.compile: its passes, the C++ compiler, its caches and its one-time costs."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from typing import Any
+
+from pytest_compiletime.api import Function, Hooks
+from pytest_compiletime.compilers.torch import graphs
+
+_INDUCTOR = "torch._inductor"
+_FX_CACHE = f"{_INDUCTOR}.codecache:FxGraphCache"
+_AOT_CACHE = "torch._functorch._aot_autograd.autograd_cache:AOTAutogradCache"
+_CACHE_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
+# Each remembers its answer, so only a process's first compilation pays for it.
+_SETUP = (
+    f"{_INDUCTOR}.codecache:torch_key",
+    f"{_INDUCTOR}.codecache:CacheBase.get_system",
+    f"{_INDUCTOR}.codecache:_precompile_header",
+    f"{_INDUCTOR}.cpu_vec_isa:valid_vec_isa_list",
+    f"{_INDUCTOR}.cpp_builder:cpp_compiler_search",
+    f"{_INDUCTOR}.cpp_builder:get_compiler_version_info",
+    f"{_INDUCTOR}.fx_passes.joint_graph:lazy_init",
+    f"{_INDUCTOR}.fx_passes.post_grad:lazy_init",
+    f"{_INDUCTOR}.fx_passes.pre_grad:lazy_init",
+)
+
+
+class _Graph(threading.local):
+    size = 0  # of the one that is being compiled, until its generated module is loaded
+
+
+_graph = _Graph()
+
+
+def install(hooks: Hooks) -> None:
+    """Hook Inductor. Each hook waits for its module, which other back ends never import."""
+    hooks.observe(f"{_INDUCTOR}.compile_fx:fx_codegen_and_compile", functools.partial(_begin_graph, hooks))
+    # Running the generated module starts the C++ compiler on other threads, and then waits for it.
+    load_module = f"{_INDUCTOR}.codecache:PyCodeCache.load_by_key_path"
+    hooks.observe(load_module, functools.partial(_begin_build, hooks), elsewhere="processes")
+    hooks.replace(f"{_INDUCTOR}.async_compile:AsyncCompile.use_process_pool", functools.partial(_no_pool, hooks))
+
+    for target in (f"{_FX_CACHE}.prepare_key", f"{_FX_CACHE}.load_with_key", f"{_AOT_CACHE}.try_load"):
+        hooks.phase(target, "cache", "load", lambda *args, **kwargs: graphs.EMPTY_SIZE)
+    hooks.phase(f"{_FX_CACHE}._save_graph", "cache", "save", lambda *args, **kwargs: 0)
+    hooks.phase(f"{_AOT_CACHE}.save", "cache", "save", lambda *args, **kwargs: 0)
+    hooks.cache(f"{_FX_CACHE}.load_with_key", functools.partial(_graph_cache_state, hooks))
+    hooks.cache(f"{_AOT_CACHE}.try_load", _autograd_cache_state)
+    hooks.observe(f"{_INDUCTOR}.runtime.cache_dir_utils:cache_dir", functools.partial(_keep_cold, hooks))
+    for target in _SETUP:
+        hooks.setup(target)
+
+
+def _begin_graph(hooks: Hooks, graph_module: Any, *args: Any, **kwargs: Any) -> None:
+    if hooks.compiling:
+        _graph.size = graphs.size(hooks.unmeasured(graphs.operations)(graph_module))
+        hooks.begin_pass("optimize", "Inductor", _graph.size)
+
+
+def _begin_build(hooks: Hooks, *args: Any, **kwargs: Any) -> None:
+    if hooks.compiling:
+        size, _graph.size = _graph.size, 0
+        hooks.begin_pass("codegen", "build the generated code", size)
+
+
+def _no_pool(hooks: Hooks, original: Function) -> Function:
+    """Have Triton's kernels compiled in this process, as they are until the pool is ready.
+
+    A worker of the pool cannot tell whose kernel it compiles, and when the pool takes over is a matter of chance.
+    """
+
+    @functools.wraps(original)
+    def use_process_pool(*args: Any, **kwargs: Any) -> Any:
+        return False if hooks.compiling else original(*args, **kwargs)
+
+    return use_process_pool
+
+
+def _graph_cache_state(hooks: Hooks, result: Any, *args: Any, **kwargs: Any) -> str | None:
+    compiled, _ = result
+    if compiled is None:
+        hooks.explain_miss("its graph, its inputs or Inductor's settings differ between processes")
+        return "miss"
+    return None if hooks.ran("optimize") else "disk"  # a frame can have several graphs
+
+
+def _autograd_cache_state(compiled: Any, *args: Any, **kwargs: Any) -> str | None:
+    return None if compiled is None else "disk"
+
+
+def _keep_cold(hooks: Hooks) -> None:
+    """Inductor reads the variable each time, and a test may have cleared the environment."""
+    folder = hooks.cold_folder(_CACHE_VARIABLE)
+    if folder is not None:
+        os.environ.setdefault(_CACHE_VARIABLE, folder)
