@@ -1,0 +1,81 @@
+"""Finds the compilers that a project's source imports."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Compiler(NamedTuple):
+    """A compiler, as a project would import it and install it."""
+
+    module: str
+    packages: str  # a regular expression for the names that it is installed under
+    launches_on_gpu: bool = False
+    needs_cuda_extra: bool = False
+
+    def is_among(self, names: set[str]) -> bool:
+        """Say whether one of these packages provides the compiler."""
+        return any(re.fullmatch(self.packages, name) for name in names)
+
+
+# JAX and PyTorch fall back on the CPU by themselves, so they need no dry run.
+COMPILERS = (
+    Compiler("numba", "numba"),
+    Compiler("numba.cuda", "numba-cuda", launches_on_gpu=True, needs_cuda_extra=True),
+    Compiler("numba_cuda_mlir", "numba-cuda-mlir", launches_on_gpu=True),
+    Compiler("cupy", r"cupy(-cuda\w+)?", launches_on_gpu=True, needs_cuda_extra=True),
+    Compiler("triton", "(pytorch-)?triton", launches_on_gpu=True),
+    Compiler("warp", "warp-lang", launches_on_gpu=True),
+    Compiler("jax", "jax"),
+    Compiler("torch", "torch"),
+)
+# The tests seldom reach the code in these folders.
+_SKIPPED = ("build", "dist", "doc", "docs", "examples", "benchmarks", "node_modules", "site-packages", "__pycache__")
+# One of these marks a folder as an environment, or as a checkout of another project.
+_NOT_THE_PROJECTS = ("pyvenv.cfg", "conda-meta", ".git", "pytest_compiletime.pth")
+
+
+def imported_compilers(folder: Path) -> list[Compiler]:
+    """Return the compilers that any Python file of the project imports."""
+    missing = list(COMPILERS)
+    for path in _source_files(folder):
+        try:
+            source = path.read_bytes()
+            # Parsing is slow, so it is kept for files that mention a compiler that has not been seen yet.
+            if not any(each.module.rpartition(".")[2].encode() in source for each in missing):
+                continue
+            with warnings.catch_warnings(action="ignore"):
+                tree = ast.parse(source)
+        except (OSError, SyntaxError, ValueError, RecursionError):
+            continue  # the tests cannot import it either
+        for module in _modules_in(tree):
+            missing = [each for each in missing if not f"{module}.".startswith(f"{each.module}.")]
+    return [compiler for compiler in COMPILERS if compiler not in missing]
+
+
+def _source_files(folder: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(folder):
+        if Path(parent) != folder and any(name in files or name in folders for name in _NOT_THE_PROJECTS):
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if not name.startswith(".") and name not in _SKIPPED]
+        for name in files:
+            if name.endswith(".py"):
+                yield Path(parent, name)
+
+
+def _modules_in(tree: ast.AST) -> Iterator[str]:
+    """Yield the dotted names that a file imports, and those that it reaches as in `numba.cuda.jit`."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.level == 0:
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id == "numba":
+            yield f"numba.{node.attr}"

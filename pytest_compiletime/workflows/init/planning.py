@@ -1,0 +1,140 @@
+"""Looks at a project and makes the plan. It writes nothing."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.plans import Change, Commands, Host, Job, Note, Plan, Step, Topic
+from pytest_compiletime.store import database
+from pytest_compiletime.workflows import git
+from pytest_compiletime.workflows.init import (
+    ci_job,
+    declared,
+    gate_options,
+    imports,
+    installing,
+    plugin_source,
+    pytest_settings,
+    python_version,
+    repository,
+)
+from pytest_compiletime.workflows.init.gate_options import GateOptions
+from pytest_compiletime.workflows.init.installing import Installation
+from pytest_compiletime.workflows.init.plugin_source import Source
+
+
+def plan(here: Path, host: Host | None, pytest_args: Sequence[str]) -> Plan:
+    """Return the plan for the project that the folder `here` is in. With no host given, it looks for one."""
+    notes: list[Note] = []
+    top = git.repository_root(here)
+    if top is None:
+        top = here
+        notes.append(Note(Topic.NO_REPOSITORY))
+    folder = repository.project_folder(here, top)
+    _check_arguments(pytest_args, here, folder)
+    host = host or repository.find_host(top, notes)
+    settings = pytest_settings.find(folder, pytest_args)
+    project = declared.read(folder)
+    python = python_version.choose(folder, project.requires_python, notes)
+    compilers = imports.imported_compilers(folder)
+    installation = installing.choose(folder, top, project, compilers, python, notes)
+
+    on_gpu = [compiler for compiler in compilers if compiler.launches_on_gpu]
+    dry_run = gate_options.is_dry_run(settings, bool(on_gpu))
+    extras = ["report"]
+    if dry_run:
+        extras += _prepare_dry_run(on_gpu, installation.requirements, notes)
+    listings = installing.lists_the_plugin(installation.requirements)
+    if listings:
+        source = plugin_source.as_listed(listings, notes)
+    else:
+        source = plugin_source.find(folder, top, extras, python, notes)
+    options = gate_options.choose(folder, settings, dry_run, bool(listings), pytest_args, notes)
+
+    # The reports go beside the database, which is in pytest's rootdir, so that one artifact holds them all.
+    rootdir = settings.path.parent if settings.path.is_relative_to(top) else folder
+    results = rootdir / database.DEFAULT.parent
+    gate = [*installation.run, "pytest", *options.gate_in_ci]
+    if source.can_write_html:
+        gate.append(f"--compile-timing-report={_relative(results / 'report.html', folder)}")
+    gate.append(f"--compile-timing-report={_relative(results / 'report.md', folder)}")
+    job = Job(
+        python=python,
+        branch=repository.main_branch(top),
+        install=installation.commands + [[*installation.pip, *arguments] for arguments in source.installs],
+        steps=[Step("Gate", gate)],
+        folder=_relative(folder, top),
+        artifact_folder=_relative(results, top),
+    )
+    changes = [change for change in (options.change, _ci_change(host, top, job, notes)) if change is not None]
+
+    # An earlier run may have written some of these, and they may still wait to be committed.
+    own_files = [settings.path] if options.are_in_settings else []
+    if host is not None:
+        own_files.append(ci_job.path_of(host, top, job))
+    planned = [change.path for change in changes]
+    to_commit = [path for path in own_files if path in planned or path.exists()]
+    commands = _next_commands(folder, installation, source, options, to_commit)
+    return Plan(folder, host, job, [*changes, *source.copies], notes, commands)
+
+
+def _next_commands(
+    folder: Path, installation: Installation, source: Source, options: GateOptions, to_commit: list[Path]
+) -> Commands:
+    """Return what the user runs next."""
+    # The variable UV says that this command was started by `uv run`, so the environment is not active in the shell.
+    pytest = ["pytest"]
+    if "poetry" in installation.run or ("uv" in installation.run and "UV" in os.environ):
+        pytest = [*installation.run[:2], "pytest"]
+    baseline = folder / options.baseline
+    return Commands(
+        build_wheel=source.build_wheel,
+        save=[] if baseline.exists() else pytest + options.save,
+        gate=pytest + options.gate,
+        add_to_git=repository.add_command(folder, [*to_commit, *source.to_commit, baseline]),
+    )
+
+
+def _check_arguments(pytest_args: Sequence[str], here: Path, folder: Path) -> None:
+    """Refuse arguments that would not work in every command that gets them."""
+    if pytest_args and here != folder:
+        raise UserError(f"pytest's arguments will be used in the project's folder; run this in {folder}")
+    for argument in pytest_args:
+        if argument.startswith(("--compile-timing-save", "--compile-timing-baseline", "--no-compile-timing")):
+            raise UserError(f"leave out {argument}: init adds the flags that save and gate")
+
+
+def _prepare_dry_run(on_gpu: Sequence[imports.Compiler], requirements: Sequence[str], notes: list[Note]) -> list[str]:
+    """Add the notes about a dry run, and return the extra of this plugin that it needs, if any."""
+    if on_gpu:
+        notes.append(Note(Topic.DRY_RUN, " and ".join(compiler.module for compiler in on_gpu)))
+    if sys.platform != "linux":
+        notes.append(Note(Topic.DRY_RUN_NEEDS_LINUX))
+    if not any(compiler.needs_cuda_extra for compiler in on_gpu):
+        return []
+    extra = "cuda13"
+    if any(re.search(r"cu(da)?-?12", requirement) for requirement in requirements):
+        extra = "cuda12"
+    if importlib.util.find_spec("numba_cuda") is None:  # both extras bring it
+        notes.append(Note(Topic.EXTRA_MISSING, extra))
+    return [extra]
+
+
+def _ci_change(host: Host | None, top: Path, job: Job, notes: list[Note]) -> Change | None:
+    if host is None:
+        return None
+    if host is Host.GITHUB:
+        return ci_job.for_github(top, job, notes)
+    if job.python.endswith("t"):
+        notes.append(Note(Topic.NO_FREE_THREADED_IMAGE))
+    return ci_job.for_gitlab(top, job, notes)
+
+
+def _relative(path: Path, start: Path) -> str:
+    return Path(os.path.relpath(path, start)).as_posix()

@@ -1,0 +1,161 @@
+"""Finds the file that holds pytest's settings, and adds keys to it without changing any of its lines."""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.plans import Action, Change
+from pytest_compiletime.workflows.init import reading
+
+_INI_OPTIONS = ("tool", "pytest", "ini_options")
+# The files in the order that pytest tries them, each with the table or section that it reads.
+TABLES = {
+    "pytest.toml": ("pytest",),
+    ".pytest.toml": ("pytest",),
+    "pytest.ini": ("pytest",),
+    ".pytest.ini": ("pytest",),
+    "pyproject.toml": _INI_OPTIONS,
+    "tox.ini": ("pytest",),
+    "setup.cfg": ("tool:pytest",),
+}
+_TRUE = ("y", "yes", "t", "true", "on", "1")  # as pytest reads them
+
+
+class Settings(NamedTuple):
+    """pytest's settings, and where they are. The file or its table may not exist yet."""
+
+    path: Path
+    table: tuple[str, ...]
+    values: reading.Table
+
+    def is_true(self, key: str) -> bool:
+        """Say whether a key is set to true."""
+        return str(self.values.get(key)).strip().lower() in _TRUE
+
+    def added_options(self) -> list[str]:
+        """Return the words of `addopts`."""
+        value = self.values.get("addopts", "")
+        if isinstance(value, list):
+            return [str(word) for word in value]
+        try:
+            return shlex.split(str(value))
+        except ValueError as error:
+            raise UserError(f"{self.path}: cannot read addopts: {error}; correct its quotes") from None
+
+    def refuses_unknown_keys(self) -> bool:
+        """Say whether a plugin's keys would stop pytest where that plugin is not installed."""
+        if self.is_true("strict") or self.is_true("strict_config"):
+            return True
+        options = " ".join(self.added_options())
+        if re.search(r"--strict(-config)?(?!\S)|strict(_config)?=|(-W|--pythonwarnings)[ =]?error", options):
+            return True
+        # Any filter that makes errors of warnings may cover the one about an unknown key.
+        return re.search(r"\berror\b", str(self.values.get("filterwarnings"))) is not None
+
+
+def find(folder: Path, pytest_args: Sequence[str]) -> Settings:
+    """Return the settings that pytest reads when it is run in a folder, or the place for new ones."""
+    named = _named_file(folder, pytest_args)
+    if named is not None:
+        return _settings_in(named) or Settings(named, (), {})
+    start = _common_folder(folder, pytest_args)
+    for each in (start, *start.parents):
+        for name in TABLES:
+            found = _settings_in(each / name)
+            if found is not None:
+                return found
+    if (folder / "pyproject.toml").is_file():
+        return Settings(folder / "pyproject.toml", _INI_OPTIONS, {})
+    return Settings(folder / "pytest.ini", ("pytest",), {})
+
+
+def with_keys(settings: Settings, keys: Mapping[str, str | bool]) -> Change | None:
+    """Return the change that adds keys, or None if the file's layout leaves no place for them."""
+    path = settings.path
+    is_toml = path.suffix == ".toml"
+    heading = f"[{'.'.join(settings.table)}]\n"
+    new_values = {}
+    rows = ""
+    for key, value in keys.items():
+        spelling = value if isinstance(value, str) and not is_toml else json.dumps(value)
+        rows += f"{key} = {spelling}\n"
+        new_values[key] = value if is_toml else spelling
+    if not os.path.lexists(path):
+        return Change(Action.CREATE, path, heading + rows, heading + rows)
+
+    text = reading.exact_text(path)
+    wanted = copy.deepcopy(reading.parse(path, text))
+    table = wanted
+    for name in settings.table:
+        table = table.setdefault(name, {})
+    table.update(new_values)
+
+    # A line that looks like the heading may be part of a long string, so only the parser can tell which place is right.
+    candidates = [(rows, each) for each in _after_headings(text, settings.table, rows)]
+    candidates.append((heading + rows, reading.appended(text, heading + rows)))
+    for new_text, whole_text in candidates:
+        try:
+            result = reading.parse(path, whole_text)
+        except UserError:
+            continue
+        if result == wanted:
+            return Change(Action.ADD, path, new_text, whole_text)
+    return None
+
+
+def _after_headings(text: str, table: Sequence[str], rows: str) -> Iterator[str]:
+    """Yield the text with the rows below a line that looks like the table's heading, once for each such line."""
+    ending = reading.line_ending(text)
+    name = r"\s*\.\s*".join(f"[\"']?{re.escape(part)}[\"']?" for part in table)
+    for heading in re.finditer(rf"\[\s*{name}\s*\][^\r\n]*", text):
+        addition = ending + ending.join(rows.splitlines())
+        yield text[: heading.end()] + addition + text[heading.end() :]
+
+
+def _settings_in(path: Path) -> Settings | None:
+    """Return the settings in a file, or None if pytest would pass over it."""
+    if not path.is_file():
+        return None
+    parsed = reading.document(path)
+    table = TABLES.get(path.name, ("pytest",))
+    if table == _INI_OPTIONS:
+        native = reading.table(path, parsed, "tool", "pytest")
+        if not native:
+            return None
+        if "ini_options" not in native:
+            table = ("tool", "pytest")
+        elif len(native) > 1:
+            raise UserError(f"{path}: pytest refuses both [tool.pytest] and [tool.pytest.ini_options]; keep one")
+    elif table[0] not in parsed and path.name in ("tox.ini", "setup.cfg"):
+        return None
+    return Settings(path, table, reading.table(path, parsed, *table))
+
+
+def _named_file(folder: Path, pytest_args: Sequence[str]) -> Path | None:
+    """Return the file that pytest's option -c names."""
+    for argument, following in zip(pytest_args, [*pytest_args[1:], ""], strict=False):
+        match = re.fullmatch(r"(?:-c|--config-file)=?(.*)", argument)
+        if match is not None:
+            path = Path(os.path.normpath(folder / (match[1] or following)))
+            if not path.is_file():
+                raise UserError(f"{argument}: there is no file {path}; give a path that starts in {folder}")
+            return path
+    return None
+
+
+def _common_folder(folder: Path, pytest_args: Sequence[str]) -> Path:
+    """Return where pytest starts to look for its settings: the folder that holds all the paths that it is given."""
+    paths = []
+    for argument in pytest_args:
+        path = os.path.normpath(folder / argument.partition("::")[0])
+        if not argument.startswith("-") and os.path.exists(path):
+            paths.append(path)
+    return Path(os.path.commonpath(paths or [str(folder)]))
