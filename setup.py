@@ -1,4 +1,8 @@
-"""What pyproject.toml cannot say: the allocation counters, which may fail to build, and the .pth file."""
+"""What pyproject.toml cannot say: the C extensions and the .pth file."""
+
+import os
+import sys
+from glob import glob
 
 from setuptools import Distribution, Extension, setup
 
@@ -7,12 +11,40 @@ class WithData(Distribution):
     has_data = Distribution.has_data_files  # the name that an editable install asks by
 
 
+ON_LINUX = sys.platform == "linux"
+# An install from source goes on without an extension that fails to build. A wheel for other people must not.
+OPTIONAL = os.environ.get("COMPILETIME_REQUIRE_EXTENSIONS") != "1"
+# Before glibc 2.34, these were not part of the C library itself.
+SYSTEM_LIBRARIES = ["dl", "pthread"] if ON_LINUX else []
+
+ALLOCATION_COUNTERS = [
+    Extension("pytest_compiletime.record._counter", ["pytest_compiletime/record/_counter.c"], optional=OPTIONAL),
+    Extension(
+        "pytest_compiletime.record._native",
+        ["pytest_compiletime/record/_native.c"],
+        libraries=SYSTEM_LIBRARIES,
+        optional=OPTIONAL,
+    ),
+]
+DRY_RUN = [
+    Extension(
+        "pytest_compiletime.compilers.device._stub",
+        sorted(glob("pytest_compiletime/compilers/device/stub/*.c")),
+        depends=["pytest_compiletime/compilers/device/stub/stub.h"],
+        libraries=SYSTEM_LIBRARIES,
+        extra_compile_args=["-fvisibility=hidden"],
+        # It takes the driver's name. Its calls of its own functions must not go to a real driver's.
+        extra_link_args=["-Wl,-soname,libcuda.so.1", "-Wl,-Bsymbolic"],
+        optional=OPTIONAL,
+    ),
+    Extension(
+        "pytest_compiletime.compilers.cupy._relay", ["pytest_compiletime/compilers/cupy/_relay.c"], optional=OPTIONAL
+    ),
+]
+
 setup(
     distclass=WithData,
-    ext_modules=[
-        Extension("pytest_compiletime.record._counter", ["pytest_compiletime/record/_counter.c"], optional=True),
-        Extension("pytest_compiletime.record._native", ["pytest_compiletime/record/_native.c"], optional=True),
-    ],
+    ext_modules=ALLOCATION_COUNTERS + (DRY_RUN if ON_LINUX else []),
     # From a wheel's data folder, this is the way to site-packages, in an editable install too.
     data_files=[("../purelib", ["pytest_compiletime.pth"])],
 )

@@ -1,6 +1,9 @@
 # Named queries for Datasette. docs/dashboard.md has the command that serves them.
+# Most sum the rows of phase_times that have steady_seconds. That is what kernel_times does, but is quicker in a join.
 title: Compile time
-description: What pytest --compile-timing has recorded. Seconds are wall time; allocations and input sizes are work.
+description: >-
+  What pytest --compile-timing has recorded. steady_seconds is the time that the reports show: that of compiling, without
+  waiting for a CPU, and with each kernel in one process only. seconds is wall time. Allocations and input sizes are work.
 databases:
   timings:  # the database's file name, without its ending
     tables:  # private: query the views
@@ -15,126 +18,150 @@ databases:
     queries:
       recent_runs:
         title: Recent runs
-        description: Every run, newest first.
+        description: Every run, newest first, and then the backfilled ones. left_out says why one is in no trend.
         sql: |-
-          SELECT run_id, started, substr(commit_hash, 1, 7) AS "commit", branch, verdict, status, dirty, selection, is_shard, tests
-          FROM run_info ORDER BY run_id DESC LIMIT 200
+          SELECT run_id, run.started, substr(run.commit_hash, 1, 7) AS "commit", run.branch, verdict, status, dirty,
+            selection, is_shard, run.tests, backfilled, left_out
+          FROM run_info run JOIN trend_runs USING (run_id)
+          ORDER BY backfilled, iif(backfilled, run.started, '') DESC, run_id DESC LIMIT 200
       suite_trend:
         title: The suite over commits
-        description: Without startup, gc and cache. Leave branch empty for main or master.
+        description: >-
+          Without builds, startup, gc and writing to a cache. Compare work only where setup and cache_mode are equal.
+          Leave branch empty for the one that the dashboard follows.
         sql: |-
-          WITH ranked AS (
-            SELECT *, row_number() OVER (
-              PARTITION BY coalesce(commit_hash, uuid) ORDER BY tests DESC, run_id DESC) AS rank
-            FROM run_info
-            WHERE sound AND NOT is_shard AND (branch = :branch OR (:branch = '' AND coalesce(branch, 'main') IN ('main', 'master')))
-          ), trend AS (SELECT * FROM ranked WHERE rank = 1)
+          WITH trend AS (
+            SELECT * FROM trend_runs WHERE left_out IS NULL AND iif(:branch = '', default_branch, branch = :branch))
           SELECT run_id, started, substr(commit_hash, 1, 7) AS "commit", tests,
-            round(sum(seconds), 4) AS seconds, sum(allocations) AS allocations, sum(input_size) AS input_size
-          FROM trend JOIN phase_times USING (run_id)
-          WHERE compiler IS NOT NULL AND phase NOT IN ('startup', 'gc', 'cache')
-          GROUP BY run_id ORDER BY started, run_id
+            coalesce(steady_seconds, 0) AS steady_seconds, coalesce(seconds, 0) AS seconds, allocations, input_size,
+            setup, cache_mode
+          FROM trend LEFT JOIN (
+            SELECT run_id, round(sum(steady_seconds), 4) AS steady_seconds, round(sum(seconds), 4) AS seconds,
+              sum(allocations) AS allocations, sum(input_size) AS input_size
+            FROM phase_times WHERE run_id IN (SELECT run_id FROM trend) AND phase_times.steady_seconds IS NOT NULL
+            GROUP BY run_id) USING (run_id)
+          ORDER BY started, run_id
       phase_trend:
         title: Each phase over commits
-        description: Leave branch empty for main or master.
+        description: >-
+          A run's steady_seconds add up to the suite's. startup and gc are in no total, and have only the wall time of all
+          processes. Leave branch empty for the one that the dashboard follows.
         sql: |-
-          WITH ranked AS (
-            SELECT *, row_number() OVER (
-              PARTITION BY coalesce(commit_hash, uuid) ORDER BY tests DESC, run_id DESC) AS rank
-            FROM run_info
-            WHERE sound AND NOT is_shard AND (branch = :branch OR (:branch = '' AND coalesce(branch, 'main') IN ('main', 'master')))
-          ), trend AS (SELECT * FROM ranked WHERE rank = 1)
+          WITH trend AS (
+            SELECT * FROM trend_runs WHERE left_out IS NULL AND iif(:branch = '', default_branch, branch = :branch))
           SELECT run_id, started, substr(commit_hash, 1, 7) AS "commit", tests, phase,
-            round(sum(seconds), 4) AS seconds, sum(allocations) AS allocations, sum(input_size) AS input_size
+            round(sum(steady_seconds), 4) AS steady_seconds, round(sum(seconds), 4) AS seconds,
+            sum(allocations) AS allocations, sum(input_size) AS input_size, setup, cache_mode
           FROM trend JOIN phase_times USING (run_id)
-          WHERE compiler IS NOT NULL
+          WHERE phase_times.steady_seconds IS NOT NULL OR (compiler IS NOT NULL AND phase IN ('startup', 'gc'))
           GROUP BY run_id, phase ORDER BY phase, started, run_id
       kernel_trend:
         title: A kernel over commits
-        description: Give any part of its name. Leave branch empty for main or master.
+        description: >-
+          Give any part of its name, and a phase if you want only that. Without startup, gc and writing to a cache.
+          Leave branch empty for the one that the dashboard follows.
         sql: |-
-          WITH ranked AS (
-            SELECT *, row_number() OVER (
-              PARTITION BY coalesce(commit_hash, uuid) ORDER BY tests DESC, run_id DESC) AS rank
-            FROM run_info
-            WHERE sound AND NOT is_shard AND (branch = :branch OR (:branch = '' AND coalesce(branch, 'main') IN ('main', 'master')))
-          ), trend AS (SELECT * FROM ranked WHERE rank = 1)
+          WITH trend AS (
+            SELECT * FROM trend_runs WHERE left_out IS NULL AND iif(:branch = '', default_branch, branch = :branch))
           SELECT run_id, started, substr(commit_hash, 1, 7) AS "commit", kernel, signature,
             count(DISTINCT compilation_id) AS compilations,
-            round(sum(seconds), 4) AS seconds, sum(allocations) AS allocations, sum(input_size) AS input_size
+            round(sum(steady_seconds), 4) AS steady_seconds, round(sum(seconds), 4) AS seconds,
+            sum(allocations) AS allocations, sum(input_size) AS input_size, min(cache IN ('memory', 'disk')) AS loaded, setup
           FROM trend JOIN phase_times USING (run_id)
-          WHERE compiler IS NOT NULL AND phase NOT IN ('startup', 'gc', 'cache') AND instr(kernel, :kernel)
+          WHERE phase_times.steady_seconds IS NOT NULL AND instr(kernel, :kernel) AND :phase IN ('', phase)
           GROUP BY run_id, kernel_id ORDER BY kernel, signature, started, run_id
       cache_hit_rate:
         title: Cache hit rate over commits
-        description: The compilers' own helpers count too. Leave branch empty for main or master.
+        description: >-
+          Of your own kernels in all processes, without the compilers' helpers.
+          Leave branch empty for the one that the dashboard follows.
         sql: |-
-          WITH ranked AS (
-            SELECT *, row_number() OVER (
-              PARTITION BY coalesce(commit_hash, uuid) ORDER BY tests DESC, run_id DESC) AS rank
-            FROM run_info
-            WHERE sound AND NOT is_shard AND (branch = :branch OR (:branch = '' AND coalesce(branch, 'main') IN ('main', 'master')))
-          ), trend AS (SELECT * FROM ranked WHERE rank = 1)
-          SELECT run_id, started, substr(commit_hash, 1, 7) AS "commit", count(*) AS compilations, sum(hit) AS hits,
-            round(100 * avg(hit), 1) AS percent
-          FROM trend JOIN (
-            SELECT DISTINCT run_id, compilation_id, cache IN ('memory', 'disk') AS hit
-            FROM phase_times WHERE compiler IS NOT NULL) USING (run_id)
-          GROUP BY run_id ORDER BY started, run_id
+          WITH trend AS (
+            SELECT * FROM trend_runs WHERE left_out IS NULL AND iif(:branch = '', default_branch, branch = :branch))
+          SELECT run_id, trend.started, substr(trend.commit_hash, 1, 7) AS "commit", compilations, cache_hits AS hits,
+            round(100.0 * cache_hits / compilations, 1) AS percent, trend.cache_mode
+          FROM trend JOIN run_info USING (run_id) ORDER BY trend.started, run_id
       upgrades:
         title: Compiler upgrades
-        description: Leave branch empty for main or master.
+        description: Leave branch empty for the one that the dashboard follows.
         sql: |-
-          WITH ranked AS (
-            SELECT *, row_number() OVER (
-              PARTITION BY coalesce(commit_hash, uuid) ORDER BY tests DESC, run_id DESC) AS rank
-            FROM run_info
-            WHERE sound AND NOT is_shard AND (branch = :branch OR (:branch = '' AND coalesce(branch, 'main') IN ('main', 'master')))
-          ), trend AS (SELECT * FROM ranked WHERE rank = 1)
+          WITH trend AS (
+            SELECT * FROM trend_runs WHERE left_out IS NULL AND iif(:branch = '', default_branch, branch = :branch))
           SELECT run_id, started, substr(commit_hash, 1, 7) AS "commit", package, was, now FROM (
-            SELECT run_id, started, commit_hash, version.key AS package, version.value AS now,
-              lag(version.value) OVER (PARTITION BY version.key ORDER BY started, run_id) AS was
-            FROM trend, json_each(versions) version)
+            SELECT run_id, trend.started, trend.commit_hash, version.key AS package, version.value AS now,
+              lag(version.value) OVER (PARTITION BY version.key ORDER BY trend.started, run_id) AS was
+            FROM trend JOIN run_info USING (run_id), json_each(versions) version)
           WHERE was != now ORDER BY started, run_id
       dearest_kernels:
         title: The slowest kernels of a run
-        description: Leave run empty for the last one.
+        description: The first 100, without startup, gc and writing to a cache. Leave run empty for the last one.
         sql: |-
           SELECT kernel, signature, compiler, count(DISTINCT compilation_id) AS compilations,
-            round(sum(seconds), 4) AS seconds, sum(allocations) AS allocations, sum(input_size) AS input_size
+            round(sum(steady_seconds), 4) AS steady_seconds, round(sum(seconds), 4) AS seconds,
+            sum(allocations) AS allocations, sum(input_size) AS input_size, min(cache IN ('memory', 'disk')) AS loaded
           FROM phase_times
-          WHERE run_id = coalesce(nullif(:run, ''), (SELECT max(run_id) FROM run_info))
-            AND compiler IS NOT NULL AND phase NOT IN ('startup', 'gc', 'cache')
-          GROUP BY kernel_id ORDER BY seconds DESC LIMIT 100
+          WHERE phase_times.steady_seconds IS NOT NULL AND run_id = coalesce(nullif(:run, ''), (
+            SELECT run_id FROM run_info ORDER BY backfilled, iif(backfilled, started, '') DESC, run_id DESC LIMIT 1))
+          GROUP BY kernel_id ORDER BY steady_seconds DESC LIMIT 100
       dearest_tests:
         title: The slowest tests of a run
-        description: The first test to need a kernel pays for it. Leave run empty for the last one.
+        description: >-
+          The first test to need a kernel pays for it. steady_seconds is the test's part of the suite's, without its
+          builds. build_seconds is wall time, and leaves nothing out. Leave run empty for the last one.
         sql: |-
-          SELECT test, round(build_seconds, 4) AS build_seconds, compilations, cache_hits, outcome
-          FROM test_times
-          WHERE run_id = coalesce(nullif(:run, ''), (SELECT max(run_id) FROM run_info))
-          ORDER BY build_seconds DESC LIMIT 100
+          WITH chosen AS (
+            SELECT CAST(coalesce(nullif(:run, ''), (
+              SELECT run_id FROM run_info ORDER BY backfilled, iif(backfilled, started, '') DESC, run_id DESC LIMIT 1))
+              AS INTEGER) AS run_id
+          ), steady AS (
+            SELECT test, total(steady_seconds) AS seconds FROM phase_times
+            WHERE run_id = (SELECT run_id FROM chosen) GROUP BY test)
+          SELECT test, round(coalesce(steady.seconds, 0), 4) AS steady_seconds, round(build_seconds, 4) AS build_seconds,
+            compilations, cache_hits, outcome
+          FROM test_times LEFT JOIN steady USING (test)
+          WHERE run_id = (SELECT run_id FROM chosen)
+          ORDER BY steady_seconds DESC, build_seconds DESC LIMIT 100
       dearest_passes:
         title: The slowest passes of a run
-        description: Leave run empty for the last one.
+        description: >-
+          In wall time over all processes, so these do not add up to the suite's steady_seconds. Leave run empty for the
+          last one.
         sql: |-
           SELECT compiler, phase, pass, sum(calls) AS calls, round(sum(seconds), 4) AS seconds, sum(allocations) AS allocations
           FROM pass_times
-          WHERE run_id = coalesce(nullif(:run, ''), (SELECT max(run_id) FROM run_info))
+          WHERE run_id = coalesce(nullif(:run, ''), (
+            SELECT run_id FROM run_info ORDER BY backfilled, iif(backfilled, started, '') DESC, run_id DESC LIMIT 1))
           GROUP BY compiler, phase, pass ORDER BY seconds DESC LIMIT 100
       compare_runs:
-        title: Work in two runs
-        description: Give two run numbers. Allocations are per compilation; `compiletime compare` gives the verdict.
+        title: Time and work in two runs
+        description: >-
+          Give two run numbers. was and now are the allocations of one compilation, and a load from a cache has none.
+          `compiletime compare` gives the verdict.
         sql: |-
-          WITH work AS (
-            SELECT run_id, kernel_id, kernel, signature, sum(allocations) / count(DISTINCT compilation_id) AS allocations
-            FROM phase_times
-            WHERE run_id IN (:base, :new) AND compiler IS NOT NULL AND phase NOT IN ('startup', 'gc', 'cache')
-            GROUP BY run_id, kernel_id
+          WITH base AS (
+            SELECT * FROM kernel_times WHERE run_id = CAST(:base AS INTEGER)
+          ), new AS (
+            SELECT * FROM kernel_times WHERE run_id = CAST(:new AS INTEGER)
+          ), kernels AS (
+            SELECT side, kernel_id, kernel, signature, sum(steady_seconds) AS steady_seconds, min(loaded) AS loaded,
+              iif(min(loaded), NULL, sum(allocations) / max(compilations)) AS allocations
+            FROM (SELECT 'base' AS side, * FROM base UNION ALL SELECT 'new', * FROM new)
+            GROUP BY side, kernel_id
           ), sides AS (
             SELECT kernel, signature,
-              max(iif(run_id = CAST(:base AS INTEGER), allocations, NULL)) AS was,
-              max(iif(run_id = CAST(:new AS INTEGER), allocations, NULL)) AS now
-            FROM work GROUP BY kernel_id)
-          SELECT *, round(100.0 * (now - was) / was, 1) AS percent
-          FROM sides ORDER BY abs(coalesce(now, 0) - coalesce(was, 0)) DESC LIMIT 100
+              round(max(iif(side = 'base', steady_seconds, NULL)), 4) AS was_steady_seconds,
+              round(max(iif(side = 'new', steady_seconds, NULL)), 4) AS now_steady_seconds,
+              max(iif(side = 'base', allocations, NULL)) AS was,
+              max(iif(side = 'new', allocations, NULL)) AS now,
+              CASE
+                WHEN count(*) = 1 THEN 'only in ' || min(side)
+                WHEN max(loaded) THEN 'loaded from a cache'
+                WHEN (
+                  SELECT count(DISTINCT environment || coalesce(tools, '')) FROM run_info
+                  WHERE run_id IN (CAST(:base AS INTEGER), CAST(:new AS INTEGER))) > 1 THEN 'other setup'
+              END AS not_compared
+            FROM kernels GROUP BY kernel_id)
+          SELECT kernel, signature, was_steady_seconds, now_steady_seconds, was, now,
+            iif(not_compared IS NULL, round(100.0 * (now - was) / was, 1), NULL) AS percent, not_compared
+          FROM sides
+          ORDER BY not_compared IS 'loaded from a cache', abs(coalesce(now, 0) - coalesce(was, 0)) DESC LIMIT 100

@@ -6,14 +6,16 @@ example.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass
+from types import CodeType
 from typing import Any, Literal, Protocol
 
-__all__ = ["Adapter", "Hooks", "Kernel"]
+__all__ = ["Adapter", "Hooks", "Kernel", "Part"]
 
 Elsewhere = Literal["threads", "processes"]
+EventKind = Literal["graph-break", "recompile", "fallback"]
 Function = Callable[..., Any]
 
 
@@ -27,6 +29,17 @@ class Kernel:
     source: str = ""  # text that changes when the kernel does, where there is no function to tell
     variant: str = ""  # what else tells two builds apart but may differ between machines, such as the target
     internal: bool = False  # the compiler's own helper, which is charged to the kernel that pulled it in
+    name: str = ""  # in place of the function's, for a unit that holds several functions and begins with this one
+
+
+@dataclass(frozen=True)
+class Part:
+    """One of several kernels that a compiler has built together. `Hooks.split_compilation` takes these."""
+
+    kernel: Kernel
+    size: int  # the size that its passes would have had if it had been built alone
+    _: KW_ONLY
+    inside: Callable[[], None] | None = None  # called while its record is open, as for `weigh_line`
 
 
 class Hooks(Protocol):
@@ -95,6 +108,15 @@ class Hooks(Protocol):
     def device_setup(self, target: str) -> None:
         """Record each call as `startup` that is never gated: it starts a GPU's driver, or loads code onto the GPU."""
 
+    def setup(self, target: str, *, once: bool = False) -> None:
+        """Record each call, or with `once` the first, as `startup` that is never gated, with its subprocesses.
+
+        Use it for what a process does once, and what a cache outside our reach may spare it.
+        """
+
+    def cache_clear(self, target: str) -> None:
+        """Note that each call empties the compiler's caches, so that recompiling then follows the tests' order."""
+
     def count_native(self, library: str, *phases: str) -> None:
         """Make the allocations of a native library the work of these phases, wherever they can be counted.
 
@@ -159,8 +181,46 @@ class Hooks(Protocol):
     def set_target(self, target: str) -> None:
         """Say what the open compilation generates code for, such as `sm_90`. Native allocations hold for one target."""
 
+    def add_input(self, name: str, value: int | str | CodeType) -> None:
+        """Note something that the open compilation depends on, such as an inlined function. A failure names changes."""
+
+    def add_event(
+        self, kind: EventKind, reason: str, *, file: str | None = None, line: int | None = None, cure: str = ""
+    ) -> None:
+        """Note an event of the open compilation, in the user's terms. A new graph break or fallback is a regression."""
+
     def unmeasured(self, function: Function) -> Function:
         """Return a function whose cost counts as recording and is never gated. Use it for a slow callback."""
+
+    # Compilations that hold several functions
+
+    def set_functions(self, functions: Sequence[Callable[..., Any]]) -> None:
+        """Name the Python functions of the open compilation, so that a failure can tell which lines are new."""
+
+    def split_compilation(self, parts: Sequence[Part]) -> Callable[[Part], None]:
+        """Gate these parts of the open compilation in place of the whole, from the last `after` callback.
+
+        Use it where the order of the tests decides which kernels are built together. The result records a further
+        part, for a kernel that was built along with these and turns out to be needed.
+        """
+
+    # Cost by line. A line profile is a separate run that is never gated, so its callbacks may be slow.
+
+    @property
+    def profiling_lines(self) -> bool:
+        """Whether this run is a line profile. In any other, the next three methods do nothing."""
+
+    def begin_line(self, file: str | None, line: int | None, construct: str = "") -> None:
+        """Charge the hooked call to a line of the user's source, from a `before` callback.
+
+        `construct` names what is being compiled, in the user's terms. With no file, it is one that has no line.
+        """
+
+    def weigh_line(self, file: str | None, line: int | None, weight: int, construct: str = "") -> None:
+        """Add to a line's weight, such as its instructions. Time that `begin_line` did not claim is shared by these."""
+
+    def name_arguments(self, arguments: Mapping[str, str]) -> None:
+        """Give the type or value of each argument of the open compilation, by name, to say what a recompile had new."""
 
     # Caches
 

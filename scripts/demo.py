@@ -1,4 +1,7 @@
-"""Saves a baseline, passes on the same code, then fails on an edit, all in a scratch copy of the sample project."""
+"""Saves a baseline, passes on the same code, then fails on an edit, all in a scratch copy of the sample project.
+
+Each run is a dry run, so the tests that launch kernels take part with no GPU.
+"""
 
 import difflib
 import json
@@ -35,6 +38,7 @@ def widen(path: Path) -> None:
 
 
 def run(project: Path, *flags: str, status: int, verdict: str | None = None) -> dict:
+    flags = ("--compile-timing-dry-run", *flags)
     print(f"$ pytest {' '.join(flags)}", flush=True)
     path = project / "report.json"
     path.unlink(missing_ok=True)
@@ -45,8 +49,10 @@ def run(project: Path, *flags: str, status: int, verdict: str | None = None) -> 
     report = json.loads(path.read_text())
     if verdict is not None and report["verdict"] != verdict:
         sys.exit(f"demo: expected the verdict {verdict}, found {report['verdict']}")
-    if broken := [test["test"] for test in report["tests"] if test["outcome"] not in ("passed", "skipped")]:
+    if broken := [test["test"] for test in report["tests"] if test["outcome"] not in ("passed", "compiled-only")]:
         sys.exit(f"demo: only the gate should fail, but so did {', '.join(broken)}")
+    if stopped := [test["test"] for test in report["tests"] if test["stopped_early"]]:
+        sys.exit(f"demo: every test should reach its last line, but {', '.join(stopped)} did not")
     return report
 
 
@@ -61,7 +67,7 @@ def main() -> None:
         print("\n2. The same code passes the gate.\n")
         run(project, "-q", "--compile-timing-baseline=main", status=0, verdict="pass")
 
-        print("\n3. With a wider stencil the tests still pass, but the gate fails.\n")
+        print("\n3. With a wider stencil no test fails, but the gate does.\n")
         widen(project / "gpusim" / "stencil.py")
         report = run(project, "-q", "--compile-timing-baseline=main", status=1, verdict="regressed")
 

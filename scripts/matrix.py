@@ -19,6 +19,7 @@ WINDOWS = os.name == "nt"
 VERSION_TESTS = (
     "tests/kernels",
     "tests/compilers",
+    "tests/dry_run",
     "tests/plugin",
     "tests/record",
     "tests/e2e/test_packaging.py",
@@ -55,6 +56,12 @@ HEAVY = {
     name: Corner("3.11", (".", "pytest-xdist", package), only=(f"tests/heavy/test_{name}.py",))
     for name, package in PACKAGES.items()
 }
+HEAVY["torch"] = Corner(
+    "3.11",
+    (".", "pytest-xdist", "torch==2.13.0", "triton", "numpy"),
+    only=("tests/heavy/test_torch.py", "tests/heavy/test_torch_dry_run.py"),
+)
+HEAVY["warp"] = Corner("3.11", (".", "pytest-xdist", "warp-lang"), only=("tests/heavy/test_warp.py",))
 ALL = CORNERS | HEAVY
 
 
@@ -114,7 +121,7 @@ def environment(name):
     corner, venv, pins = ALL[name], ROOT / f".venv-{name}", ROOT / "constraints" / f"{name}.txt"
     python, stamp = venv / ("Scripts/python.exe" if WINDOWS else "bin/python"), venv / ".ready"
     inputs = [pins, ROOT / "pyproject.toml", ROOT / "setup.py", ROOT / "pytest_compiletime.pth"]
-    inputs += sorted(ROOT.glob("pytest_compiletime/record/*.[ch]"))
+    inputs += sorted(ROOT.glob("pytest_compiletime/**/*.[ch]"))
     wanted = hashlib.sha256(repr([corner, ROOT, *(path.read_bytes() for path in inputs)]).encode()).hexdigest()
     if stamp.exists() and stamp.read_text() == wanted and works(python, corner.python):
         return python

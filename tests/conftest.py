@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("programs", "checks")
+pytest.register_assert_rewrite("programs", "checks", "browsing")
 
+from browsing import BROWSERS  # noqa: E402
 from installed import has_device  # noqa: E402
 from programs import ForkServer, in_new_interpreter  # noqa: E402
 from projects import Project  # noqa: E402
@@ -48,6 +49,27 @@ def write_bytecode(folder):
     variables = {"PYTHONDONTWRITEBYTECODE": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     args = ["-p", "pytest_compiletime.plugin", "-p", "xdist", "--compile-timing", "--collect-only"]
     in_new_interpreter("pytest", args, folder, os.environ | variables)
+
+
+@pytest.fixture(scope="session")
+def browser_named():
+    """The function that returns a running browser. Each is started on first use, and only once."""
+    running = {}
+
+    def get(name):
+        if name not in running:
+            running[name] = BROWSERS[name]()
+        return running[name]
+
+    yield get
+    for browser in running.values():
+        browser.driver.quit()
+
+
+@pytest.fixture(params=BROWSERS)
+def browse(request, browser_named):
+    """`Browser.open` of each browser in turn."""
+    return browser_named(request.param).open
 
 
 @pytest.fixture

@@ -8,11 +8,13 @@ from typing import Any
 import click
 
 from pytest_compiletime import __version__
-from pytest_compiletime.cli import baselines, gating, investigating, viewing
+from pytest_compiletime.cli import baselines, gating, history, investigating, starting, viewing
 from pytest_compiletime.model.errors import UserError, permissions_as_user_errors
 from pytest_compiletime.report.text import visible
 
 _EXIT_BAD_INPUT = 2  # a failed gate exits with 1
+_MODULES = (starting, viewing, gating, baselines, investigating, history)
+_COMMANDS = [command for module in _MODULES for command in module.COMMANDS]
 
 
 class _Group(click.Group):
@@ -27,7 +29,7 @@ class _Group(click.Group):
             sys.exit(_EXIT_BAD_INPUT)
 
 
-@click.group(cls=_Group, commands=[*viewing.COMMANDS, *gating.COMMANDS, *baselines.COMMANDS, *investigating.COMMANDS])
+@click.group(cls=_Group, commands=_COMMANDS)
 @click.version_option(__version__)
 def main() -> None:
     """Look into the compile times that `pytest --compile-timing` has recorded."""

@@ -24,6 +24,29 @@ _FAIL_ON_HELP = f"What exits with 1: any of {', '.join(FailOn)}; or never."
 _NET_THRESHOLD_HELP = "Tolerate regressions until the whole suite, gains included, has grown by this much."
 
 
+class WithPytestArguments(click.Command):
+    """A command that gets all that follows `--` as `pytest_args`, so that an optional argument can come before."""
+
+    allow_extra_args = True  # so that they are refused here, with a hint
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Parse the command's own arguments, and keep pytest's apart."""
+        end = args.index("--") if "--" in args else len(args)
+        try:
+            rest = super().parse_args(ctx, args[:end])
+        except click.NoSuchOption as error:
+            raise click.UsageError(f"{error.format_message()} pytest's arguments go after --.", ctx) from None
+        if rest:
+            raise click.UsageError(f"Got the extra argument {rest[0]!r}. pytest's arguments go after --.", ctx)
+        ctx.meta["has_dashes"] = end < len(args)
+        ctx.params["pytest_args"] = tuple(args[end + 1 :])
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        """Return the parts of the usage line."""
+        return [*super().collect_usage_pieces(ctx), "[-- PYTEST_ARGS...]"]
+
+
 def default_db() -> Path:
     """Return the database of the project that the current folder is in."""
     return nearest(database.DEFAULT, Path.cwd()) or database.DEFAULT
@@ -76,6 +99,11 @@ def optional_reference(text: str | None) -> Reference | None:
 def unless_empty(baseline: str | None) -> Reference | None:
     """Parse `--baseline`. An empty value, as from a CI variable that is not set, counts as none."""
     return optional_reference(baseline or None)
+
+
+def show_progress(text: str) -> None:
+    """Print a line of progress, apart from the command's output."""
+    click.echo(text, err=True)
 
 
 def echo(lines: Iterable[Line]) -> None:

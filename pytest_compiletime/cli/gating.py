@@ -16,6 +16,7 @@ from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.verdicts import Comparison, Policy
 from pytest_compiletime.report import terminal
+from pytest_compiletime.report.commands import Origin
 from pytest_compiletime.report.text import plural, visible, wrapped
 from pytest_compiletime.store import database
 from pytest_compiletime.workflows import ab as ab_workflow
@@ -39,7 +40,8 @@ def compare(base: str, new: str, db: Path, policy: Policy, reports: tuple[Path, 
     baseline, subject = Reference.parse(base), Reference.parse(new)
     outputs.check_reports(reports, baselines, baseline, subject)
     run, comparison = stored.compare(baselines, baseline, subject, policy)
-    _conclude(run, comparison, verbose, reports)
+    origin = outputs.origin_of(run, db, Path.cwd(), stored.is_run(subject), baseline)
+    _conclude(run, comparison, origin, verbose, reports)
 
 
 @click.command()
@@ -81,8 +83,10 @@ def merge(
         click.echo(f"Saved the baseline {visible(str(save))}.")
         for text in terminal.what_saving_kept(kept.setup, kept.other_setups, kept.skipped_tests):
             common.echo(wrapped(text))
+    if kept.saved and not joined.run.spans:
+        common.echo(wrapped(terminal.EMPTY_BASELINE, colour="red", bold=True))
     if baseline or reports or joined.comparison.failed:
-        _tell(joined.run, joined.comparison, verbose)
+        _tell(joined.run, joined.comparison, kept.origin, verbose)
     if kept.failures:
         raise kept.failures[0].error
     if kept.refusal is not None:
@@ -117,28 +121,24 @@ def ab(
     db_given = click.get_current_context().get_parameter_source("db") is not click.core.ParameterSource.DEFAULT
     if db_given:
         database.check_writable(db)
-    run, comparison = ab_workflow.compare(base, pytest_args, policy, max_seconds, _show_progress)
+    run, comparison = ab_workflow.compare(base, pytest_args, policy, max_seconds, common.show_progress)
     if db_given:
         finish.store(db, run, comparison)
-    _conclude(run, comparison, verbose, reports)
+    _conclude(run, comparison, outputs.origin_of(run, db, Path.cwd(), is_stored=db_given), verbose, reports)
 
 
-def _show_progress(text: str) -> None:
-    click.echo(text, err=True)
-
-
-def _conclude(run: Run, comparison: Comparison, verbose: int, reports: Sequence[Path]) -> NoReturn:
+def _conclude(run: Run, comparison: Comparison, origin: Origin, verbose: int, reports: Sequence[Path]) -> NoReturn:
     """Tell the verdict, write the reports, and exit with the gate's status."""
-    _tell(run, comparison, verbose)
+    _tell(run, comparison, origin, verbose)
     for path in reports:
-        outputs.write_report(path, run, comparison)
+        outputs.write_report(path, run, comparison, origin)
     sys.exit(int(comparison.failed))
 
 
-def _tell(run: Run, comparison: Comparison, verbose: int) -> None:
+def _tell(run: Run, comparison: Comparison, origin: Origin, verbose: int) -> None:
     """Print the verdict, and under GitHub Actions publish it there."""
-    common.echo(terminal.verdict(comparison, verbose))
-    for annotation in outputs.publish_to_github(run, comparison, Path.cwd(), os.environ):
+    common.echo(terminal.verdict(comparison, verbose, origin))
+    for annotation in outputs.publish_to_github(run, comparison, Path.cwd(), os.environ, origin):
         click.echo(annotation)
 
 

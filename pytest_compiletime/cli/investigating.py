@@ -34,21 +34,47 @@ def doctor(rounds: int, db: Path) -> None:
 @click.option("--run", help="The run that says which test compiles it. Default: the last one.")
 @click.option("--base", help="Show the difference from this git ref, or Python interpreter.")
 @click.option("--output", type=common.PATH, help="Write the profile too, for snakeviz or pstats.")
+@click.option("--speedscope", type=common.PATH, help="Write the cost by line too, as a JSON file for speedscope.")
 @common.db_option
 def explain(
-    kernel: str, pytest_args: tuple[str, ...], run: str | None, base: str | None, output: Path | None, db: Path
+    kernel: str,
+    pytest_args: tuple[str, ...],
+    run: str | None,
+    base: str | None,
+    output: Path | None,
+    speedscope: Path | None,
+    db: Path,
 ) -> None:
-    """Show where a kernel's compile time goes.
+    """Show which lines of a kernel its compile time goes to.
 
-    KERNEL is compiled again under a profiler.
+    KERNEL is compiled again twice: for its cost by line, and under a profiler.
     """
     from pytest_compiletime.report import explain as report
     from pytest_compiletime.workflows import explain as workflow
 
-    if output is not None:
-        outputs.check_output(output, common.baselines_of(db), what="the profile")
-    explanation = workflow.explain(db, run, kernel, pytest_args, base, output)
-    common.echo(report.lines(explanation.span, explanation.head, explanation.base, base))
+    for path in (output, speedscope):
+        if path is not None:
+            outputs.check_output(path, common.baselines_of(db), what="the profile")
+    explanation = workflow.explain(db, run, kernel, pytest_args, base, output, speedscope)
+    common.echo(report.lines(explanation, base))
+
+
+@click.command(cls=common.WithPytestArguments)
+@click.argument("run", required=False)
+@click.option("--stored", is_flag=True, help="Run no test again. There are then no call sites or lines.")
+@common.db_option
+@common.verbose_option
+def advise(run: str | None, pytest_args: tuple[str, ...], stored: bool, db: Path, verbose: int) -> None:
+    """Say what to change to compile less, largest saving first.
+
+    The tests of RUN, by default the last one, are run again to find the lines. If they need options, give all of
+    pytest's arguments after --.
+    """
+    from pytest_compiletime.report import advice as report
+    from pytest_compiletime.workflows import advise as workflow
+
+    advised, warnings = workflow.advise(db, run, pytest_args, not stored, common.show_progress)
+    common.echo(report.lines(advised, warnings, verbose))
 
 
 @click.command("audit-cache", context_settings=common.PASS_ON_UNKNOWN_OPTIONS)
@@ -67,4 +93,4 @@ def audit_cache(pytest_args: tuple[str, ...], db: Path) -> None:
     sys.exit(1 if audit.misses else 0)
 
 
-COMMANDS = [doctor, explain, audit_cache]
+COMMANDS = [doctor, explain, advise, audit_cache]

@@ -45,8 +45,9 @@ def show(run: str | None, db: Path, verbose: int) -> None:
     """
     loaded, comparison = stored.load_run(db, run)
     common.echo([*summary.heading(loaded.info), Line()])
-    common.echo([*summary.summary(loaded, verbose), Line()])
-    common.echo(terminal.verdict(comparison, verbose))
+    origin = outputs.origin_of(loaded, db, Path.cwd(), is_stored=True)
+    common.echo([*summary.summary(loaded, verbose, origin), Line()])
+    common.echo(terminal.verdict(comparison, verbose, origin))
 
 
 @click.command()
@@ -76,7 +77,8 @@ def export(
         judged = stored.load(baselines, subject, policy)
     else:
         judged = stored.compare(baselines, base, subject, policy)
-    text = formats.render(name, judged.run, judged.comparison)
+    origin = outputs.origin_of(judged.run, db, Path.cwd(), stored.is_run(subject), base)
+    text = outputs.render(name, judged.run, judged.comparison, origin)
     if output is None:
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     else:

@@ -1,6 +1,6 @@
 """Follows a recorded test into the Python processes that it starts.
 
-The parent sets two environment variables. `pytest_compiletime.pth` sees the first in each new process and calls
+The parent sets three environment variables. `pytest_compiletime.pth` sees the first in each new process and calls
 `join`. Most children compile nothing, so this loads no more of the package until one imports a compiler. A child may
 hold another release, so the variables keep their names and layout.
 """
@@ -15,16 +15,21 @@ from pytest_compiletime.record.patching.imports import when_imported
 
 FOLLOW = "COMPILETIME_FOLLOW"  # MODULE,MODULE;ARCH;PATH OF THE SPOOL
 _WRAPS = "COMPILETIME_WRAPS"  # JSON: [[kind, target], ...]
+_DRY_RUN = "COMPILETIME_DRY_RUN"  # 1, or nothing
 _GPU_COMPILERS = ("numba", "numba_cuda_mlir", "cupy")
 
 
 def variables(
-    spool_path: str, triggers: Iterable[str], arch: str | None, wraps: Sequence[tuple[str, str]]
+    spool_path: str, triggers: Iterable[str], arch: str | None, wraps: Sequence[tuple[str, str]], dry_run: bool = False
 ) -> dict[str, str]:
     """Return the environment in which a child records to a spool, once it imports one of the modules `triggers`."""
     import json
 
-    return {FOLLOW: f"{','.join(triggers)};{arch or ''};{spool_path}", _WRAPS: json.dumps(wraps)}
+    return {
+        FOLLOW: f"{','.join(triggers)};{arch or ''};{spool_path}",
+        _WRAPS: json.dumps(wraps),
+        _DRY_RUN: "1" if dry_run else "",
+    }
 
 
 def join() -> None:
@@ -32,9 +37,21 @@ def join() -> None:
     triggers, arch, spool_path = os.environ[FOLLOW].split(";", 2)
     for module in triggers.split(","):
         when_imported(module, functools.partial(_start_recording, spool_path))
-    if arch:
+    if os.environ.get(_DRY_RUN):
+        # At once, since any import may load the real driver.
+        if os.path.exists(spool_path):
+            start_dry_run(spool_path, arch)
+    elif arch:
         for module in _GPU_COMPILERS:
             when_imported(module, functools.partial(_start_standing_in, spool_path, arch))
+
+
+def start_dry_run(spool_path: str, arch: str) -> None:
+    """Stand in for a device, with a tally that all processes which record to this spool share."""
+    from pytest_compiletime.compilers import dry_run
+    from pytest_compiletime.model.arch import Arch
+
+    dry_run.start(Arch.parse(arch), f"{spool_path}.tally")
 
 
 @functools.cache
@@ -45,8 +62,12 @@ def _start_recording(spool_path: str) -> None:
 
     from pytest_compiletime.compilers import registry, wrapped
     from pytest_compiletime.record.children import Spool
-    from pytest_compiletime.record.recorder import recorder
+    from pytest_compiletime.record.recorder import LINES_VARIABLE, recorder
 
+    if LINES_VARIABLE in os.environ:
+        from pytest_compiletime.record import lines
+
+        lines.start(os.environ[LINES_VARIABLE])
     spool = Spool(spool_path)
     recorder.listen(spool.send_span)
     recorder.problem_listeners.append(spool.send_problem)

@@ -34,10 +34,10 @@ def count_unless_cached(span: OpenSpan | None, library: str, phase: str, *inputs
 def _has_driver() -> bool:
     # Loading the library does not start the driver, so a later fork still works.
     try:
-        ctypes.CDLL("libcuda.so.1")
+        library = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return False
-    return True
+    return not hasattr(library, "PyInit__stub")  # the stand-in of a dry run has no cache
 
 
 def _is_new_to_cache(job: str) -> bool:

@@ -61,7 +61,7 @@ BUNDLED = (
     _bundled(
         "triton",
         trigger="triton",
-        module="triton",
+        module="triton.adapter",
         caches=["TRITON_CACHE_DIR"],
         packages=["triton", "triton-*", "pytorch-triton*"],
     ),
@@ -73,11 +73,25 @@ BUNDLED = (
         packages=["jax", "jaxlib", "jax-cuda*"],
     ),
     _bundled(
+        "torch",
+        trigger="torch",  # not `torch._dynamo`, which the modules that we hook import halfway through themselves
+        module="torch.adapter",
+        caches=["TORCHINDUCTOR_CACHE_DIR"],
+        packages=["torch", "sympy"],
+    ),
+    _bundled(
         "quadrants",
         trigger="quadrants",
         module="quadrants",
         caches=["QD_OFFLINE_CACHE_FILE_PATH"],
         packages=["quadrants"],
+    ),
+    _bundled(
+        "warp",
+        trigger="warp",
+        module="warp.adapter",
+        caches=["WARP_CACHE_PATH", "CUDA_CACHE_PATH"],
+        packages=["warp-lang"],
     ),
     _bundled(
         "loopy",

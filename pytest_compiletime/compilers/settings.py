@@ -4,8 +4,6 @@ Kernels that were compiled with different settings cannot be compared. So a vari
 compiling costs. None that names a path is, and nor is one that picks the target, which each span records for itself.
 """
 
-from __future__ import annotations
-
 import importlib
 import operator
 import os
@@ -72,6 +70,13 @@ _DEFAULTS: Mapping[str, Mapping[str, str]] = {
         "JAX_THREEFRY_PARTITIONABLE": _ON,
         "JAX_USE_SHARDY_PARTITIONER": _ON,
     },
+    "torch": {
+        "TORCHINDUCTOR_MAX_AUTOTUNE": _OFF,
+        "TORCHINDUCTOR_FREEZING": _OFF,
+        "TORCHINDUCTOR_CPP_WRAPPER": _OFF,
+        "TORCH_COMPILE_DEBUG": _OFF,
+        "TORCHDYNAMO_CAPTURE_SCALAR_OUTPUTS": _OFF,
+    },
     "quadrants": {
         "QD_DEBUG": _OFF,
         "QD_CHECK_OUT_OF_BOUND": _OFF,
@@ -109,6 +114,7 @@ _SWITCHES = {
     "numba": _Switch("NUMBA_DISABLE_JIT", "numba.core.config", "DISABLE_JIT"),
     "numba-cuda": _Switch("NUMBA_ENABLE_CUDASIM", "numba.core.config", "ENABLE_CUDASIM"),
     "jax": _Switch("JAX_DISABLE_JIT", "jax", "config.jax_disable_jit"),
+    "torch": _Switch("TORCH_COMPILE_DISABLE", "torch._dynamo.config", "disable"),
     "triton": _Switch("TRITON_INTERPRET", "triton", "knobs.runtime.interpret"),
 }
 

@@ -18,7 +18,7 @@ from pytest_compiletime.record.patching.imports import when_imported
 from pytest_compiletime.record.recorder import recorder
 
 # The folder of each stand-in, by the module whose import calls for it.
-FOLDERS = {"numba.cuda": "numba_cuda", "numba_cuda_mlir.descriptor": "numba_cuda_mlir", "cupy": "cupy"}
+FOLDERS = {"numba.cuda": "numba_cuda", "numba_cuda_mlir.descriptor": "numba_cuda_mlir", "cupy": "cupy", "warp": "warp"}
 _targets: list[Arch] = []  # a stack, since pytest can be run inside pytest
 
 

@@ -7,10 +7,9 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from pytest_compiletime.gate.setups import Part, Purpose, differing_parts
-from pytest_compiletime.model.arch import is_gpu_target
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Member, Setups, Snapshot
-from pytest_compiletime.model.spans import Span
+from pytest_compiletime.model.spans import Span, is_gpu_target
 
 _Values = Mapping[str, set[Hashable]]  # by the id of a kernel or build
 

@@ -10,7 +10,7 @@ from pytest_compiletime.gate.attribute.charges import attribute
 from pytest_compiletime.gate.match.entries import match
 from pytest_compiletime.gate.match.tests import find_moves, with_moves
 from pytest_compiletime.gate.no_baseline import without_baseline as without_baseline
-from pytest_compiletime.gate.rules import budget, count, order, time, tolerance, totals, work
+from pytest_compiletime.gate.rules import budget, count, events, order, time, tolerance, totals, work
 from pytest_compiletime.gate.rules.limits import GateLimits, limits_for
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.facts import StoredSuspects, TestsFollowed
@@ -106,7 +106,8 @@ def decided_by_fresh_runs(comparisons: Sequence[Comparison], new: Run | Snapshot
 
 
 def _by_work_and_count(ledger: Ledger, limits: GateLimits) -> list[Finding]:
-    return [*work.check(ledger, limits), *count.check(ledger, limits), *totals.check(ledger, limits)]
+    findings = [*work.check(ledger, limits), *count.check(ledger, limits), *totals.check(ledger, limits)]
+    return events.check(findings, ledger, limits)
 
 
 def _as_repeats(fresh_ledgers: Sequence[Ledger], limits: GateLimits) -> list[order.Repeat]:

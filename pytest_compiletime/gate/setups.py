@@ -23,6 +23,7 @@ class Part(enum.Enum):
     PROCESS_MODE = enum.auto()
     COUNTER = enum.auto()
     SIMULATOR = enum.auto()
+    DRY_RUN = enum.auto()
     ARCH = enum.auto()  # the one that the user asked for; each compilation records its real target for itself
     SETTINGS = enum.auto()
     INTERFERENCE = enum.auto()
@@ -49,6 +50,7 @@ class Purpose(enum.Enum):
         Part.SETTINGS,
         Part.CACHE,
         Part.SIMULATOR,
+        Part.DRY_RUN,
         Part.PYTHON,
         Part.ARCH,
         Part.INTERFERENCE,
@@ -58,9 +60,18 @@ class Purpose(enum.Enum):
         Part.CLOCKS,
     )
     # A joined run has one environment for all its shards.
-    JOIN_SHARDS = (Part.PYTHON, Part.PROCESS_MODE, Part.ARCH, Part.SETTINGS, Part.VERSIONS)
+    JOIN_SHARDS = (Part.PYTHON, Part.PROCESS_MODE, Part.DRY_RUN, Part.ARCH, Part.SETTINGS, Part.VERSIONS)
     # A trend goes on across an upgrade, since that is one of the changes that it is meant to show.
-    TREND = (Part.PYTHON, Part.PROCESS_MODE, Part.COUNTER, Part.SIMULATOR, Part.ARCH, Part.SETTINGS, Part.INTERFERENCE)
+    TREND = (
+        Part.PYTHON,
+        Part.PROCESS_MODE,
+        Part.COUNTER,
+        Part.SIMULATOR,
+        Part.DRY_RUN,
+        Part.ARCH,
+        Part.SETTINGS,
+        Part.INTERFERENCE,
+    )
 
 
 class Time(enum.Enum):
@@ -106,6 +117,7 @@ def _parts(environment: Environment, interference: Interference = Interference.N
         Part.PROCESS_MODE: environment.forked,
         Part.COUNTER: environment.counter,
         Part.SIMULATOR: environment.simulator,
+        Part.DRY_RUN: environment.dry_run,
         Part.ARCH: environment.arch,
         Part.SETTINGS: tuple(sorted(_all_settings(environment).items())),
         Part.INTERFERENCE: interference,

@@ -7,13 +7,8 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from pytest_compiletime.gate import steps
 from pytest_compiletime.gate.pricing import is_close, total_native_allocations, total_work
-from pytest_compiletime.model.phases import (
-    IMPORT_PASS_PREFIX,
-    INCIDENTAL_PHASES,
-    UNCOMPARED_PHASES,
-    UNGATED_STARTUP_PASSES,
-)
-from pytest_compiletime.model.runs import Outcome, Run
+from pytest_compiletime.model.phases import IMPORT_PASS_PREFIX, UNGATED_STARTUP_PASSES
+from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import STARTUP_ID, Entry, Member, Occurrence, PhaseCost, Scope, Snapshot
 from pytest_compiletime.model.spans import Span
 
@@ -35,17 +30,63 @@ def take_snapshot(run: Run) -> Snapshot:
     startup = _startup_entry(run.spans)
     if startup is not None:
         entries[startup.id] = startup
-    passed = dict.fromkeys(result.test for result in run.tests if result.outcome is Outcome.PASSED)
-    not_passed = {result.test: result.outcome for result in run.tests if result.outcome is not Outcome.PASSED}
+    passed = dict.fromkeys(result.test for result in run.tests if result.outcome.ran)
+    not_passed = {result.test: result.outcome for result in run.tests if not result.outcome.ran}
     drawing = [result.test for result in run.tests if result.draws]
+    stopped_early = frozenset(result.test for result in run.tests if result.stopped_early)
     return Snapshot(
-        run.info, entries, tuple(passed), run.modules, not_passed=not_passed, deselected=run.deselected, drawing=drawing
+        run.info,
+        entries,
+        tuple(passed),
+        run.modules,
+        not_passed=not_passed,
+        deselected=run.deselected,
+        drawing=drawing,
+        stopped_early=stopped_early,
     )
 
 
 def most_in_one(groups: Iterable[Hashable]) -> int:
     """Return how often the commonest of these values occurs."""
     return max(Counter(groups).values(), default=0)
+
+
+def occurrences_of(spans: Sequence[Span], by_id: Mapping[int, Span]) -> list[Occurrence]:
+    """Return the whole compilations among one kernel's spans. `by_id` has the spans that may be their callers."""
+    occurrences = []
+    for span in spans:
+        member = _member(span, _pulled_in_by(span, by_id))
+        occurrences.append(Occurrence(span.process, span.worker, member, (span.id,)))
+    if spans[0].stepwise:
+        return steps.join_steps(occurrences)
+    return occurrences
+
+
+def by_function(occurrences: Sequence[Occurrence]) -> list[list[Occurrence]]:
+    """Sort the compilations of one kernel into a list for each different function among them."""
+    if occurrences[0].member.stepwise:
+        occurrences = steps.without_unfinished(occurrences)
+    # They are grouped by what they are, and then clustered by their work. A cluster's key is its first one's work.
+    groups: dict[Hashable, dict[tuple[int, int], list[Occurrence]]] = defaultdict(dict)
+    for occurrence in occurrences:
+        member = occurrence.member
+        clusters = groups[member.code, member.loaded, member.inherited, member.interference, member.target]
+        work, native = total_work(member), total_native_allocations(member)
+        for (cluster_work, cluster_native), cluster in clusters.items():
+            if is_close(work, cluster_work) and is_close(native, cluster_native):
+                cluster.append(occurrence)
+                break
+        else:
+            clusters[work, native] = [occurrence]
+    return [cluster for clusters in groups.values() for cluster in clusters.values()]
+
+
+def in_one_process(occurrences: Sequence[Occurrence]) -> list[Occurrence]:
+    """Return those of the process that has most of them. Of several such, that is the one with the median time."""
+    counts = Counter(each.process for each in occurrences)
+    most = max(counts.values())
+    chosen = _median([each for each in occurrences if counts[each.process] == most]).process
+    return [each for each in occurrences if each.process == chosen]
 
 
 def _kernel_entries(compilations: Sequence[Span]) -> Iterable[Entry]:
@@ -57,18 +98,14 @@ def _kernel_entries(compilations: Sequence[Span]) -> Iterable[Entry]:
 
     for kernel_id, spans in by_kernel.items():
         first = spans[0]
-        occurrences = []
-        for span in spans:
-            occurrences.append(Occurrence(span.process, span.worker, _member(span, _pulled_in_by(span, by_id))))
-        if first.stepwise:
-            occurrences = steps.join_steps(occurrences)
+        occurrences = occurrences_of(spans, by_id)
         compiling_processes = [each.process for each in occurrences if not each.member.loaded]
         yield Entry(
             scope=Scope.KERNEL,
             id=kernel_id,
             compiler=first.compiler,
             name=first.kernel,
-            members=_distinct_members([each.member for each in occurrences]),
+            members=_distinct_members(occurrences),
             signature=first.signature,
             file=first.file,
             line=first.line,
@@ -80,8 +117,7 @@ def _kernel_entries(compilations: Sequence[Span]) -> Iterable[Entry]:
 
 
 def _member(span: Span, parent: str | None = None) -> Member:
-    was_compiled = span.compiler is not None and not span.loaded
-    left_out = UNCOMPARED_PHASES if was_compiled else INCIDENTAL_PHASES
+    left_out = span.phases_left_out
     phases = {}
     for phase, cost in span.costs.items():
         if phase not in left_out:
@@ -108,6 +144,8 @@ def _member(span: Span, parent: str | None = None) -> Member:
         stepwise=span.stepwise,
         after_clear=span.after_clear,
         target=span.target,
+        outline=span.outline,
+        events=span.events,
     )
 
 
@@ -122,32 +160,29 @@ def _pulled_in_by(span: Span, by_id: Mapping[int, Span]) -> str | None:
     return kernel_id
 
 
-def _distinct_members(members: list[Member]) -> list[Member]:
+def _distinct_members(occurrences: Sequence[Occurrence]) -> list[Member]:
     """Reduce the compilations of one kernel to one member for each different function among them."""
-    if len(members) == 1:
-        return members
-    if members[0].stepwise:
-        members = steps.without_unfinished(members)
-    # Members are grouped by what they are, and then clustered by their work. A cluster's key is its first one's work.
-    groups: dict[Hashable, dict[tuple[int, int], list[Member]]] = defaultdict(dict)
-    for member in members:
-        clusters = groups[member.code, member.loaded, member.inherited, member.interference, member.target]
-        work, native = total_work(member), total_native_allocations(member)
-        for (cluster_work, cluster_native), cluster in clusters.items():
-            if is_close(work, cluster_work) and is_close(native, cluster_native):
-                cluster.append(member)
-                break
-        else:
-            clusters[work, native] = [member]
-    return [_typical(cluster) for clusters in groups.values() for cluster in clusters.values()]
+    if len(occurrences) == 1:
+        return [occurrences[0].member]
+    return [_typical(cluster) for cluster in by_function(occurrences)]
 
 
-def _typical(cluster: list[Member]) -> Member:
+def _typical(cluster: Sequence[Occurrence]) -> Member:
     """Return the first of several measurements of one function, with the figures of the median one."""
-    measured = [member for member in cluster if _has_all_sizes(member)] or cluster
-    by_time = sorted(measured, key=lambda member: member.steady_seconds / member.pace)
-    median = by_time[(len(by_time) - 1) // 2]
-    return cluster[0]._replace(phases=median.phases, pace=median.pace, pace_reliable=median.pace_reliable)
+    median = _median(cluster).member
+    # A recompilation has no place, so only one is kept. That is enough to show that there was one.
+    events = {}
+    for occurrence in reversed(cluster):
+        for event in occurrence.member.events:
+            events[event.kind, event.file, event.line] = event
+    first = cluster[0].member._replace(events=tuple(events.values()))
+    return first._replace(phases=median.phases, pace=median.pace, pace_reliable=median.pace_reliable)
+
+
+def _median(occurrences: Sequence[Occurrence]) -> Occurrence:
+    measured = [each for each in occurrences if _has_all_sizes(each.member)] or occurrences
+    by_time = sorted(measured, key=lambda each: each.member.steady_seconds / each.member.pace)
+    return by_time[(len(by_time) - 1) // 2]
 
 
 def _has_all_sizes(member: Member) -> bool:

@@ -27,16 +27,18 @@ def join_steps(occurrences: Sequence[Occurrence]) -> list[Occurrence]:
     return [_join(parts) for parts in builds.values()]
 
 
-def without_unfinished(members: Sequence[Member]) -> list[Member]:
-    """Drop each member that took fewer steps than another with the same code, as on a worker that only traced it."""
+def without_unfinished(occurrences: Sequence[Occurrence]) -> list[Occurrence]:
+    """Drop each that took fewer steps than another with the same code, as on a worker that only traced the kernel."""
     steps_taken: dict[Hashable, set[frozenset[str]]] = defaultdict(set)
-    for member in members:
+    for occurrence in occurrences:
+        member = occurrence.member
         steps_taken[member.code, member.loaded].add(_steps(member))
     kept = []
-    for member in members:
+    for occurrence in occurrences:
+        member = occurrence.member
         own = _steps(member)
         if not any(own < other for other in steps_taken[member.code, member.loaded]):
-            kept.append(member)
+            kept.append(occurrence)
     return kept
 
 
@@ -86,4 +88,4 @@ def _join(parts: Sequence[Occurrence]) -> Occurrence:
         after_clear=any(member.after_clear for member in members),
         target=max(member.target for member in members),  # the steps before code generation have none
     )
-    return last._replace(member=whole)
+    return last._replace(member=whole, span_ids=[span_id for part in parts for span_id in part.span_ids])

@@ -75,8 +75,7 @@ def conclude(
         appeared=notes.users_names(matching.appeared),
         vanished=notes.users_names(_no_longer_compiled(matching)),
         differences=setups.differences(base.info.environment, run.info.environment),
-        entries=figures.by_entry(ledger),
-        phases=figures.by_phase(ledger),
+        changes=figures.changes(ledger, net, limits),
     )
 
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pytest_compiletime.gate import setups
-from pytest_compiletime.history.steps import Move
+from pytest_compiletime.history.steps import Move, SeriesKey
 from pytest_compiletime.history.timeline import Timeline, setup_of
 from pytest_compiletime.history.trends import Trends
 from pytest_compiletime.model.facts import Upgrade
-from pytest_compiletime.model.history import StoredRun
+from pytest_compiletime.model.history import Slowdown, StoredRun
 from pytest_compiletime.model.references import Reference
-from pytest_compiletime.model.snapshots import Acceptance
+from pytest_compiletime.model.snapshots import Acceptance, Scope
 from pytest_compiletime.model.spans import Interference
 from pytest_compiletime.model.verdicts import Difference, Policy
 
@@ -32,7 +32,7 @@ class Event:
     upgrades: Sequence[Upgrade] = ()
     setup_changes: Sequence[Difference] = ()  # empty unless work cannot be compared across this commit
     new_interference: Interference | None = None  # set if that is among the changes
-    slower: Sequence[str] = ()  # what the gate first confirmed here to take longer for the same work
+    slower: Sequence[Slowdown] = ()  # what the gate first confirmed here to take longer for the same work
     accepted: list[Acceptance] = field(default_factory=list)
 
 
@@ -48,7 +48,10 @@ class History(NamedTuple):
 
 
 def find_events(
-    points: Sequence[StoredRun], trends: Trends, accepted: Sequence[Acceptance], slower: Mapping[int, Sequence[str]]
+    points: Sequence[StoredRun],
+    trends: Trends,
+    accepted: Sequence[Acceptance],
+    slower: Mapping[int, Sequence[Slowdown]],
 ) -> dict[int, Event]:
     """Return the events by point. `slower` holds the gate's confirmed slowdowns, by run number."""
     events: dict[int, Event] = defaultdict(Event)
@@ -62,14 +65,22 @@ def find_events(
         if setup_of(before) != setup_of(after):
             _note_setup_change(events[position], before, after)
         # The gate repeats a finding until it is accepted, and only the first time is news.
-        newly_slower = set(slower.get(after.info.number or 0, ())) - set(slower.get(before.info.number or 0, ()))
+        known = {each.name for each in slower.get(before.info.number or 0, ())}
+        newly_slower = {each.name: each for each in slower.get(after.info.number or 0, ()) if each.name not in known}
         if newly_slower:
-            events[position].slower = sorted(newly_slower)
+            events[position].slower = [newly_slower[name] for name in sorted(newly_slower)]
     for acceptance in sorted(accepted, key=lambda each: each.when):
         landing = _landing(acceptance, points, trends)
         if landing is not None:
             events[landing].accepted.append(acceptance)
     return dict(sorted(events.items()))
+
+
+def is_about(acceptance: Acceptance, key: SeriesKey, trends: Trends) -> bool:
+    """Say whether a reason was given for a trend, under any name that the trend has had."""
+    if key.scope is Scope.KERNEL:
+        return any(kernel.name in acceptance.names for kernel in trends.series[key].identities.values())
+    return key.scope is Scope.PHASE and key.id in acceptance.names
 
 
 def _note_setup_change(event: Event, before: StoredRun, after: StoredRun) -> None:
@@ -80,14 +91,13 @@ def _note_setup_change(event: Event, before: StoredRun, after: StoredRun) -> Non
 
 
 def _landing(acceptance: Acceptance, points: Sequence[StoredRun], trends: Trends) -> int | None:
-    """Return where an accepted change reached the branch: at a step of its kernels nearby, or where it was accepted."""
+    """Return where an accepted change reached the branch: at a step of its own nearby, or where it was accepted."""
     start = _accepted_at(acceptance, points)
     if start is None:
         return None
     for position in range(start, start + _COMMITS_UNTIL_LANDING + 1):
         for move in trends.steps.get(position, ()):
-            kernel = trends.series[move.series].kernel
-            if kernel is not None and kernel.name in acceptance.names:
+            if is_about(acceptance, move.series, trends):
                 return position
     return start
 

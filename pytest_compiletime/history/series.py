@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from pytest_compiletime.figures.totals import Totals, by_phase
 from pytest_compiletime.gate.snapshot import take_snapshot
-from pytest_compiletime.model.phases import PHASES, main_input_size
+from pytest_compiletime.model.phases import main_input_size
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Entry, Member, Scope
 
 
 class Figures(NamedTuple):
-    """The time and the work of one entry or total. Work that was not measured is None."""
+    """The time of one entry or total, as in every report, and its work. Work that was not measured is None."""
 
     seconds: float
     allocations: int | None
@@ -30,23 +31,29 @@ class RunSeries(NamedTuple):
 
 
 def series_of(run: Run) -> RunSeries:
-    """Return a run's figures. Each kernel counts once, as in the gate, so that order and workers move nothing."""
+    """Return a run's figures. Work counts each function once, so that order and workers move nothing."""
+    times = Totals(run)
+    by_id = {each.id: each for each in (*times.kernels, *times.builds)}
     entries = []
     members: dict[Scope, list[Member]] = defaultdict(list)
     for entry in take_snapshot(run).entries.values():
         # Whether a kernel that was built is also loaded depends on which worker got which test.
         counted = [member for member in entry.members if not member.loaded] or entry.members
-        entries.append((entry, _figures(counted)))
         members[entry.scope] += counted
+        if entry.scope is Scope.STARTUP:
+            seconds = {item: cost.steady_seconds for item, cost in counted[0].phases.items()}
+        else:
+            seconds = by_id[entry.id].phases
+        entries.append((entry, _figures(seconds, counted)))
 
-    totals = {Scope.KERNEL: _figures(members[Scope.KERNEL])}
-    if members[Scope.BUILD]:
-        totals[Scope.BUILD] = _figures(members[Scope.BUILD])
+    totals = {Scope.KERNEL: _figures(by_phase(times.compilations), members[Scope.KERNEL])}
+    if times.builds:
+        builds = [span for build in times.builds for span in build.spans]
+        totals[Scope.BUILD] = _figures(by_phase(builds), members[Scope.BUILD])
     phases = {}
-    for phase in PHASES:
+    for phase, total in times.phases.items():
         parts = [_only(member, phase) for member in members[Scope.KERNEL] if phase in member.phases]
-        if parts:
-            phases[phase] = _figures(parts)
+        phases[phase] = _figures({phase: total.seconds}, parts)
     return RunSeries(totals, phases, entries)
 
 
@@ -54,14 +61,12 @@ def _only(member: Member, phase: str) -> Member:
     return member._replace(phases={phase: member.phases[phase]})
 
 
-def _figures(members: Sequence[Member]) -> Figures:
-    seconds: dict[str, float] = defaultdict(float)
+def _figures(seconds: Mapping[str, float], members: Sequence[Member]) -> Figures:
     counts = []
     input_size = 0
     for member in members:
         sizes = {}
         for phase, cost in member.phases.items():
-            seconds[phase] += cost.seconds
             if cost.native:
                 sizes[phase] = cost.work or 0
             else:

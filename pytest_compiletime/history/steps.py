@@ -30,12 +30,18 @@ class Move(NamedTuple):
     series: SeriesKey
     before: float
     after: float
-    phase: str | None  # the one that moved most
+    by_phase: Mapping[str, float]  # what it adds in each phase that moved notably, the main one first
+    has_siblings: bool = False  # a kernel came or went, and the other run has its function with another signature
 
     @property
     def added(self) -> float:
         """The seconds that it adds, which are negative for a gain."""
         return self.after - self.before
+
+    @property
+    def phase(self) -> str | None:
+        """The phase that moved most."""
+        return next(iter(self.by_phase), None)
 
 
 class Changes(NamedTuple):
@@ -66,7 +72,7 @@ def changes_between(before: Work, after: Work, policy: Policy) -> Changes:
     for kernel in {**before, **after}:
         if before.get(kernel) == {} or after.get(kernel) == {}:
             continue
-        move = _move(SeriesKey(Scope.KERNEL, kernel), before.get(kernel, {}), after.get(kernel, {}))
+        move = _move(SeriesKey(Scope.KERNEL, kernel), before.get(kernel, {}), after.get(kernel, {}), policy)
         if exceeds(move.added, move.before, policy):
             steps.append(move)
         elif kernel in before and kernel in after:
@@ -74,7 +80,7 @@ def changes_between(before: Work, after: Work, policy: Policy) -> Changes:
     steps.sort(key=lambda move: -abs(move.added))
 
     # A cost that is spread thinly over every kernel is a step of the suite, or of one phase.
-    suite, phases = _totals(before, after, small)
+    suite, phases = _totals(before, after, small, policy)
     if exceeds(suite.added, suite.before, policy):
         return Changes([suite, *steps], creep=[])
     floor = PHASE_SHARE_FLOOR * suite.before
@@ -85,22 +91,27 @@ def changes_between(before: Work, after: Work, policy: Policy) -> Changes:
     if steps:
         # A small kernel that jumps along with a step, such as that kernel's link, is part of the step.
         small = [move for move in small if abs(move.added) <= policy.threshold * move.before]
-        suite, phases = _totals(before, after, small)
+        suite, phases = _totals(before, after, small, policy)
     return Changes(steps, creep=[suite, *phases, *small])
 
 
-def _totals(before: Work, after: Work, moves: list[Move]) -> tuple[Move, list[Move]]:
+def _totals(before: Work, after: Work, moves: list[Move], policy: Policy) -> tuple[Move, list[Move]]:
     """Return the sum of some kernels' moves, and the sum for each of their phases."""
     kernels = [move.series.id for move in moves]
     old, new = by_phase(before, kernels), by_phase(after, kernels)
-    phases = [Move(SeriesKey(Scope.PHASE, phase), old[phase], new.get(phase, 0.0), None) for phase in old]
-    return _move(SUITE, old, new), phases
+    phases = []
+    for phase, was in old.items():
+        now = new.get(phase, 0.0)
+        phases.append(Move(SeriesKey(Scope.PHASE, phase), was, now, {phase: now - was}))
+    return _move(SUITE, old, new, policy), phases
 
 
-def _move(series: SeriesKey, before: Mapping[str, float], after: Mapping[str, float]) -> Move:
-    move = Move(series, sum(before.values()), sum(after.values()), None)
-    if not before or not after:
-        return move
-    direction = 1 if move.added > 0 else -1
+def _move(series: SeriesKey, before: Mapping[str, float], after: Mapping[str, float], policy: Policy) -> Move:
+    was, now = sum(before.values()), sum(after.values())
     added = {phase: after.get(phase, 0.0) - before.get(phase, 0.0) for phase in sorted({*before, *after})}
-    return move._replace(phase=max(added, key=lambda phase: direction * added[phase]))
+    notable: dict[str, float] = {}
+    for phase in sorted(added, key=added.__getitem__, reverse=now > was):
+        # The first is the main one, which is notable whatever its size.
+        if not notable or exceeds(added[phase], before.get(phase, 0.0), policy):
+            notable[phase] = added[phase]
+    return Move(series, was, now, notable)

@@ -16,7 +16,7 @@ from pytest_compiletime.kernels.cache.artifact import Artifact
 from pytest_compiletime.kernels.cache.levels import Cache
 from pytest_compiletime.kernels.errors import CacheWarning, Opaque
 from pytest_compiletime.kernels.fingerprint import keys, toolchain
-from pytest_compiletime.kernels.fingerprint.keys import Fingerprint
+from pytest_compiletime.kernels.fingerprint.walk import Fingerprint
 from pytest_compiletime.kernels.frontend import linking, numba_state
 from pytest_compiletime.kernels.job import POSITION_MODES, FunctionJob, SourceJob
 from pytest_compiletime.kernels.kernel import Kernel
@@ -148,6 +148,7 @@ def _kernel(job: FunctionJob | SourceJob, answer: _Answer, link: Callable[[], by
         cooperative=built.cooperative,
         cache=answer.cache,
         miss_reason=answer.reason,
+        _callbacks=built.callbacks,
         _loaded=built.loaded,
     )
 
@@ -167,7 +168,12 @@ def _look_up(cache: Cache, job: FunctionJob | SourceJob) -> _Answer | None:
             return None
         cached, level = found
         moved = cached.moved_to(tuple(wanted.files))
-    return None if moved is None else _Answer(moved, level)
+    if moved is None:
+        return None
+    callbacks = linking.callbacks(wanted.linked, moved.link)
+    if callbacks != moved.callbacks:
+        moved = replace(moved, callbacks=callbacks)
+    return _Answer(moved, level)
 
 
 def _builder(job: FunctionJob | SourceJob, share: bool) -> Callable[[], tuple[Artifact, str | None]]:
@@ -189,6 +195,8 @@ def _build(cache: Cache, job: FunctionJob | SourceJob) -> _Answer:
     before = _fingerprint(job)  # again, since the compiler's settings may only now have been read
     built, opaque = run_build()
     refusal = before.refusal or opaque
+    if not refusal and built.callbacks != linking.callbacks(before.linked, built.link):
+        refusal = "the callbacks of a linked file that the code does not name"
     if refusal:
         return _Answer(built, "off", f"cannot fingerprint {refusal}")
     unchanged = _fingerprint(job) == before  # else there is no telling which values the build saw

@@ -1,25 +1,20 @@
-"""Compiles CUDA C++ through NVRTC, and loads cubins on a device. This is the only module here that knows CuPy."""
+"""Compiles CUDA C++ through NVRTC, and finds the current device and stream. No other module here knows CuPy."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
 
 from pytest_compiletime.kernels.cache.artifact import Artifact
 from pytest_compiletime.kernels.errors import NoDeviceError, ToolchainError
-from pytest_compiletime.kernels.fingerprint.toolchain import device_arch
 from pytest_compiletime.kernels.job import SourceJob
 from pytest_compiletime.kernels.launch import parameters
-from pytest_compiletime.model.arch import Arch
 
 try:
     import cupy
     from cupy._core import core
-    from cupy.cuda import compiler, driver, function, nvrtc, runtime
+    from cupy.cuda import compiler, nvrtc, runtime
 except ImportError as error:
     raise ToolchainError.missing("CuPy", error) from error
-
-_NO_BINARY_FOR_GPU = 209
 
 
 def build(job: SourceJob) -> Artifact:
@@ -35,7 +30,7 @@ def build(job: SourceJob) -> Artifact:
     slots = parameters.entries(ptx).get(symbol)
     if slots is None:
         raise ValueError(f"{job.name} is not a kernel: name a __global__ function")
-    return Artifact(ptx, symbol, slots, cubin=bytes(cubin))
+    return Artifact(ptx, symbol, slots, cooperative=parameters.synchronises_grid(ptx, symbol), cubin=bytes(cubin))
 
 
 def _with_headers(options: tuple[str, ...]) -> tuple[str, ...]:
@@ -57,34 +52,18 @@ def _supported_capabilities() -> list[tuple[int, int]]:
 
 
 def current_device(kernel_name: str) -> int:
-    """Return the number of CuPy's current device, or say that the kernel cannot be launched."""
+    """Return CuPy's current device and make its context current, or say that the kernel cannot be launched."""
     try:
-        return int(runtime.getDevice())
+        device = int(runtime.getDevice())
+        runtime.setDevice(device)
     except runtime.CUDARuntimeError as error:
         raise NoDeviceError(
             f"cannot launch {kernel_name}: no usable CUDA device ({error}). "
             "Only launch needs one; skip this call where there is no GPU."
         ) from None
+    return device
 
 
-def adopt(argument: object) -> object:
-    """View another library's device array as CuPy's, which waits for the stream that is writing it."""
-    if not isinstance(argument, cupy.ndarray) and hasattr(argument, "__cuda_array_interface__"):
-        return cupy.asarray(argument)
-    return argument
-
-
-def load(cubin: bytes, symbol: str, arch: Arch) -> Callable[..., None]:
-    """Load on the current device. The result is a ``cupy.cuda.Function``."""
-    module = function.Module()
-    try:
-        module.load(cubin)
-        loaded: Callable[..., None] = module.get_function(symbol)
-    except driver.CUDADriverError as error:
-        if error.status != _NO_BINARY_FOR_GPU:
-            raise
-        raise NoDeviceError(
-            f"the kernel was compiled for {arch}, and this device is {device_arch()}; "
-            "use KernelCompiler(arch=None) to compile for the device"
-        ) from None
-    return loaded
+def current_stream() -> int:
+    """Return the handle of CuPy's current stream."""
+    return int(cupy.cuda.get_current_stream().ptr)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+_SPELLING = re.compile(r"sm_([1-9]\d?)(\d)([af]?)")
 # The first generation of GPUs that has each suffix.
 _FIRST_MAJOR_WITH_SUFFIX = {"a": 9, "f": 10}
 
@@ -23,7 +24,7 @@ class Arch:
         """Read a target such as ``sm_90``, or raise ValueError."""
         match = None
         if isinstance(text, str):
-            match = re.fullmatch(r"sm_([1-9]\d?)(\d)([af]?)", text)
+            match = _SPELLING.fullmatch(text)
         if match is None:
             raise ValueError(
                 f"bad arch {text!r}: write it like 'sm_90' for compute capability 9.0, "
@@ -39,10 +40,11 @@ class Arch:
         if self.suffix and self.major < _FIRST_MAJOR_WITH_SUFFIX[self.suffix]:
             raise ValueError(f"there is no {self}; use {Arch(self.major, self.minor)}")
 
+    def with_own_instructions(self) -> Arch:
+        """Return the target that numba-cuda picks for such a device. From sm_90 on, it has the suffix ``a``."""
+        if self.suffix or self.major < _FIRST_MAJOR_WITH_SUFFIX["a"]:
+            return self
+        return Arch(self.major, self.minor, "a")
+
     def __str__(self) -> str:
         return f"sm_{self.major}{self.minor}{self.suffix}"
-
-
-def is_gpu_target(target: str) -> bool:
-    """Say whether a compilation's target is an architecture of NVIDIA's or AMD's GPUs, and not a CPU."""
-    return target.startswith(("sm_", "gfx"))

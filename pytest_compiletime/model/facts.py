@@ -4,15 +4,15 @@ A `Detail` belongs to one finding. A `Reason` says why a verdict is inconclusive
 is worth knowing and changes no verdict.
 """
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 
+from pytest_compiletime.model.events import Event
 from pytest_compiletime.model.runs import Clocks, RunStatus
+from pytest_compiletime.model.signatures import Arguments
 from pytest_compiletime.model.snapshots import Scope
 from pytest_compiletime.model.spans import Interference
 
@@ -70,19 +70,75 @@ class Renamed(_Fact, frozen=True):
 
     name: str
     signature: str
+    new_signature: str
 
 
-class NewSignature(_Fact, frozen=True):
-    """The function was compiled for a signature that is none of the baseline's."""
+class ReadChanged(_Fact, frozen=True):
+    """A global, a constant or a header that the kernel reads differs. Values are spelt as in `model/outlines.py`."""
 
-    signature: str
-    known: Sequence[str]
+    name: str
+    before: str | None  # None if it did not read it
+    after: str
+
+
+class ReadsUnknown(_Fact, frozen=True):
+    """The kernel's own code is unchanged, but the baseline does not record the values of these, which it reads."""
+
+    names: Sequence[str]
+
+
+class ConstructShare(_Fact, frozen=True):
+    """This share of the function's compile time goes into a construct that belongs to no line."""
+
+    construct: str
+    share: float
+
+
+class MoreSignatures(_Fact, frozen=True):
+    """The function had `before` signatures and has `after`. `new` are those that are none of the baseline's."""
+
+    before: int
+    after: int
+    new: Sequence[Arguments]
+    known: Sequence[Arguments]
 
 
 class Recompiled(_Fact, frozen=True):
     """One process built the kernel this many times more than the baseline explains."""
 
     times: int
+
+
+class NewInRepeat(_Fact, frozen=True):
+    """A recompilation had the same signature as the first compilation, but not the same arguments."""
+
+    first: Arguments
+    repeat: Arguments
+
+
+class MadeAnew(_Fact, frozen=True):
+    """A recompilation had the same arguments as the first compilation, so it was the function that was new."""
+
+
+class GuardFailed(_Fact, frozen=True):
+    """The compiler gave these reasons for compiling the function again, with this cure for the first."""
+
+    reasons: Sequence[str]
+    cure: str
+
+
+class GraphBreaks(_Fact, frozen=True):
+    """The function had `before` graph breaks and has `after`, among them these new ones."""
+
+    before: int
+    after: int
+    new: Sequence[Event]
+
+
+class FellBack(_Fact, frozen=True):
+    """The compiler has given up on the function, which runs uncompiled."""
+
+    reason: str
 
 
 class CachesCleared(_Fact, frozen=True):
@@ -122,21 +178,24 @@ class NewEntry(_Fact, frozen=True):
 
 
 class PullsIn(_Fact, frozen=True):
-    """The kernel now needs these callees or helpers, the slowest first."""
+    """The kernel now needs these callees, the slowest first, and this many more of the compiler's own helpers."""
 
     names: Sequence[str]
+    helpers: int = 0
 
 
 class CompilesAgain(_Fact, frozen=True):
-    """The kernel has these helpers compiled once more, the slowest first."""
+    """The kernel has these callees, the slowest first, and this many of the compiler's helpers compiled once more."""
 
     names: Sequence[str]
+    helpers: int = 0
 
 
 class NoLongerNeeds(_Fact, frozen=True):
-    """The kernel needed these callees or helpers in the baseline."""
+    """The kernel needed these callees, and this many more of the compiler's own helpers, in the baseline."""
 
     names: Sequence[str]
+    helpers: int = 0
 
 
 class IncludesCallers(_Fact, frozen=True):
@@ -153,9 +212,9 @@ class SpreadThinly(_Fact, frozen=True):
 
 
 class CompiledMore(_Fact, frozen=True):
-    """Within a total, this helper was compiled more often than in the baseline."""
+    """Within a total, this callee, or with no name the compiler's helpers, compiled more often than before."""
 
-    name: str
+    name: str | None
     times: int
 
 
@@ -164,6 +223,7 @@ class OrderEffect(enum.Enum):
 
     MOVES_BUILD_WORK = enum.auto()
     MOVES_CACHE_CLEAR = enum.auto()
+    CHANGES_GUARDS = enum.auto()
 
 
 class Reordered(_Fact, frozen=True):
@@ -240,8 +300,16 @@ Detail = (
     | SourceCompared
     | NativeWork
     | Renamed
-    | NewSignature
+    | ReadChanged
+    | ReadsUnknown
+    | ConstructShare
+    | MoreSignatures
     | Recompiled
+    | NewInRepeat
+    | MadeAnew
+    | GuardFailed
+    | GraphBreaks
+    | FellBack
     | CachesCleared
     | LostCacheHit
     | DroppedSignatures
@@ -318,6 +386,7 @@ class GapCause(enum.Enum):
     JIT_DISABLED = enum.auto()
     COMPILER_SILENT = enum.auto()
     DRAWN = enum.auto()
+    STOPPED_EARLY = enum.auto()
     # With any of the rest, both sides have the kernel, but their figures are not comparable.
     CACHE = enum.auto()
     PYTHON = enum.auto()
@@ -532,6 +601,13 @@ class Remeasured(_Fact, frozen=True):
     seconds: float
 
 
+class LinesNotFound(_Fact, frozen=True):
+    """The line profile of the regressions failed with this error, or with none, ran out of time."""
+
+    budget_seconds: float
+    error: str = ""
+
+
 Note = (
     Message
     | VersionsCompared
@@ -559,6 +635,7 @@ Note = (
     | OpenSuspects
     | Remeasured
     | SuiteRatio
+    | LinesNotFound
 )
 
 Fact = Detail | Reason | Note

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from enum import StrEnum
 from typing import NamedTuple
 
 from pytest_compiletime.model.runs import RunInfo
@@ -10,12 +11,24 @@ from pytest_compiletime.model.snapshots import PhaseCost
 from pytest_compiletime.model.spans import Interference
 
 
+class LeftOut(StrEnum):
+    """Why a run does not stand for a commit of a branch. All but the first are spelled as in the view `trend_runs`."""
+
+    OTHER_BRANCH = "other branch"
+    SHARD = "shard"
+    UNCOMMITTED_EDITS = "uncommitted edits"
+    CUT_SHORT = "cut short"
+    FAILED_TESTS = "failed tests"
+    SELECTED_TESTS = "selected tests"
+    SAME_COMMIT = "same commit"
+
+
 class StoredRun(NamedTuple):
-    """What is needed to decide whether a run should stand for its commit."""
+    """A run that may stand for its commit."""
 
     info: RunInfo
-    tests: int
     interference: Interference
+    left_out: LeftOut | None  # None if it does stand for its commit
 
 
 class KernelFigures(NamedTuple):
@@ -25,13 +38,23 @@ class KernelFigures(NamedTuple):
     signature: str
     compiler: str
     place: str  # file:line
-    phases: dict[str, PhaseCost]  # empty if it was only loaded from a cache
+    source: str  # a digest of its code; empty where that is not known
+    test: str | None  # one that compiled it
+    time: dict[str, float]  # seconds by phase, as the view `kernel_times` has them
+    one_build: dict[str, PhaseCost]  # the mean of its compilations, by phase; empty if it was only loaded from a cache
 
 
 class RunFigures(NamedTuple):
     """One run's cost, with each kernel once, however many processes built it."""
 
     kernels: Mapping[str, KernelFigures]
-    uncompared: Mapping[str, float]  # seconds in the phases that have no steady work
+    incidental: Mapping[str, float]  # the wall time of all processes in the phases that no total includes
     cache_hits: int
     compilations: int
+
+
+class Slowdown(NamedTuple):
+    """What the gate confirmed to take longer for the same work."""
+
+    name: str
+    phase: str | None

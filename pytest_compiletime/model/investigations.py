@@ -6,6 +6,7 @@ import enum
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from pytest_compiletime.model.lines import Breakdown, FunctionChange
 from pytest_compiletime.model.spans import Span
 
 
@@ -46,6 +47,30 @@ class Profile(NamedTuple):
     traps: Sequence[Trap]
 
 
+class Explained(NamedTuple):
+    """One kernel or build on one side: in the working tree, or in a base."""
+
+    name: str  # of the side
+    profile: Profile
+    by_line: Breakdown | None  # None for a build
+    failed_tests: Sequence[str] = ()
+    compile_failed: bool = False
+
+    @property
+    def has_lines(self) -> bool:
+        """Whether its adapter, or that of a callee, has placed any of its cost."""
+        return self.by_line is not None and self.by_line.placed_seconds > 0
+
+
+class Explanation(NamedTuple):
+    """All that `compiletime explain` has found."""
+
+    span: Span
+    head: Explained
+    base: Explained | None
+    changes: Sequence[FunctionChange] | None  # if both sides have lines
+
+
 class CacheMiss(NamedTuple):
     """A kernel that asked to be cached, and that the warm run of an audit compiled again."""
 
@@ -53,6 +78,7 @@ class CacheMiss(NamedTuple):
     seconds_lost: float
     reason: str | None  # as its adapter gave it
     in_cold_run: bool  # False if the cold run had no kernel with its id
+    changed_reads: Sequence[str] = ()  # the globals that it reads, and that had other values in the cold run
 
 
 class Audit(NamedTuple):
@@ -84,6 +110,7 @@ class RecordingStatus(NamedTuple):
     counter: bool
     tells_waiting_from_sleeping: bool
     database_problem: str | None
+    unrecorded: Sequence[str] = ()  # the installed compilers that have no adapter
 
 
 class Noise(NamedTuple):

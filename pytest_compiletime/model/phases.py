@@ -21,7 +21,8 @@ RECORDING_PASS = "recording"  # under `other`: our own cost
 UNMARKED_PASS = "unmarked"  # under `other`: what no hook claimed
 READ_MODULES_PASS = "read modules"  # under `startup`: finding and loading the files of lazy imports
 DEVICE_PASS = "set up the device"  # under `startup`: starting a GPU's driver, making its context and loading code
-UNGATED_STARTUP_PASSES = (READ_MODULES_PASS, DEVICE_PASS)
+SETUP_PASS = "set up the compiler"  # under `startup`: probing tools, and building what is kept between runs
+UNGATED_STARTUP_PASSES = (READ_MODULES_PASS, DEVICE_PASS, SETUP_PASS)
 IMPORT_PASS_PREFIX = "import "  # under `startup`, before a module's name
 MISS_PASS_PREFIX = "missed: "  # under `cache`, before the reason for a miss; only in a cache audit
 

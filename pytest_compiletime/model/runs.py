@@ -1,7 +1,5 @@
 """A run: one invocation of pytest, with its tests, its spans and what it was measured on."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
@@ -25,6 +23,12 @@ class Outcome(StrEnum):
     FAILED = "failed"
     SKIPPED = "skipped"
     CRASHED = "crashed"
+    COMPILED_ONLY = "compiled-only"  # it launched kernels in a dry run, so nothing checked its results
+
+    @property
+    def ran(self) -> bool:
+        """Whether the test can be taken to have compiled all that it needs."""
+        return self in (Outcome.PASSED, Outcome.COMPILED_ONLY)
 
 
 class TestResult(NamedTuple):
@@ -41,6 +45,7 @@ class TestResult(NamedTuple):
     peak_memory: int | None = None
     limits: Limits | None = None
     draws: bool = False  # it draws its inputs at random, as a Hypothesis test does
+    stopped_early: str = ""  # what ended a compiled-only test before its last line
 
 
 class Clocks(StrEnum):
@@ -68,6 +73,7 @@ class Environment(NamedTuple):
     # By compiler, the variables that are set and that change its work. None if the run did not record them.
     settings: Mapping[str, Mapping[str, str]] | None = None
     disabled: Mapping[str, str] = {}  # by compiler, the variable that switches its JIT off
+    dry_run: bool = False
 
 
 class Selection(NamedTuple):
@@ -119,6 +125,8 @@ class RunInfo(NamedTuple):
     problems: Sequence[str] = ()  # where recording itself fell short
     # The files and folders whose tests pytest never saw, since the suite skipped or ignored them or they had an error.
     not_collected: Mapping[str, Outcome] = {}
+    # For a run that `compiletime backfill` made, a digest of how it was made. `started` is then its commit's date.
+    backfill: str = ""
     number: int | None = None  # in the database that it was read from
 
     @property

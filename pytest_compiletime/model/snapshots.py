@@ -1,11 +1,10 @@
 """A snapshot: a run with the effects of test order, workers and repeats taken out. A baseline has one a setup."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+from pytest_compiletime.model.events import Event
 from pytest_compiletime.model.runs import Outcome, RunInfo
 from pytest_compiletime.model.spans import CACHE_HITS, Interference
 
@@ -62,6 +61,8 @@ class Member(NamedTuple):
     stepwise: bool = False
     after_clear: bool = False
     target: str = ""
+    outline: str = ""
+    events: Sequence[Event] = ()
     # `accept` sets these two in a baseline, where a run of only some tests could not tell all.
     outdated: bool = False  # its figures are from before an accepted change; `source` is the new one, if known
     dropped: bool = False  # its test needs it no longer, though one that did not run may
@@ -93,6 +94,7 @@ class Occurrence(NamedTuple):
     process: int
     worker: str
     member: Member
+    span_ids: Sequence[int] = ()  # several where its steps were recorded apart
 
 
 class Entry(NamedTuple):
@@ -134,6 +136,7 @@ class Snapshot(NamedTuple):
     not_passed: Mapping[str, Outcome] = {}  # a baseline file keeps only the skipped ones
     deselected: Sequence[str] | None = None  # as in `Run`; not kept in a baseline file
     drawing: Sequence[str] = ()  # the tests that draw their inputs at random
+    stopped_early: frozenset[str] = frozenset()  # the tests that a dry run cut short; not kept in a baseline file
 
 
 Setups = Mapping[str, Snapshot]  # all that a baseline holds, by the name of each setup

@@ -1,24 +1,29 @@
 """What the recorder measures: a span for each compilation or build, with its cost by phase and by pass."""
 
-from __future__ import annotations
-
 import enum
 import json
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from pytest_compiletime.model.phases import INCIDENTAL_PHASES, main_input_size
+from pytest_compiletime.model.events import Event
+from pytest_compiletime.model.phases import INCIDENTAL_PHASES, UNCOMPARED_PHASES, main_input_size
 
 CACHE_HITS = ("memory", "disk")  # the other cache states are "miss" and "off"
 
 # A signature with one of these endings is the last step of a function that also has a compilation of its own.
 UFUNC_LOOP_SUFFIX = " loop"
 LINK_SUFFIX = " link"
+BACKWARD_SUFFIX = " backward"
 
 
 def is_final_step(signature: str) -> bool:
-    """Say whether a signature is that of a ufunc's loop or of a separate link step."""
-    return signature.endswith((UFUNC_LOOP_SUFFIX, LINK_SUFFIX))
+    """Say whether a signature is that of a ufunc's loop, of a separate link step or of a backward pass."""
+    return signature.endswith((UFUNC_LOOP_SUFFIX, LINK_SUFFIX, BACKWARD_SUFFIX))
+
+
+def is_gpu_target(target: str) -> bool:
+    """Say whether a compilation's target is an architecture of NVIDIA's or AMD's GPUs, and not a CPU."""
+    return target.startswith(("sm_", "gfx"))
 
 
 class Interference(enum.Flag):
@@ -46,6 +51,11 @@ class Cost(NamedTuple):
     allocations: int | None  # None where they could not be counted
     input_size: int | None  # None for a Python phase, and 0 for a native one whose input could not be measured
     native_allocations: int | None = None  # by the compiler's own native code; None where they are not counted
+
+    @property
+    def steady_seconds(self) -> float:
+        """Its time without waiting for a CPU."""
+        return self.busy_seconds + self.blocked_seconds
 
 
 class Pass(NamedTuple):
@@ -97,6 +107,8 @@ class Span(NamedTuple):
     stepwise: bool = False  # its compiler caches each step separately, so another test may have paid for some
     after_clear: bool = False  # its process had emptied the compiler's caches earlier
     target: str = ""  # what it generates code for, such as sm_90 or a CPU model; empty where that is not known
+    outline: str = ""  # as `model/outlines.py` spells it; empty where that is not known
+    events: Sequence[Event] = ()
 
     @property
     def build_id(self) -> str:
@@ -112,6 +124,23 @@ class Span(NamedTuple):
     def phases(self) -> dict[str, float]:
         """Wall seconds by phase. They add up to `self_seconds`."""
         return {phase: cost.seconds for phase, cost in self.costs.items()}
+
+    @property
+    def phases_left_out(self) -> Sequence[str]:
+        """The phases that neither the gate nor the reports count as its time. A load counts the cache's."""
+        if self.compiler is None or self.loaded:
+            return INCIDENTAL_PHASES
+        return UNCOMPARED_PHASES
+
+    @property
+    def steady_seconds(self) -> float:
+        """Its time without waiting for a CPU, and without nested spans or `phases_left_out`."""
+        left_out = self.phases_left_out
+        seconds = 0.0
+        for phase, cost in self.costs.items():
+            if phase not in left_out:
+                seconds += cost.busy_seconds + cost.blocked_seconds
+        return seconds
 
     @property
     def own_costs(self) -> list[Cost]:

@@ -1,11 +1,10 @@
 """What the gate is asked (a policy) and what it answers (a comparison, with its findings and its verdict)."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
+from pytest_compiletime.model.changes import Changes
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.snapshots import Scope
 
@@ -69,6 +68,8 @@ class Cause(StrEnum):
     SLOWER = "slower"
     BUDGET = "budget"
     DROPPED = "dropped"
+    GRAPH_BREAK = "graph-break"
+    FALLBACK = "fallback"
 
 
 class Policy(NamedTuple):
@@ -82,6 +83,49 @@ class Policy(NamedTuple):
     basis: Sequence[Basis] = tuple(Basis)  # the kinds of evidence that may fail a run
 
 
+class LineRole(StrEnum):
+    """Why a line is to blame for a finding."""
+
+    NEW = "new"  # it was added or edited
+    CALL = "call"  # it asks for a compilation that the baseline did not have
+    BREAK = "break"  # it is a new graph break
+    KNOWN = "known"  # the baseline has it, or may have, but it costs more now
+
+
+class BlamedLine(NamedTuple):
+    """One line of the user's source, with its part of a finding's `added_seconds`."""
+
+    file: str
+    line: int
+    source: str
+    added_seconds: float
+    role: LineRole = LineRole.KNOWN
+    construct: str = ""  # what it is that costs, such as `np.sort`, or the name of a callee
+
+
+class ListedLine(NamedTuple):
+    """One line of a regressed function, with its estimated parts of a finding's figures.
+
+    A cost that has no line, such as that of boxing, has only `construct`, and the rest of the cost not even that.
+    """
+
+    file: str
+    line: int
+    source: str  # with its indentation
+    baseline_seconds: float = 0.0
+    added_seconds: float = 0.0
+    is_new: bool = False
+    construct: str = ""
+
+
+class Measured(NamedTuple):
+    """The times behind a finding, without waiting for a CPU. A side is None if it has no figure to set beside."""
+
+    before: float | None
+    after: float | None
+    extra: float = 0.0  # in the compilations that the baseline did not have, which `after` leaves out
+
+
 class Finding(NamedTuple):
     """One difference between a run and its baseline, or one exceeded budget."""
 
@@ -91,7 +135,7 @@ class Finding(NamedTuple):
     basis: Basis
     cause: Cause
     baseline_seconds: float | None  # measured wall time
-    seconds: float | None  # measured wall time
+    seconds: float | None  # likewise; for more or fewer signatures, the baseline's time with or without them
     estimated_seconds: float | None = None  # `baseline_seconds` plus `added_seconds`
     phase: str | None = None  # the one that moved most
     kernel_id: str | None = None
@@ -103,19 +147,21 @@ class Finding(NamedTuple):
     added_seconds: float = 0.0  # estimated, at the speed of the baseline's machine
     limit: float | None = None  # the relative limit that it exceeded
     phases: Mapping[str, float] = {}  # `added_seconds`, by phase
-    details: Sequence[Detail] = ()
+    details: "Sequence[Detail]" = ()
     entries: Sequence[str] = ()  # the ids of all entries that it covers, which `accept` takes over
     grew_most: str | None = None  # for a total, the name of the kernel or build that added most
+    internal: bool = False  # it is about one of the compiler's own helpers or operations
+    lines: Sequence[BlamedLine] = ()  # the largest first
+    measured: Measured | None = None  # None for a budget, and in a verdict from release 0.1
+    listing: Sequence[ListedLine] = ()  # in the order of the source
 
-
-class CostChange(NamedTuple):
-    """The figures of one entry or phase on both sides, whether or not it has a finding."""
-
-    before: float  # measured wall seconds
-    after: float  # measured wall seconds
-    added: float  # estimated from work and counts
-    steady_before: float  # `before` without waiting for a CPU, which is what `added` is relative to
-    phases: Mapping[str, float]  # `added`, by phase; empty where it hardly moved
+    @property
+    def subject(self) -> str:
+        """The id of the one kernel or build that it is about. It is empty for a total."""
+        if self.scope is Scope.BUILD:
+            own = [key for key in self.entries if key.endswith(f" > {self.name}")]
+            return next((key for key in own if key.startswith(f"{self.test} > ")), own[0] if own else "")
+        return self.kernel_id or ""
 
 
 class Difference(NamedTuple):
@@ -148,15 +194,14 @@ class Comparison(NamedTuple):
     net_seconds: float | None = None  # the estimated change of the whole suite, gains included
     net_change: float | None = None  # the same, relative to the baseline
     findings: Sequence[Finding] = ()
-    reasons: Sequence[Reason] = ()
-    notes: Sequence[Note] = ()
-    stale: Sequence[Note] = ()  # why the baseline should be refreshed
+    reasons: "Sequence[Reason]" = ()
+    notes: "Sequence[Note]" = ()
+    stale: "Sequence[Note]" = ()  # why the baseline should be refreshed
     new_tests: Sequence[str] = ()  # those that the baseline lacks, and that compile or build something
     appeared: Sequence[str] = ()  # kernels that only new tests reach
     vanished: Sequence[str] = ()  # kernels that are no longer compiled
     differences: Sequence[Difference] = ()
-    entries: Mapping[str, CostChange] = {}  # by id
-    phases: Mapping[str, CostChange] = {}  # over the kernels that both sides have
+    changes: Changes = Changes()
 
     def with_status(self, status: Status) -> list[Finding]:
         """Return the findings that have this status."""

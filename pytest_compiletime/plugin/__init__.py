@@ -8,12 +8,15 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
+import os
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from pytest_compiletime.kernels import KernelCompiler
     from pytest_compiletime.plugin.benchmark import CompileBenchmark
     from pytest_compiletime.plugin.timer import CompileTimer
@@ -31,12 +34,14 @@ OPTIONS = (
     ("basis", "LIST", "the evidence that may fail a run: any of count, work, time (default: all three)"),
     ("fail-on", "LIST", "any of regressed, inconclusive, no-baseline, new-test; or never (default: regressed)"),
     ("confirm", "TIME", "most time to spend re-measuring suspects; 0 switches it off (default: 60s)"),
+    ("explain", "TIME", "most time to spend finding the lines behind a failure; 0 switches it off (default: 2min)"),
     ("cache", "cold|keep", "cold gives every compiler a new, empty disk cache (default: cold)"),
-    ("arch", "sm_90", "with no GPU, compile CUDA kernels for this architecture"),
+    ("arch", "sm_90", "compile CUDA kernels for this architecture, in a dry run or with no GPU"),
     ("report", "PATH", "write a report, in the format that the ending names; repeatable"),
     ("wrap", "KIND=pkg.mod:Class.fn", "time any function as a phase, a pass, a build or a compile; repeatable"),
 )
 REPEATABLE = ("ignore", "report", "wrap")
+_DRY_RUN_HELP = "stand in for a GPU: launches compile and do not run, and their tests are reported as compiled-only"
 
 
 def ini_key(name: str) -> str:
@@ -50,6 +55,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--compile-timing", action="store_true", help="record, store and summarise compile time")
     group.addoption("--no-compile-timing", action="store_true", help="switch it off, whatever else is set")
     parser.addini("compile_timing", "record, store and summarise compile time", type="bool", default=False)
+    group.addoption("--compile-timing-dry-run", action="store_true", help=_DRY_RUN_HELP)
+    parser.addini("compile_timing_dry_run", _DRY_RUN_HELP, type="bool", default=False)
     for name, placeholder, text in OPTIONS:
         action = "append" if name in REPEATABLE else "store"
         group.addoption(f"--compile-timing-{name}", action=action, metavar=placeholder, help=text.replace("%", "%%"))
@@ -60,11 +67,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def _switched_on(config: pytest.Config, flags: Any) -> bool:
     if flags.no_compile_timing or flags.help or flags.version:
         return False
-    if flags.compile_timing or any(getattr(flags, ini_key(name)) is not None for name, _, _ in OPTIONS):
+    if flags.compile_timing or flags.compile_timing_dry_run:
+        return True
+    if any(getattr(flags, ini_key(name)) is not None for name, _, _ in OPTIONS):
         return True
     try:
         return bool(config.getini("compile_timing"))
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, pytest.UsageError) as error:
         raise pytest.UsageError(f"compile_timing: {error}; write true or false") from None
 
 
@@ -80,6 +89,14 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 
         wiring.start_recording(early_config, early_config.known_args_namespace)
     return (yield)
+
+
+def pytest_ignore_collect(collection_path: Path) -> bool | None:
+    """Skip a checkout of this plugin inside a project, unless the command line names it. Its tests are ours."""
+    # Unlike Path's methods, these do not raise for a folder that may not be opened.
+    if os.path.isfile(collection_path / "pytest_compiletime.pth") and os.path.isfile(collection_path / "setup.py"):
+        return True
+    return None  # False would overrule pytest's own reasons to ignore a path
 
 
 class _NoBenchmark:

@@ -54,7 +54,7 @@ class Assembly:
         for position, result in parcel.results:
             key = position, result.worker
             if key in self._results:  # a rerun keeps the first attempt's figures, and takes the last one's outcome
-                result = self._results[key]._replace(outcome=result.outcome)
+                result = self._results[key]._replace(outcome=result.outcome, stopped_early=result.stopped_early)
             self._results[key] = result
         if parcel.facts is not None:
             self.facts.append(parcel.facts)

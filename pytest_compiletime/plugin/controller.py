@@ -17,12 +17,12 @@ from pytest_compiletime.model.snapshots import Snapshot
 from pytest_compiletime.model.verdicts import Comparison, FailOn
 from pytest_compiletime.plugin.assembly import Assembly
 from pytest_compiletime.plugin.worker import XDIST_KEY, Worker
-from pytest_compiletime.report import terminal
+from pytest_compiletime.report import commands, terminal
 from pytest_compiletime.report.summary import summary
 from pytest_compiletime.report.text import Line, plural, wrapped
 from pytest_compiletime.store import database
 from pytest_compiletime.workflows import finish, outputs
-from pytest_compiletime.workflows.baselines import Baselines, nearest
+from pytest_compiletime.workflows.baselines import Baselines
 from pytest_compiletime.workflows.stored import Judged
 
 GATE_TEST = "compile-timing::gate"  # the name of a failed gate in JUnit XML
@@ -43,13 +43,14 @@ class Controller:
         self._worker: Worker | None = worker  # None under xdist, whose workers run the tests
         self._environment = worker.recording.original_environment
         self._db = settings.db or config.rootpath / database.DEFAULT
-        request = finish.Request(
-            Baselines(self._db, config.rootpath), settings.policy, settings.baseline, settings.save, settings.reports
-        )
+        baselines = Baselines(self._db, config.rootpath)
+        folder = config.invocation_params.dir
+        request = finish.Request(baselines, settings.policy, settings.baseline, settings.save, settings.reports, folder)
         finish.check(request)
         self._assembly = Assembly(config, began, self._db, worker.environment())
         self._plan = finish.prepare(request, self._assembly.info)
         self._judged: Judged | None = None
+        self._origin = commands.LAST_RUN
         self._messages: list[Line] = []
         worker.deliver = self._assembly.receive
 
@@ -117,7 +118,7 @@ class Controller:
         if self._judged is not None:
             run, comparison = self._judged
             verbosity = self._config.get_verbosity()
-            lines += summary(run, verbosity)
+            lines += summary(run, verbosity, self._origin._replace(run=None))
             if self._settings.baseline is not None or comparison.failed or comparison.findings:
                 lines += [Line(), *self._verdict(comparison, verbosity)]
             elif self._settings.save is None:
@@ -142,17 +143,21 @@ class Controller:
 
     def _compare(self, run: Run, base: Snapshot, reference: Reference) -> Comparison:
         # Imported only here, since a run with no baseline needs neither these nor the gate's stages.
-        from pytest_compiletime.workflows import confirm
+        from pytest_compiletime.workflows import blaming, confirm
         from pytest_compiletime.workflows.rerun import PytestCommand
 
         started = self._config.invocation_params
         command = PytestCommand([os.fspath(arg) for arg in started.args], started.dir, self._environment)
         remeasuring = confirm.Remeasuring(command, self._settings.confirm_seconds, self._show_progress)
-        return confirm.gate_and_confirm(base, reference, run=run, policy=self._settings.policy, remeasuring=remeasuring)
+        policy = self._settings.policy
+        comparison = confirm.gate_and_confirm(base, reference, run=run, policy=policy, remeasuring=remeasuring)
+        seconds, root = self._settings.explain_seconds, self._config.rootpath
+        return blaming.with_lines(comparison, run, base, command, seconds, self._show_progress, root)
 
     def _keep(self, run: Run, comparison: Comparison) -> bool:
         """Store, save and report the run, and say so. Return whether all that the user asked for was done."""
         kept = finish.keep(self._plan, run, comparison)
+        self._origin = kept.origin
         save = self._settings.save
         saved_kind = save.kind if save is not None and kept.saved else None
         if kept.refusal is not None:
@@ -168,6 +173,8 @@ class Controller:
         if kept.saved:
             for text in terminal.what_saving_kept(kept.setup, kept.other_setups, kept.skipped_tests):
                 self._say(text)
+        if kept.saved and not run.compilations and not run.builds:
+            self._say(terminal.EMPTY_BASELINE, "red")
         for path in kept.reports:
             self._say(f"Wrote {self._as_typed(path)}.")
         for failure in kept.failures:
@@ -177,7 +184,8 @@ class Controller:
     def _publish(self, run: Run, comparison: Comparison) -> None:
         """Tell GitHub Actions and JUnit XML."""
         try:
-            annotations = outputs.publish_to_github(run, comparison, self._config.rootpath, self._environment)
+            root = self._config.rootpath
+            annotations = outputs.publish_to_github(run, comparison, root, self._environment, self._origin)
             self._messages += map(Line, annotations)
         except Exception as error:
             self._say_failure("the step summary was not written", error)
@@ -199,10 +207,8 @@ class Controller:
                 self._say(f"WARNING {wrap.target} was never called; check --compile-timing-wrap", "yellow")
 
     def _verdict(self, comparison: Comparison, verbosity: int) -> list[Line]:
-        # The commands that it offers must find this database, also where pytest was started above the rootdir.
-        found = nearest(database.DEFAULT, self._config.invocation_params.dir)
-        db = None if found == self._db else self._as_typed(self._db)
-        return list(terminal.verdict(comparison, verbosity, db))
+        # Right after the run it is the last one, so the commands need not name it.
+        return list(terminal.verdict(comparison, verbosity, self._origin._replace(run=None)))
 
     def _terminal_reporter(self) -> Any:
         return self._config.pluginmanager.get_plugin("terminalreporter")

@@ -6,10 +6,11 @@ PYTEST_DONT_REWRITE
 from __future__ import annotations
 
 import gc
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 
 import pytest
 
@@ -22,9 +23,16 @@ class _OwnModules:
 
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
-        if name.startswith("pytest_compiletime."):
-            return PathFinder.find_spec(name, path)
-        return None
+        if not name.startswith("pytest_compiletime."):
+            return None
+        # Nearly all are plain source files. PathFinder would first try every other kind, which costs twice as much.
+        for folder in path or ():
+            file = f"{folder}{os.sep}{name.rpartition('.')[2]}.py"
+            if os.path.isfile(file):
+                spec = ModuleSpec(name, SourceFileLoader(name, file), origin=file)
+                spec.has_location = True
+                return spec
+        return PathFinder.find_spec(name, path)
 
 
 def stop_rewriting(config: pytest.Config) -> None:

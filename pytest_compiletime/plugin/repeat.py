@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_compiletime.plugin.node_names import node_name
-from pytest_compiletime.record import meters
+from pytest_compiletime.record import lines, meters
 from pytest_compiletime.record.paths import Paths, loaded_files
 from pytest_compiletime.workflows.arguments import with_options, without_outputs
 from pytest_compiletime.workflows.rerun import IMPORTED_PREFIX, PLAN_VARIABLE
@@ -37,6 +37,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
         options.append("-n0")
     if _PLAN.get("calls"):  # release 0.1 leaves this out
         meters.count_calls_instead()
+    if _PLAN.get("lines"):
+        lines.start(str(early_config.rootpath))
     args[:] = with_options(without_outputs(args), options)
     return (yield)
 

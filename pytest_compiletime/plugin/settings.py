@@ -1,25 +1,25 @@
 """Reads the flags and the ini keys, and refuses bad ones before any test runs."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import pytest
 
-from pytest_compiletime.compilers.wrapped import Wrap
-from pytest_compiletime.model.arch import Arch
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.verdicts import Policy
 from pytest_compiletime.plugin import ini_key
 from pytest_compiletime.workflows import units
 
+if TYPE_CHECKING:
+    from pytest_compiletime.compilers.wrapped import Wrap
+
 T = TypeVar("T")
 
 _DEFAULT_CONFIRM_SECONDS = 60.0
+_DEFAULT_DRY_RUN_ARCH = "sm_90"
 
 
 class Settings(NamedTuple):
@@ -30,10 +30,12 @@ class Settings(NamedTuple):
     baseline: Reference | None
     policy: Policy
     confirm_seconds: float
+    explain_seconds: float
     cache: str
     arch: str | None
+    dry_run: bool
     reports: list[Path]
-    wraps: list[Wrap]
+    wraps: "list[Wrap]"
 
 
 class _Options:
@@ -55,6 +57,8 @@ class _Options:
         value = self._ini_value(ini_key(name))
         if value in (None, "", []):
             return default
+        if self._config.inipath is not None and self._config.inipath.suffix != ".toml":
+            value = units.plain_ini_value(value, ini_key(name))
         return parse(value, ini_key(name))
 
     def path(self, value: Any, what: str) -> Path:
@@ -108,14 +112,17 @@ def read(config: pytest.Config, flags: Any) -> Settings:
         ignore=options.get("ignore", units.parse_patterns, default.ignore),
         basis=options.get("basis", units.parse_basis, default.basis),
     )
+    dry_run = _is_dry_run(config, flags)
     return Settings(
         db=options.get("db", options.path, None),
         save=save,
         baseline=baseline,
         policy=policy,
         confirm_seconds=options.get("confirm", units.parse_duration, _DEFAULT_CONFIRM_SECONDS),
+        explain_seconds=options.get("explain", units.parse_duration, units.DEFAULT_EXPLAIN_SECONDS),
         cache=options.get("cache", _cache, "cold"),
-        arch=options.get("arch", _arch, None),
+        arch=options.get("arch", _arch, _DEFAULT_DRY_RUN_ARCH if dry_run else None),
+        dry_run=dry_run,
         reports=options.get("report", options.paths, []),
         wraps=options.get("wrap", _wraps, []),
     )
@@ -124,6 +131,13 @@ def read(config: pytest.Config, flags: Any) -> Settings:
 def read_arch(config: pytest.Config) -> str | None:
     """Return only the target, which the fixtures need even with the plugin switched off."""
     return _Options(config, config.option).get("arch", _arch, None)
+
+
+def _is_dry_run(config: pytest.Config, flags: Any) -> bool:
+    try:
+        return bool(flags.compile_timing_dry_run or config.getini("compile_timing_dry_run"))
+    except (TypeError, ValueError, pytest.UsageError) as error:
+        raise UserError(f"compile_timing_dry_run: {error}; write true or false") from None
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -136,7 +150,9 @@ def _text(value: Any, what: str) -> str:
     return value.strip()
 
 
-def _wraps(value: Any, what: str) -> list[Wrap]:
+def _wraps(value: Any, what: str) -> "list[Wrap]":
+    from pytest_compiletime.compilers.wrapped import Wrap  # most runs wrap nothing, and need not pay for this import
+
     return [Wrap.parse(each, what) for each in _as_list(value)]
 
 
@@ -147,6 +163,8 @@ def _cache(value: Any, what: str) -> str:
 
 
 def _arch(value: Any, what: str) -> str:
+    from pytest_compiletime.model.arch import Arch  # most runs name none, and need not pay for this import
+
     try:
         return str(Arch.parse(_text(value, what)))
     except ValueError:

@@ -10,7 +10,6 @@ from typing import Any
 
 import pytest
 
-from pytest_compiletime.model.arch import Arch
 from pytest_compiletime.model.errors import UserError, permissions_as_user_errors
 from pytest_compiletime.plugin import loading, settings
 from pytest_compiletime.plugin.worker import Worker
@@ -38,12 +37,14 @@ def start_recording(config: pytest.Config, flags: Any) -> None:
     config.stash[_BEGAN] = meters.now()
     with _as_usage_errors():
         chosen = settings.read(config, flags)
-        recording = Recording(cold=chosen.cache == "cold", arch=chosen.arch, wraps=chosen.wraps)
+        recording = Recording(cold=chosen.cache == "cold", arch=chosen.arch, wraps=chosen.wraps, dry_run=chosen.dry_run)
     config.add_cleanup(recording.stop)
-    recording.start()
+    with _as_usage_errors():
+        recording.start()
     config.stash[_WORKER] = Worker(config, chosen, recording)
-    if chosen.arch is not None:
+    if chosen.arch is not None and not chosen.dry_run:
         from pytest_compiletime.compilers import standins
+        from pytest_compiletime.model.arch import Arch
 
         standins.start(Arch.parse(chosen.arch))
         config.add_cleanup(standins.stop)
@@ -59,6 +60,10 @@ def register(config: pytest.Config) -> None:
         return
     worker = config.stash[_WORKER]
     config.pluginmanager.register(worker, "compiletime-worker")
+    if worker.settings.dry_run:
+        from pytest_compiletime.plugin.dry_run.outcomes import DryRun
+
+        config.pluginmanager.register(DryRun(worker.refuse_run), "compiletime-dry-run")
     if not hasattr(config, "workerinput"):
         with loading.collector_paused():
             from pytest_compiletime.plugin.controller import Controller
@@ -73,11 +78,17 @@ def register(config: pytest.Config) -> None:
 
 
 def arch(config: pytest.Config) -> str | None:
-    """Return the target for a fixture's compiler. A bad one fails the test that asked."""
+    """Return the target for a fixture's compiler, or None for the device's. A bad one fails the test that asked."""
+    from pytest_compiletime.kernels.fingerprint import toolchain
+
     try:
-        return settings.read_arch(config)
+        chosen = settings.read_arch(config)
     except UserError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
+    # Like the other compilers, it builds for a device that is there, or its kernels could not be launched.
+    if chosen is None or toolchain.has_device():
+        return None
+    return chosen
 
 
 def kernel_cache(config: pytest.Config) -> Path | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import Any
@@ -28,21 +27,27 @@ from pytest_compiletime.workflows.recording import Recording
 # Under xdist, parcels travel as this attribute of a test report, and under this key of `workeroutput`. The same key of
 # `workerinput` holds the name of the controller's rootdir.
 XDIST_KEY = "compile_timing"
+# The report of a compiled-only test has this attribute. It says what stopped the test early, if anything did.
+COMPILED_ONLY_KEY = "compiled_only"
 
 
-@dataclasses.dataclass
 class _Attempt:
-    """One attempt at one test. A plugin may rerun a test that has failed."""
+    """One attempt at one test. A plugin may rerun a test that has failed.
 
-    test: str
-    position: int
-    limits: Limits | None
-    draws: bool
-    first: bool = True
-    outcome: Outcome = Outcome.PASSED
-    usage: Usage = dataclasses.field(default_factory=Usage)
-    began: float = dataclasses.field(default_factory=meters.now)
-    gc_nanoseconds_before: int = dataclasses.field(default_factory=lambda: recorder.gc_nanoseconds)
+    It is no dataclass, since defining one would slow the start of every run.
+    """
+
+    def __init__(self, test: str, position: int, limits: Limits | None, draws: bool, first: bool = True) -> None:
+        self.test = test
+        self.position = position
+        self.limits = limits
+        self.draws = draws
+        self.first = first
+        self.outcome = Outcome.PASSED
+        self.stopped_early = ""
+        self.usage = Usage()
+        self.began = meters.now()
+        self.gc_nanoseconds_before = recorder.gc_nanoseconds
 
 
 class Worker:
@@ -59,7 +64,7 @@ class Worker:
         self._attempt: _Attempt | None = None
         self._positions: dict[pytest.Item, int] = {}
         self._limits: dict[pytest.Item, Limits] = {}
-        self._bad_marker: str | None = None
+        self._refusal: str | None = None
         self._deselected: list[str] = []
         self._not_collected: dict[str, Outcome] = {}
         self._compiler_settings = compiler_settings.changed()
@@ -73,9 +78,16 @@ class Worker:
             forked=forked,
             cache=self.settings.cache,
             arch=self.settings.arch,
+            dry_run=self.settings.dry_run,
             settings=self._compiler_settings,
             disabled=self._disabled,
         )
+
+    def refuse_run(self, problem: str) -> None:
+        """End the run with a usage error."""
+        if self.deliver is not None:
+            raise pytest.UsageError(problem) from None
+        self._refusal = problem  # xdist would show a worker's error as a crash of its own
 
     def last_parcel(self) -> Parcel:
         """Return all that has not been passed on yet, with the facts about this process."""
@@ -91,7 +103,7 @@ class Worker:
             problems=list(recorder.problems),
             deselected=len(self._deselected),
             deselected_tests=self._deselected,
-            bad_marker=self._bad_marker,
+            bad_marker=self._refusal,
             not_collected=self._not_collected,
         )
         return self._take_parcel()._replace(facts=facts)
@@ -136,10 +148,7 @@ class Worker:
             try:
                 limits = limits_of(item)
             except UserError as error:
-                problem = f"bad compile_timing marker on {item.nodeid}: {error}"
-                if self.deliver is not None:
-                    raise pytest.UsageError(problem) from None
-                self._bad_marker = problem  # xdist would show a worker's error as a crash of its own
+                self.refuse_run(f"bad compile_timing marker on {item.nodeid}: {error}")
                 items.clear()
                 return
             if limits is not None:
@@ -191,7 +200,10 @@ class Worker:
         attempt = self._attempt
         if attempt is None or self.recording.in_forked_child:
             return
-        attempt.outcome = _outcome_of(report) or attempt.outcome
+        # A failed subtest is not made good by the compiled-only report of its test.
+        if attempt.outcome is not Outcome.FAILED or not hasattr(report, COMPILED_ONLY_KEY):
+            attempt.outcome = _outcome_of(report) or attempt.outcome
+        attempt.stopped_early = attempt.stopped_early or getattr(report, COMPILED_ONLY_KEY, "")
         if report.when in ("setup", "call") and str(report.outcome) != "rerun":
             return
         self._end_attempt(attempt)
@@ -221,6 +233,9 @@ class Worker:
                 collector=collector,
                 worker=self._name,
             )
+            if span.events:
+                events = tuple(each._replace(file=self._paths.file(each.file)) for each in span.events)
+                labelled = labelled._replace(events=events)
             spans.append(labelled)
         if len(spans) > 1:
             spans = overlap.without_waiting(spans)
@@ -242,6 +257,7 @@ class Worker:
             peak_memory=attempt.usage.peak_memory,
             limits=attempt.limits,
             draws=attempt.draws,
+            stopped_early=attempt.stopped_early,
         )
         self._parcel.results.append((attempt.position, result))
 
@@ -263,6 +279,8 @@ def _outcome_of(report: pytest.TestReport) -> Outcome | None:
         return Outcome.CRASHED
     if outcome in ("failed", "rerun"):
         return Outcome.FAILED
+    if hasattr(report, COMPILED_ONLY_KEY):
+        return Outcome.COMPILED_ONLY
     # An expected failure has run, and a skipped subtest (which has a `context`) does not skip its test.
     if outcome == "skipped" and not hasattr(report, "wasxfail") and not hasattr(report, "context"):
         return Outcome.SKIPPED

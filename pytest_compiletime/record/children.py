@@ -1,10 +1,8 @@
-"""Carries records from child processes to the process that runs the tests, through one shared file.
+"""Carries records from child processes to the process that runs the tests, through files in the run's temporary folder.
 
-A child that cannot write must still be able to say so, even on a full disk. So an empty file lies beside the shared
-one, and such a child renames it after the error, which takes no room.
+A child that cannot write must still be able to say so, even on a full disk. So an empty file lies beside the records,
+and such a child renames it after the error, which takes no room.
 """
-
-from __future__ import annotations
 
 import contextlib
 import errno
@@ -14,20 +12,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_compiletime.model.spans import Span
-from pytest_compiletime.record import meters, wire
+from pytest_compiletime.record import raw_files, wire
 from pytest_compiletime.record.meters import Real
+from pytest_compiletime.record.record_folder import RecordFolder
 from pytest_compiletime.record.recorder import recorder
+from pytest_compiletime.record.shared_file import SharedFile
 
-_READ_SIZE = 1 << 16
 _CUT_OFF = "a child process was stopped while it wrote a record; have the test wait for its children to end"
-
-
-class _RealFiles:
-    """More of the functions that pyfakefs replaces. See `Real`."""
-
-    listdir = os.listdir
-    rename = os.rename
-    unlink = os.unlink
 
 
 class Usage(NamedTuple):
@@ -45,22 +36,23 @@ class Received(NamedTuple):
 
 
 class Spool:
-    """The shared file. Children append a line for each record, and the parent reads what is new."""
+    """The way from the children to their parent. They send records, and the parent receives what is new."""
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._bytes_read = 0
-        self._line_is_open = False
+        self._folder = RecordFolder(f"{path}.records")
+        self._shared_file = SharedFile(path)
         self._cut_off = False
         self._loss_reported = False
         self._intact_flag = f"{path}.intact"
         self._lost_flag = f"{path}.lost-"  # and the error's number
 
     def create(self) -> None:
-        """Make the files. A child never does, so one that outlives the run leaves nothing behind."""
+        """Make the folder and the files. A child never does, so one that outlives the run leaves nothing behind."""
         try:
-            for path in (self.path, self._intact_flag):
-                Real.close(Real.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+            self._folder.create()
+            self._shared_file.create()
+            raw_files.write(self._intact_flag, b"", os.O_CREAT)
         except OSError as error:
             self._report_loss(error.errno)
 
@@ -80,7 +72,7 @@ class Spool:
         """Return what has arrived, and report the children's problems as this process's own."""
         spans = []
         usage = None
-        for line in self._new_lines():
+        for line in self._new_records():
             try:
                 kind, value = json.loads(line)
             except ValueError:
@@ -98,7 +90,7 @@ class Spool:
         """Report it if a record did not arrive whole. Only at the end can one that is half written be called lost."""
         try:
             folder, lost_flag = os.path.split(self._lost_flag)
-            names = _RealFiles.listdir(folder)
+            names = Real.listdir(folder)
         except OSError as error:
             self._report_loss(error.errno)
             return
@@ -107,7 +99,7 @@ class Spool:
                 self._report_loss(int(name.removeprefix(lost_flag)))
         if os.path.basename(self._intact_flag) not in names:
             self._report_loss(None)
-        elif self._cut_off or self._line_is_open:
+        elif self._cut_off or self._folder.has_unfinished_record or self._shared_file.has_unfinished_record:
             recorder.report(_CUT_OFF)
 
     def _report_loss(self, error_number: int | None) -> None:
@@ -118,43 +110,30 @@ class Spool:
 
     def _send(self, kind: str, value: object) -> None:
         """Write at once, since a child may end with `os._exit` or a signal."""
-        # The newline in front ends a line that a kill has cut off.
-        data = f"\n{wire.dumps((kind, value))}\n".encode()
+        record = wire.dumps((kind, value)).encode()
         try:
-            descriptor = Real.open(self.path, os.O_WRONLY | os.O_APPEND | meters.BINARY)
             try:
-                # One write takes all, so processes do not interleave. If it falls short, the next one raises the cause.
-                while data:
-                    data = data[Real.write(descriptor, data) :]
-            finally:
-                Real.close(descriptor)
+                self._folder.put(record)
+            except FileNotFoundError:  # the parent holds an older release, which makes no folder
+                self._shared_file.put(record)
         except OSError as error:
             self._flag_loss(error.errno or errno.EIO)
 
     def _flag_loss(self, error_number: int) -> None:
         try:
-            _RealFiles.rename(self._intact_flag, f"{self._lost_flag}{error_number}")
+            Real.rename(self._intact_flag, f"{self._lost_flag}{error_number}")
         except OSError:
             with contextlib.suppress(OSError):  # another child was first, or the run is over
-                _RealFiles.unlink(self._intact_flag)
+                Real.unlink(self._intact_flag)
 
-    def _new_lines(self) -> list[bytes]:
-        chunks = []
-        try:
-            descriptor = Real.open(self.path, os.O_RDONLY | meters.BINARY)
+    def _new_records(self) -> list[bytes]:
+        records = []
+        for source in (self._folder, self._shared_file):
             try:
-                Real.lseek(descriptor, self._bytes_read, os.SEEK_SET)
-                while chunk := Real.read(descriptor, _READ_SIZE):
-                    chunks.append(chunk)
-            finally:
-                Real.close(descriptor)
-        except OSError as error:
-            self._report_loss(error.errno)
-        # A line with no end yet is still being written.
-        whole_lines, newline, rest = b"".join(chunks).rpartition(b"\n")
-        self._line_is_open = bool(rest)
-        self._bytes_read += len(whole_lines) + len(newline)
-        return [line for line in whole_lines.split(b"\n") if line]
+                records += source.take()
+            except OSError as error:
+                self._report_loss(error.errno)
+        return records
 
 
 def _cause_and_fix(error_number: int | None) -> str:

@@ -7,10 +7,11 @@ import sys
 import threading
 from collections.abc import Iterable
 
+from pytest_compiletime.model.events import EventKind, of_kind
 from pytest_compiletime.model.phases import RECORDING_PASS
-from pytest_compiletime.model.spans import Cost, Span
-from pytest_compiletime.record import wire
-from pytest_compiletime.record.identity import kernel_id, printable
+from pytest_compiletime.model.spans import CACHE_HITS, Cost, Span
+from pytest_compiletime.record import outlines, wire
+from pytest_compiletime.record.identity import Identity, kernel_id, printable
 from pytest_compiletime.record.meters import Real
 from pytest_compiletime.record.stack import OpenSpan, Tally
 
@@ -50,7 +51,7 @@ def to_record(span: OpenSpan, end: int, pace: float, process: int) -> Span:
         source=who.source,
         variant=who.variant,
         cache=span.cache,
-        failed=span.failed,
+        failed=span.failed and not (span.events and of_kind(span.events, EventKind.FALLBACK)),  # that is no error
         calls=tuple(sorted(span.calls)),
         inherited=span.inherited,
         interference=span.interference,
@@ -68,7 +69,22 @@ def to_record(span: OpenSpan, end: int, pace: float, process: int) -> Span:
         stepwise=span.step is not None,
         after_clear=span.after_clear,
         target=span.target,
+        outline=_outline(span, who),
+        events=span.events,
     )
+
+
+def _outline(span: OpenSpan, who: Identity) -> str:
+    """Return the outline of a user's kernel that was built. No other needs one."""
+    if who.internal or span.compiler is None or span.cache in CACHE_HITS:
+        return ""
+    function = None if who.function is None else who.function()
+    if span.outline or function is None:
+        return span.outline
+    try:
+        return outlines.of_function(function, span.inputs)
+    except Exception:  # an odd value of the user's must not cost the run a record
+        return ""
 
 
 def _in_order(names: Iterable[PassName]) -> tuple[PassName, ...]:

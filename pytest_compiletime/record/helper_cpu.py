@@ -24,7 +24,6 @@ class _Real:
     """As `meters.Real`, for the functions that only this module needs."""
 
     process = time.process_time_ns
-    listdir = os.listdir
 
 
 class _Charged:
@@ -67,10 +66,11 @@ METERS: dict[str, Meter] = {"threads": threads, "processes": processes}
 
 
 def _children() -> int:
-    if sys.platform == "win32":
-        return 0
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return round((usage.ru_utime + usage.ru_stime) * 1e9)
+    seconds = 0.0
+    if sys.platform != "win32":
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        seconds = usage.ru_utime + usage.ru_stime
+    return round(seconds * 1e9)
 
 
 def _running() -> list[str]:
@@ -78,7 +78,7 @@ def _running() -> list[str]:
     running = []
     with contextlib.suppress(OSError):
         this_thread = _read("/proc/thread-self/stat").partition(b" ")[0].decode()
-        for thread in _Real.listdir("/proc/self/task"):
+        for thread in Real.listdir("/proc/self/task"):
             # The state follows the thread's name, which is in brackets and may hold anything.
             state = _read(f"/proc/self/task/{thread}/stat").rpartition(b") ")[2][:1]
             if thread != this_thread and state == b"R":

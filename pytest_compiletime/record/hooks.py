@@ -5,14 +5,16 @@ from __future__ import annotations
 import logging
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from types import CodeType
 from typing import Any
 
-from pytest_compiletime.api import Elsewhere, Function, Kernel
-from pytest_compiletime.model.phases import DEVICE_PASS, MISS_PASS_PREFIX, OWN_PHASES, PHASES, STEPS
+from pytest_compiletime.api import Elsewhere, Function, Kernel, Part
+from pytest_compiletime.model.events import Event, EventKind
+from pytest_compiletime.model.phases import DEVICE_PASS, MISS_PASS_PREFIX, OWN_PHASES, PHASES, SETUP_PASS, STEPS
 from pytest_compiletime.model.spans import CACHE_HITS
-from pytest_compiletime.record import cold_cache, helper_cpu, identity, meters, native, wrappers
+from pytest_compiletime.record import cold_cache, helper_cpu, identity, meters, native, outlines, wrappers
 from pytest_compiletime.record.identity import Identity
 from pytest_compiletime.record.patching import imports, targets
 from pytest_compiletime.record.patching.targets import Aliases
@@ -31,6 +33,7 @@ class CompilerHooks:
         self.installed: list[str] = []
         self.missing: list[str] = []
         self._wait_for_imports = wait_for_imports
+        self._caches_cleared = False
         self._native_libraries: dict[str, list[str]] = {}  # by phase
 
     def compilation(
@@ -112,6 +115,26 @@ class CompilerHooks:
     def device_setup(self, target: str) -> None:
         """Record each call as startup that is never gated."""
         self.observe(target, begin_device_setup)
+
+    def setup(self, target: str, *, once: bool = False) -> None:
+        """Record each call, or the first, as startup that is never gated."""
+
+        def begin(*args: Any, **kwargs: Any) -> None:
+            recorder.enter("startup", SETUP_PASS, counted=False, timed=False)
+
+        def wrap(original: Function) -> Function:
+            observed = _observed(original, target, begin, None, "processes")
+            return wrappers.first_call_through(observed, original) if once else observed
+
+        self.replace(target, wrap)
+
+    def cache_clear(self, target: str) -> None:
+        """Mark the compilations that follow a call as being after a clear."""
+
+        def after(*args: Any, **kwargs: Any) -> None:
+            self._caches_cleared = True
+
+        self.observe(target, after=after)
 
     def count_native(self, library: str, *phases: str) -> None:
         """Make a library's allocations the work of these phases."""
@@ -224,9 +247,69 @@ class CompilerHooks:
         if span is not None:
             span.target = identity.printable(target)
 
+    def add_input(self, name: str, value: int | str | CodeType) -> None:
+        """Add to the outline of the open compilation."""
+        span = self.open_span
+        if span is not None:
+            span.inputs = {**span.inputs, identity.printable(name): value}
+
+    def add_event(
+        self, kind: str, reason: str, *, file: str | None = None, line: int | None = None, cure: str = ""
+    ) -> None:
+        """Add an event to the open compilation."""
+        span = self.open_span
+        if span is None:
+            return
+        source = outlines.source_line(file, line) if file and line else ""
+        reason, cure = identity.stable(reason), identity.stable(cure)
+        span.events += (Event(EventKind(kind), reason, file or "", line or 0, source, cure),)
+
     def unmeasured(self, function: Function) -> Function:
         """Return a function whose cost is never gated."""
         return wrappers.unmeasured(function)
+
+    def set_functions(self, functions: Sequence[Callable[..., Any]]) -> None:
+        """Give the open compilation the outline of these functions."""
+        span = self.open_span
+        if span is not None:
+            span.outline = wrappers.unmeasured(outlines.of_functions)(functions)
+
+    def split_compilation(self, parts: Sequence[Part]) -> Callable[[Part], None]:
+        """Gate these parts of the open compilation in place of the whole."""
+        from pytest_compiletime.record.splitting import Split
+
+        span = self.open_span
+        if span is None:
+            raise ValueError(f"split_compilation needs an open compilation of {self.compiler}")
+        split = Split(span)
+        split.share_among(parts)
+        return split.add_later
+
+    @property
+    def profiling_lines(self) -> bool:
+        """Whether this run is a line profile."""
+        return recorder.on_open is not None
+
+    def begin_line(self, file: str | None, line: int | None, construct: str = "") -> None:
+        """Charge the hooked call to a line."""
+        if self.profiling_lines:
+            from pytest_compiletime.record import lines
+
+            lines.begin(lines.place(file, line, construct))
+
+    def weigh_line(self, file: str | None, line: int | None, weight: int, construct: str = "") -> None:
+        """Add to a line's weight."""
+        if self.profiling_lines:
+            from pytest_compiletime.record import lines
+
+            lines.weigh(lines.place(file, line, construct), operator.index(weight))
+
+    def name_arguments(self, arguments: Mapping[str, str]) -> None:
+        """Note the arguments of the open compilation."""
+        if self.profiling_lines:
+            from pytest_compiletime.record import lines
+
+            lines.add_arguments(self.open_span, arguments.items())
 
     def cold_folder(self, variable: str, chosen: str | None = None) -> str | None:
         """Return the folder for a cold cache, or None to leave the cache where it is."""
@@ -259,6 +342,7 @@ class CompilerHooks:
         if current is not None and current.identify().kernel == who.kernel:
             return
         span = OpenSpan.of(self.compiler, who)
+        span.after_clear = self._caches_cleared
         if step is not None:
             span.mark_as_step(step, last)
         recorder.open(span)

@@ -1,11 +1,10 @@
 """Names a kernel so that it is the same in every process, checkout and machine."""
 
-from __future__ import annotations
-
 import hashlib
 import inspect
 import re
 import sys
+import weakref
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
@@ -34,6 +33,7 @@ class Identity(NamedTuple):
     source: str = ""
     variant: str = ""
     internal: bool = False
+    function: weakref.ref[FunctionType] | None = None  # weak, since some adapters remember identities
 
     @property
     def what(self) -> tuple[str, str, str, str]:
@@ -76,7 +76,13 @@ def of_function(fn: Any, signature: str, compiler_packages: tuple[str, ...] = ()
     code = getattr(fn, "__code__", None)
     if code is None:
         return who
-    return who._replace(file=code.co_filename, line=code.co_firstlineno, source=digest(_shape(fn, _CLOSURE_DEPTH)))
+    function = weakref.ref(fn) if type(fn) is FunctionType else None
+    return who._replace(file=code.co_filename, line=code.co_firstlineno, source=source_digest(fn), function=function)
+
+
+def source_digest(fn: Any) -> str:
+    """Return a digest of a function's code and of what it closes over."""
+    return digest(_shape(fn, _CLOSURE_DEPTH))
 
 
 def of_kernel(kernel: Kernel, package: str) -> Identity:
@@ -89,6 +95,8 @@ def of_kernel(kernel: Kernel, package: str) -> Identity:
         who = Identity(stable(kernel.function), signature, *call_site((package,)))
     else:
         who = of_function(inspect.unwrap(kernel.function), signature)
+    if kernel.name:
+        who = who._replace(kernel=stable(kernel.name))
     if kernel.source:
         who = who._replace(source=digest(who.source, stable(str(kernel.source))))
     if kernel.variant:

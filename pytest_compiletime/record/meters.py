@@ -57,6 +57,10 @@ class Real:
     write = os.write
     close = os.close
     lseek = os.lseek
+    listdir = os.listdir
+    mkdir = os.mkdir
+    rename = os.rename
+    unlink = os.unlink
     epoch = time.time_ns() - time.perf_counter_ns()
 
 
@@ -127,26 +131,13 @@ def clocks() -> Clocks:
     return Clocks.SCHEDULER
 
 
-def append(path: str, data: bytes, create: bool = False) -> bool:
-    """Append to a file and say whether that worked.
-
-    It is one write, so that processes do not interleave, and it uses no function that a test could have faked.
-    """
-    try:
-        fd = Real.open(path, os.O_WRONLY | os.O_APPEND | BINARY | (os.O_CREAT if create else 0), 0o666)
-        try:
-            return Real.write(fd, data) == len(data)
-        finally:
-            Real.close(fd)
-    except OSError:
-        return False
-
-
 def peak_memory() -> int | None:
     """Return the most bytes that the process has had resident so far, or None where the system does not say."""
-    if sys.platform == "win32":
-        return None
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = None
+    if sys.platform != "win32":
+        unit = 1 if sys.platform == "darwin" else 1024
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    return peak
 
 
 def interference() -> Interference:

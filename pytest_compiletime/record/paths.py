@@ -7,6 +7,7 @@ import re
 import sys
 from pathlib import Path
 
+from pytest_compiletime.model import unrecorded
 from pytest_compiletime.record.identity import printable
 from pytest_compiletime.record.patching.imports import namespaces
 
@@ -32,6 +33,7 @@ class Paths:
     def modules(self) -> list[str]:
         """Return every top-level package that is loaded, and every module of the project itself."""
         names = {name.partition(".")[0] for name in list(sys.modules)}
+        names.update(name for name in unrecorded.COMPILERS if name in sys.modules)
         for name, path in loaded_files().items():
             file = path.replace(os.sep, "/")
             if file.startswith(self._root) and not _INSTALLED.match(file):

@@ -25,6 +25,8 @@ from pytest_compiletime.record.steps import HeldSteps
 
 Listener = Callable[[Span], None]
 
+LINES_VARIABLE = "COMPILETIME_LINES"  # in a line profile, the folder that files are spelt from
+
 # With fewer open spans and passes than this, our frames are too few to be worth a walk over the stack.
 _DEEPLY_NESTED = 16
 
@@ -47,6 +49,7 @@ class Recorder:
         self.problems: list[str] = []
         self.problem_listeners: list[Callable[[str], None]] = []
         self.watched_loggers: list[logging.Logger] = []
+        self.on_open: Callable[[OpenSpan], None] | None = None  # set only in a line profile
         self.gc_nanoseconds = 0  # over all threads
         self.forks = 0  # between the first process and this one
         self.held_steps = HeldSteps(self._announce)
@@ -113,6 +116,8 @@ class Recorder:
         if len(levels) >= _DEEPLY_NESTED:
             self._guards.headroom.make_room()
         self._note_surroundings(span)
+        if self.on_open is not None:
+            self.on_open(span)
         if self.held_steps.spans:
             self.held_steps.offer(span)
         if levels:
@@ -342,7 +347,8 @@ def _module_being_imported() -> str | None:
     if frame is None:
         return None
     name = frame.f_globals.get("__name__")
-    if isinstance(name, str) and name != "__main__":
+    # A process's own script is not being imported. It is called __main__, or in xdist's workers __channelexec__.
+    if isinstance(name, str) and not (name.startswith("__") and name.endswith("__")):
         return name
     return None
 

@@ -8,8 +8,10 @@ from __future__ import annotations
 import math
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import CodeType, MappingProxyType
 
+from pytest_compiletime.model.events import Event
 from pytest_compiletime.model.phases import RECORDING_PASS
 from pytest_compiletime.model.spans import Interference, Span
 from pytest_compiletime.record import meters, native, pace
@@ -22,6 +24,7 @@ _WORTH_ASKING = 100_000
 _PACE_WINDOW = 50
 # A span's own readings are mixed with the moving mean as if that were this many readings, for spans that have few.
 _MOVING_MEAN_WEIGHT = 2
+_NO_INPUTS: Mapping[str, int] = MappingProxyType({})
 
 
 class Tally:
@@ -68,6 +71,9 @@ class OpenSpan:
         self.calls: set[str] = set()
         self.after_clear = False
         self.target = ""
+        self.outline = ""  # for a kernel that is no Python function
+        self.inputs: Mapping[str, int | str | CodeType] = _NO_INPUTS  # what its adapter adds to the outline
+        self.events: tuple[Event, ...] = ()
         self.native_phases: frozenset[str] = frozenset()  # those whose native allocations are work
         self.native_gaps: frozenset[str] = frozenset()  # those in which a library ran that could not be counted
         self.step: str | None = None  # its phase, if it is one step of a compilation

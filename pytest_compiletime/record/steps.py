@@ -81,6 +81,9 @@ def _absorb(span: OpenSpan, previous: OpenSpan) -> None:
     span.calls |= previous.calls
     span.after_clear |= previous.after_clear
     span.target = span.target or previous.target
+    span.outline = span.outline or previous.outline
+    span.inputs = {**previous.inputs, **span.inputs}
+    span.events = previous.events + span.events
     span.native_gaps |= previous.native_gaps
     span.native_phases = (span.native_phases | previous.native_phases) - span.native_gaps
     span.readings += previous.readings

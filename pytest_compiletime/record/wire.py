@@ -4,13 +4,12 @@ The other process may run another release, as when a test starts another interpr
 its row, whatever the model calls it. A new field goes at the end of its row, and must be optional to the reader.
 """
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from pytest_compiletime.model import events
 from pytest_compiletime.model.runs import Clocks, Environment, Limits, Outcome, TestResult
 from pytest_compiletime.model.spans import Cost, Span
 from pytest_compiletime.record import flat_fields
@@ -21,11 +20,11 @@ _SPAN_FIELDS = (
     *("id", "parent_id", "compiler", "kernel_id", "kernel", "signature", "file", "line", "internal", "code", "cache"),
     *("failed", "calls", "inherited", "conditions", "origin", "start", "seconds", "pace", "readings", "costs"),
     *("pass_names", "pass_figures", "thread", "counted", "process", "worker", "test", "collector", "stepwise"),
-    "target",
+    *("target", "outline", "events"),
 )
 _RESULT_FIELDS = (
     *("test", "outcome", "worker", "seconds", "build_seconds", "compilations", "cache_hits", "gc_seconds"),
-    *("peak_memory", "limits", "draws"),
+    *("peak_memory", "limits", "draws", "stopped_early"),
 )
 _COST_FIELDS = 8
 _LIMITS_FIELDS = ("threshold", "max_seconds", "max_compilations", "ignore")
@@ -38,7 +37,7 @@ class ProcessFacts(NamedTuple):
     modules: Sequence[str]
     problems: Sequence[str]
     deselected: int
-    bad_marker: str | None  # the error about a marker that could not be read
+    bad_marker: str | None  # why it refused to run the tests, such as a marker that could not be read
     not_collected: Mapping[str, Outcome] = {}
     deselected_tests: Sequence[str] | None = None
 
@@ -79,6 +78,7 @@ def span_to_row(span: Span) -> list[Any]:
     fields["calls"] = flat_fields.join_calls(span.calls, span.after_clear)
     fields["conditions"] = flat_fields.interference_to_text(span.interference)
     fields["costs"] = {phase: _cost_to_row(cost) for phase, cost in span.costs.items()}
+    fields["events"] = span.events and events.to_rows(span.events)
     return [fields[name] for name in _SPAN_FIELDS]
 
 
@@ -89,6 +89,7 @@ def span_from_row(row: Sequence[Any]) -> Span:
     fields["calls"], fields["after_clear"] = flat_fields.split_calls(fields["calls"])
     fields["interference"] = flat_fields.interference_from_text(fields.pop("conditions"))
     fields["costs"] = {sys.intern(phase): small_cost(*cost[:_COST_FIELDS]) for phase, cost in fields["costs"].items()}
+    fields["events"] = events.from_rows(fields.get("events", ()))
     return Span(**fields)
 
 

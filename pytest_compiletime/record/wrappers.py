@@ -60,6 +60,18 @@ def with_lock(original: Function, lock: AbstractContextManager[Any]) -> Function
     return wrapper
 
 
+def first_call_through(wrapped: Function, original: Function) -> Function:
+    """Return a wrapper that calls `wrapped` the first time, and `original` from then on."""
+    pending = [wrapped]
+
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        return (pending.pop() if pending else original)(*args, **kwargs)
+
+    return wrapper
+
+
 def with_helper_cpu(original: Function, elsewhere: Elsewhere) -> Function:
     """Return a wrapper that charges the open pass with the CPU time of threads or subprocesses, not its wait."""
     start_meter = unmeasured(helper_cpu.METERS[elsewhere])

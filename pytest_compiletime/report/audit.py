@@ -25,6 +25,8 @@ def lines(audit: Audit) -> Iterator[Line]:
         yield Line()
         yield from wrapped(f"{span.kernel}{span.signature}   {span.file}:{span.line}", 2, "red", bold=True)
         yield from wrapped(f"{duration(miss.seconds_lost)} lost: {_why(miss)}", 4)
+        for name in miss.changed_reads:
+            yield from wrapped(f"{name}, which it reads, has another value in each process", 4)
 
 
 def _why(miss: CacheMiss) -> str:

@@ -1,31 +1,22 @@
-"""The dashboard's page, which shows a branch's history. templates/dashboard.js draws its charts."""
+"""The dashboard's page, with as many trends as fit. dashboard_data.py has its figures, which its scripts draw."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-from pytest_compiletime.history.events import Event, History
-from pytest_compiletime.history.steps import SUITE, Move, SeriesKey
-from pytest_compiletime.history.timeline import LeftOut
-from pytest_compiletime.model.history import StoredRun
-from pytest_compiletime.model.phases import PHASES
+from pytest_compiletime.history.events import History
+from pytest_compiletime.history.steps import SeriesKey
+from pytest_compiletime.model.history import LeftOut
 from pytest_compiletime.model.snapshots import Scope
-from pytest_compiletime.report import pages
-from pytest_compiletime.report.facts import tools_text
-from pytest_compiletime.report.text import plural, visible
-from pytest_compiletime.report.wording import short_commit
+from pytest_compiletime.report import dashboard_data, pages
+from pytest_compiletime.report.text import plural
 
 PLOTLY_FILE = "compiletime-plotly.js"
-# These keep the page, with Plotly, under 15 MB.
-MAX_CELLS = 400_000  # kernels times commits
+# These keep the page, with Plotly, under 15 MB. A cell is one trend's time and work at one commit.
+MAX_CELLS = 400_000  # of kernels
+MAX_PHASE_CELLS = 300_000  # of the phases of kernels
 _MAX_KERNELS = 3000
-_MAX_NAMES = 5  # in one event
-_NAME_WIDTH = 200
-_REASON_WIDTH = 1000
-# Times go into the page in tenths of a millisecond, since whole numbers take the least room.
-_UNITS_PER_SECOND = 1e4
 
 _LEFT_OUT = {
     LeftOut.SHARD: "a shard of a joined run",
@@ -43,9 +34,7 @@ def render(history: History) -> str:
     timeline = history.timeline
     kernels = _kernels_by_importance(history)
     shown = kernels[: min(_MAX_KERNELS, max(1, MAX_CELLS // len(timeline.points)))]
-    phases = [SeriesKey(Scope.PHASE, phase) for phase in PHASES]
-    keys = [SUITE, *(key for key in phases if key in history.trends.series), *shown]
-    positions = {key: position for position, key in enumerate(keys)}
+    with_phases = _with_room_for_phases(shown, history)
 
     notes = _baseline_notes(history)
     if len(shown) < len(kernels):
@@ -53,14 +42,11 @@ def render(history: History) -> str:
             f"{len(shown):,} of {len(kernels):,} kernels have a trend of their own: those that moved, then the "
             "slowest. The totals cover all."
         )
+    if len(with_phases) < len(shown):
+        notes.append(f"{len(with_phases):,} kernels have a trend for each phase: those that moved, then the slowest.")
     if timeline.left_out:
         notes.append(f"Runs left out: {left_out_text(timeline.left_out)}.")
-    data = {
-        "points": [_point(point, history) for point in timeline.points],
-        "series": [_series(key, history) for key in keys],
-        "events": [{"at": at, **_event(event, history, positions)} for at, event in history.events.items()],
-        "hits": [None if rate is None else round(100 * rate, 1) for rate in history.trends.hit_rates],
-    }
+    data = dashboard_data.of(history, shown, set(with_phases))
     last = timeline.points[-1].info
     return pages.page(
         "dashboard.html", data, line=timeline, last=last, notes=notes, policy=history.policy, plotly=PLOTLY_FILE
@@ -94,88 +80,23 @@ def _baseline_notes(history: History) -> list[str]:
 def _kernels_by_importance(history: History) -> list[SeriesKey]:
     """Return first the kernels that have stepped or crept, and within each kind the slowest first."""
     trends = history.trends
-    stepped = {move.series for moves in trends.steps.values() for move in moves[:_MAX_NAMES] if move.before}
+    stepped: set[SeriesKey] = set()
+    for moves in trends.steps.values():
+        stepped.update(move.series for move in moves[: dashboard_data.MAX_NAMES] if move.before)
 
     def importance(key: SeriesKey) -> tuple[bool, float]:
-        series = trends.series[key]
-        moved = key in stepped or series.creeps(history.policy)
-        last_work = series.work[-1]
+        moved = key in stepped or trends.creeps(key, history.policy)
+        last_work = trends.series[key].work[-1]
         return not moved, 0.0 if math.isnan(last_work) else -last_work
 
     return sorted((key for key in trends.series if key.scope is Scope.KERNEL), key=importance)
 
 
-def _point(point: StoredRun, history: History) -> dict[str, str]:
-    info = point.info
-    return {
-        "label": short_commit(info.commit) if info.commit else f"run {info.number}",
-        "date": info.started.partition("T")[0],
-        "subject": _text(history.subjects.get(info.commit or "", "")),
-    }
-
-
-def _series(key: SeriesKey, history: History) -> dict[str, Any]:
-    series = history.trends.series[key]
-    kernel = series.kernel
-    return {
-        "scope": key.scope,
-        "name": _name(key, history),
-        "signature": _text(kernel.signature) if kernel else "",
-        "about": _text(f"{kernel.compiler} {kernel.place}".strip()) if kernel else "",
-        "time": _whole_numbers(series.time),
-        "work": _whole_numbers(series.work),
-        "creep": series.creep if series.creeps(history.policy) else None,
-    }
-
-
-def _name(key: SeriesKey, history: History) -> str:
-    kernel = history.trends.series[key].kernel
-    if kernel is None:
-        return "Whole suite" if key == SUITE else key.id
-    return _text(f"helpers of {kernel.compiler}" if kernel.name is None else kernel.name)
-
-
-def _event(event: Event, history: History, positions: Mapping[SeriesKey, int]) -> dict[str, Any]:
-    changes = [f"{each.what} {each.before} → {each.after}" for each in event.setup_changes]
-    if event.new_interference is not None:
-        changes.append(tools_text(event.new_interference) or "no tracer")
-    accepted = []
-    for each in event.accepted:
-        accepted.append({"reason": _text(each.reason, _REASON_WIDTH), "names": _texts(each.names[:_MAX_NAMES])})
-    data = {
-        "moves": [_move(move, history, positions) for move in event.steps[:_MAX_NAMES]],
-        "more": max(0, len(event.steps) - _MAX_NAMES),
-        "series": [positions[move.series] for move in event.steps if move.series in positions],
-        "upgrades": _texts(f"{each.package} {each.before} → {each.after}" for each in event.upgrades),
-        "changes": _texts(changes),
-        "slower": _texts(event.slower[:_MAX_NAMES]),
-        "accepted": accepted,
-    }
-    if event.steps:
-        data["added"] = sum(move.added for move in event.steps)
-    return data
-
-
-def _move(move: Move, history: History, positions: Mapping[SeriesKey, int]) -> dict[str, Any]:
-    return {
-        "series": positions.get(move.series),
-        "was": move.before,
-        "now": move.after,
-        "phase": move.phase,
-        "name": _name(move.series, history),
-    }
-
-
-def _whole_numbers(seconds: Iterable[float]) -> list[int | None]:
-    return [None if math.isnan(value) else round(value * _UNITS_PER_SECOND) for value in seconds]
-
-
-def _texts(texts: Iterable[str]) -> list[str]:
-    return [_text(text) for text in texts]
-
-
-def _text(text: str, width: int = _NAME_WIDTH) -> str:
-    text = visible(text)
-    if len(text) <= width:
-        return text
-    return text[: width - 1] + "…"
+def _with_room_for_phases(kernels: Sequence[SeriesKey], history: History) -> Sequence[SeriesKey]:
+    """Return as many of these kernels, from the first on, as the page has room to give the phases of."""
+    cells = 0
+    for number, key in enumerate(kernels):
+        cells += len(history.trends.series[key].phases) * len(history.timeline.points)
+        if cells > MAX_PHASE_CELLS:
+            return kernels[:number]
+    return kernels

@@ -8,6 +8,7 @@ from pathlib import Path
 from pytest_compiletime.model.investigations import CompilerStatus, Noise, RecordingStatus
 from pytest_compiletime.model.verdicts import Policy
 from pytest_compiletime.report.text import Line, duration, wrapped
+from pytest_compiletime.report.wording import blind_sentence
 
 
 def recording(status: RecordingStatus, db: Path) -> Iterator[Line]:
@@ -17,6 +18,8 @@ def recording(status: RecordingStatus, db: Path) -> Iterator[Line]:
         yield from _item(_compiler(compiler))
     if status.not_installed:
         yield from _item(f"not installed: {', '.join(status.not_installed)}")
+    if status.unrecorded:
+        yield from _item(blind_sentence(status.unrecorded, "not hooked:"))
     for problem in status.problems:
         yield from _item(f"problem: {problem}")
     counter = "built" if status.counter else "missing; install a C compiler and reinstall"

@@ -1,4 +1,4 @@
-"""Turns each of the gate's facts into a sentence."""
+"""Turns each of the gate's facts into a sentence. `details.py` has those of a finding."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import assert_never
 from pytest_compiletime.model import facts
 from pytest_compiletime.model.runs import Clocks, RunStatus
 from pytest_compiletime.model.spans import Interference
-from pytest_compiletime.report import signatures
 from pytest_compiletime.report.text import duration, first_few, plural
 
 _TOOLS = {
@@ -22,15 +21,11 @@ _TOOLS = {
     Interference.DEBUG_LOGGING: "debug logging",
     Interference.UNKNOWN: "an unknown tool",
 }
-_ORDER_EFFECTS = {
-    facts.OrderEffect.MOVES_BUILD_WORK: "move a build's work",
-    facts.OrderEffect.MOVES_CACHE_CLEAR: "put a clear of the caches between two uses of a kernel",
-}
 _STOP_CAUSES = {
     facts.StopCause.RUN_CUT_SHORT: "the run was cut short",
     facts.StopCause.ALREADY_REGRESSED: "the run has a regression anyway, so nothing was measured again",
     facts.StopCause.SWITCHED_OFF: "re-measuring is off",
-    facts.StopCause.NOT_SEEN_AGAIN: "fresh processes did not repeat the work, as when the suite's own cache is warm",
+    facts.StopCause.NOT_SEEN_AGAIN: "fresh runs could not tell, as happens when the suite's own cache is warm",
     facts.StopCause.OUT_OF_TIME: "the {budget} of --compile-timing-confirm ran out",
     facts.StopCause.INTERRUPTED: "re-measuring was interrupted",
     facts.StopCause.FAILED: "re-measuring failed ({error})",
@@ -42,6 +37,7 @@ _GAP_CAUSES = {
     facts.GapCause.JIT_DISABLED: "JIT disabled by {example}",
     facts.GapCause.COMPILER_SILENT: "the compiler was not used, such as by {example}",
     facts.GapCause.DRAWN: "a Hypothesis test drew none of its signatures again, such as {example}; add a plain test",
+    facts.GapCause.STOPPED_EARLY: "not reached by a test that stopped early in the dry run, such as {example}",
     facts.GapCause.CACHE: "not comparable between a cache load and a build, such as {example}",
     facts.GapCause.PYTHON: "not comparable between Python versions; save the baseline under each",
     facts.GapCause.PROCESS_MODE: "not comparable with and without --forked; save the baseline under each",
@@ -51,11 +47,6 @@ _GAP_CAUSES = {
     facts.GapCause.SETTINGS: "not comparable between compiler settings; save the baseline under each",
     facts.GapCause.TARGET: "not comparable between targets; save the baseline under each",
     facts.GapCause.INHERITED_OPTIONS: "not comparable with other options from its first caller, such as {example}",
-}
-_TOLERANCES = {
-    facts.Tolerance.IGNORE: "its name is among those to ignore",
-    facts.Tolerance.BASIS: "this kind of evidence is not in the basis",
-    facts.Tolerance.NET_THRESHOLD: "the whole suite is within the net threshold",
 }
 _WITHOUT_ALLOCATIONS = "the gate has only counts, sizes and time to go on"
 _ONE_PERCENT = 0.01
@@ -71,7 +62,9 @@ def sentence(fact: facts.Fact) -> str:
             return "no compiler version changed"
         return "versions changed: " + ", ".join(f"{name} {before} -> {after}" for name, before, after in fact.upgrades)
     if isinstance(fact, facts.Detail):
-        return _detail(fact)
+        from pytest_compiletime.report.details import detail_sentence
+
+        return detail_sentence(fact)
     if isinstance(fact, facts.Reason):
         return _reason(fact)
     return _note(fact)
@@ -90,68 +83,6 @@ def ratio_text(ratio: facts.Ratio) -> str:
 def tools_text(interference: Interference) -> str:
     """Name the tools that were active. The result is empty if none was."""
     return ", ".join(sorted(_TOOLS[tool] for tool in interference))
-
-
-def _detail(fact: facts.Detail) -> str:
-    match fact:
-        case facts.Message() | facts.VersionsCompared():
-            return sentence(fact)
-        case facts.SourceCompared(changed):
-            return "source changed" if changed else "source unchanged"
-        case facts.NativeWork(change):
-            return f"the compiler's native work changed by {change:+.0%}, for an input of the same size"
-        case facts.Renamed(name, signature):
-            return f"was {name}{signature}"
-        case facts.NewSignature(signature, known):
-            return f"new signature: {signatures.what_is_new(signature, known)}"
-        case facts.Recompiled(times):
-            return f"compiled again in one process, {_times(times)} more than in the baseline"
-        case facts.CachesCleared():
-            return "the suite had cleared the compiler's caches"
-        case facts.LostCacheHit(times):
-            return f"compiled {_times(times)} where the baseline loaded it from the cache"
-        case facts.DroppedSignatures(dropped, total):
-            if len(dropped) == total:
-                return "no longer compiled"
-            return f"from {total} signatures to {total - len(dropped)}; gone: {_two_of(dropped)}"
-        case facts.CompiledLess(times):
-            return f"compiled {_times(times)} less than in the baseline"
-        case facts.PooledOperation(compiler):
-            how = "which are weighed together against all that it compiles"
-            return f"one of the operations that come with {compiler}, {how}"
-        case facts.NewEntry(scope, at_import):
-            return f"new {scope} compiled at import" if at_import else f"new {scope}"
-        case facts.PullsIn(names):
-            return f"pulls in {_two_of(names)}"
-        case facts.CompilesAgain(names):
-            return f"compiles again {_two_of(names)}"
-        case facts.NoLongerNeeds(names):
-            return f"no longer needs {_two_of(names)}"
-        case facts.IncludesCallers(names):
-            return f"includes what it adds to its callers: {_two_of(names)}"
-        case facts.SpreadThinly(moved, total):
-            return f"spread over {moved} of {total}, each within the limits"
-        case facts.CompiledMore(name, times):
-            return f"{name} compiled {_times(times)} more"
-        case facts.Reordered(effect):
-            return f"the tests ran in another order than the baseline's, which can {_ORDER_EFFECTS[effect]}"
-        case facts.FreshRuns():
-            return _fresh_runs(fact)
-        case facts.MachineSpeed(speed):
-            return f"allows for the machine running at {speed:.0%} of the baseline's speed"
-        case facts.MeasuredInTurn(ratio, rounds):
-            return f"{ratio_text(ratio)} over {rounds} rounds"
-        case facts.PythonCalls(before, after):
-            return f"Python calls: {before:,} -> {after:,} ({after / before:.2f}x)"
-        case facts.Tolerated(by):
-            return f"does not fail the run: {_TOLERANCES[by]}"
-        case facts.OverCompilationBudget(compilations, budget):
-            return f"{compilations} compilations, budget {budget}"
-        case facts.BudgetedKernel(name, signature):
-            return name + signature
-        case facts.OverTimeBudget(seconds, budget_seconds):
-            return f"{seconds:.3g} s of build time without startup, budget {budget_seconds:g} s"
-    assert_never(fact)
 
 
 def _reason(fact: facts.Reason) -> str:
@@ -244,6 +175,9 @@ def _note(fact: facts.Note) -> str:
             return f"re-measured {plural(suspects, 'suspect')} ({plural(runs, 'fresh run')}, {duration(seconds)})"
         case facts.SuiteRatio(ratio, rounds):
             return f"head over base, in {plural(rounds, 'round')}: {ratio_text(ratio)}"
+        case facts.LinesNotFound(budget_seconds, error):
+            why = error or f"the {duration(budget_seconds)} of --compile-timing-explain ran out; `explain` has no limit"
+            return f"the lines to blame were not found: {why}"
     assert_never(fact)
 
 
@@ -291,13 +225,6 @@ def _share(share: float) -> str:
     return f"{share:.0%}" if share >= _ONE_PERCENT else "under 1%"
 
 
-def _fresh_runs(fact: facts.FreshRuns) -> str:
-    text = "confirmed in fresh processes" if fact.confirmed else "not confirmed in fresh processes"
-    if fact.changes:
-        text += ": " + ", ".join(f"{change:+.0%}" for change in fact.changes)
-    return text
-
-
 def _cache_mismatch(fact: facts.CacheMismatch) -> str:
     subject = "1 kernel was" if fact.kernels == 1 else f"{fact.kernels} kernels were"
     what = "loaded here but built" if fact.loaded_here else "built here but loaded"
@@ -305,11 +232,3 @@ def _cache_mismatch(fact: facts.CacheMismatch) -> str:
         f"{subject} {what} in the baseline, and a cache load says nothing about a build; "
         "use --compile-timing-cache=cold for both"
     )
-
-
-def _times(number: int) -> str:
-    return "once" if number == 1 else f"{number} times"
-
-
-def _two_of(names: Sequence[str]) -> str:
-    return first_few(list(dict.fromkeys(names)), shown=2)

@@ -5,10 +5,15 @@ from __future__ import annotations
 import importlib
 import importlib.util
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.verdicts import Comparison
+from pytest_compiletime.report.commands import LAST_RUN, Origin
+
+if TYPE_CHECKING:
+    from pytest_compiletime.model.advice import Advised
 
 # The module of each format, which has `render(run, comparison)`. It is imported only when it is used.
 FORMATS = {
@@ -19,9 +24,19 @@ FORMATS = {
     "pytest-benchmark": "exports.pytest_benchmark",
     "bencher": "exports.bencher",
     "github-action-benchmark": "exports.github_benchmark",
+    "github-action-benchmark-work": "exports.github_benchmark_work",
 }
 # A longer ending comes before the one that it ends in.
 ENDINGS = {".trace.json": "trace", ".json": "json", ".md": "md", ".html": "html"}
+# The `render` of these takes a `Context` as well.
+_FOR_PEOPLE = ("md", "html")
+
+
+class Context(NamedTuple):
+    """What a report for people tells besides the run and its verdict."""
+
+    origin: Origin = LAST_RUN
+    advised: Advised | None = None
 
 
 def format_of(path: Path) -> str:
@@ -34,9 +49,11 @@ def format_of(path: Path) -> str:
     raise UserError(f"cannot tell the format of the report {path}; end its name in one of {', '.join(ENDINGS)}")
 
 
-def render(name: str, run: Run, comparison: Comparison) -> str:
+def render(name: str, run: Run, comparison: Comparison, context: Context | None = None) -> str:
     """Return the text of a report in the format of this name."""
-    text: str = importlib.import_module(f"{__package__}.{FORMATS[name]}").render(run, comparison)
+    module = importlib.import_module(f"{__package__}.{FORMATS[name]}")
+    further = [context or Context()] if name in _FOR_PEOPLE else []
+    text: str = module.render(run, comparison, *further)
     return text
 
 

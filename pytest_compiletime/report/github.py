@@ -37,12 +37,15 @@ def command(level: str, lines: list[str], properties: dict[str, str]) -> str:
 
 
 def _location(finding: Finding, root: Path, workspace: str | None) -> dict[str, str]:
-    if not finding.file or not workspace:
+    """Return the line that is most to blame, or else the kernel's first. A file of an installed package will not do."""
+    if not workspace:
         return {}
-    path = Path(os.path.normpath(root.absolute() / finding.file))
-    if not path.is_relative_to(workspace) or not path.is_file():  # it is a file of an installed package
-        return {}
-    return {"file": path.relative_to(workspace).as_posix(), "line": str(finding.line or 1)}
+    places = [(line.file, line.line) for line in finding.lines[:1]]
+    for file, line in (*places, (finding.file, finding.line)):
+        path = Path(os.path.normpath(root.absolute() / (file or "")))
+        if path.is_relative_to(workspace) and path.is_file():
+            return {"file": path.relative_to(workspace).as_posix(), "line": str(line or 1)}
+    return {}
 
 
 def _escaped(text: str, special: str) -> str:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import json
 
+from pytest_compiletime.figures.changes import Row, SideBySide
+from pytest_compiletime.figures.totals import Totals
+from pytest_compiletime.model.events import Event
 from pytest_compiletime.model.runs import Run, TestResult
 from pytest_compiletime.model.spans import Span
-from pytest_compiletime.model.verdicts import Comparison, Finding
+from pytest_compiletime.model.verdicts import BlamedLine, Comparison, Finding, Measured
 from pytest_compiletime.report.facts import sentences
 
 _FORMAT = 1
@@ -15,6 +18,8 @@ _FORMAT = 1
 def render(run: Run, comparison: Comparison) -> str:
     """Return the report."""
     info = run.info
+    totals = Totals(run)
+    test_seconds = {test.name: test.seconds for test in totals.tests}
     document = {
         "format": _FORMAT,
         "run": info.uuid,
@@ -34,12 +39,39 @@ def render(run: Run, comparison: Comparison) -> str:
         "dirty": info.dirty,
         "status": info.status,
         "versions": {"python": info.environment.python, **info.environment.versions},
+        "totals": _totals(SideBySide(totals, comparison)),
         "findings": [_finding(finding) for finding in comparison.findings],
-        "tests": [_test(result) for result in run.tests],
-        "builds": [_build(span) for span in run.builds],
-        "compilations": [_compilation(span) for span in run.compilations],
+        "tests": [_test(result, test_seconds[result.test]) for result in run.tests],
+        "builds": [_build(span) | _counting(span, totals) for span in run.builds],
+        "compilations": [_compilation(span) | _counting(span, totals) for span in run.compilations],
     }
     return json.dumps(document, allow_nan=False) + "\n"
+
+
+def _totals(figures: SideBySide) -> dict[str, object]:
+    totals = figures.totals
+    left_out = totals.left_out
+    return {
+        "steady_seconds": totals.seconds,
+        "seconds": totals.wall_seconds,
+        "left_out": {
+            "startup": left_out.startup,
+            "gc": left_out.gc,
+            "cache": left_out.cache,
+            "duplicates": left_out.duplicates,
+            "overhead": left_out.overhead,
+            "waiting": left_out.waiting,
+        },
+        "parts": {name: _part(row) for name, row in (figures.phases | figures.besides_kernels).items()},
+    }
+
+
+def _part(row: Row) -> dict[str, object]:
+    return {"baseline_steady_seconds": row.before, "steady_seconds": row.after, "added_seconds": row.added}
+
+
+def _counting(span: Span, totals: Totals) -> dict[str, object]:
+    return {"steady_seconds": span.steady_seconds, "duplicate": span.id in totals.duplicates}
 
 
 def _finding(finding: Finding) -> dict[str, object]:
@@ -54,24 +86,43 @@ def _finding(finding: Finding) -> dict[str, object]:
         "baseline_seconds": finding.baseline_seconds,
         "seconds": finding.seconds,
         "estimated_seconds": finding.estimated_seconds,
+        "added_seconds": finding.added_seconds,
+        "measured": None if finding.measured is None else _measured(finding.measured),
         "signature": finding.signature,
         "file": finding.file,
         "line": finding.line,
         "test": finding.test,
         "details": sentences(finding.details),
+        "lines": [_line(line) for line in finding.lines],
     }
 
 
-def _test(result: TestResult) -> dict[str, object]:
+def _measured(measured: Measured) -> dict[str, object]:
+    return {"before": measured.before, "after": measured.after, "extra": measured.extra}
+
+
+def _line(line: BlamedLine) -> dict[str, object]:
+    return {
+        "file": line.file,
+        "line": line.line,
+        "source": line.source,
+        "added_seconds": line.added_seconds,
+        "construct": line.construct or None,
+    }
+
+
+def _test(result: TestResult, steady_seconds: float) -> dict[str, object]:
     return {
         "test": result.test,
         "outcome": result.outcome,
         "build_seconds": result.build_seconds,
+        "steady_seconds": steady_seconds,
         "compilations": result.compilations,
         "cache_hits": result.cache_hits,
         "gc_seconds": result.gc_seconds,
         "peak_memory": result.peak_memory,
         "worker": result.worker,
+        "stopped_early": result.stopped_early or None,
     }
 
 
@@ -109,4 +160,9 @@ def _compilation(span: Span) -> dict[str, object]:
         "failed": span.failed,
         "internal": span.internal,
         "worker": span.worker,
+        "events": [_event(event) for event in span.events],
     }
+
+
+def _event(event: Event) -> dict[str, object]:
+    return {"kind": event.kind, "reason": event.reason, "file": event.file or None, "line": event.line or None}

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-import heapq
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from pytest_compiletime.figures.changes import SideBySide
+from pytest_compiletime.figures.totals import Totals
+from pytest_compiletime.model import unrecorded
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.verdicts import Comparison, Finding, Status, Verdict
-from pytest_compiletime.report import rankings, wording
+from pytest_compiletime.report import commands, tables, wording
+from pytest_compiletime.report.formats import Context
 from pytest_compiletime.report.text import duration, fitted, wrapped
 
 MAX_BYTES = 60_000  # GitHub takes 65,536 characters in a comment
 # These keep any one part from using up that room.
 _MAX_ROWS = 10
 _MAX_FOLDED_FINDINGS = 5
-_MAX_SENTENCES = 8
+_MAX_SENTENCES = 14
 _MAX_FOLDED_ROWS = 30
 _MAX_NOTES = 20
 _NAME_WIDTH = 160
@@ -24,11 +27,11 @@ _COMMAND_WIDTH = 600
 _FOLDED_FINDINGS = {Status.TOLERATED: "Tolerated", Status.NOTICE: "Notices", Status.IMPROVED: "Improved"}
 
 
-def render(run: Run, comparison: Comparison) -> str:
+def render(run: Run, comparison: Comparison, context: Context) -> str:
     """Return the report. The verdict and the culprits come first, so that they survive if it must be cut short."""
     blocks = []
     size = 0
-    for block in (*_verdict(comparison), *_figures(run, comparison)):
+    for block in (*_verdict(comparison, context.origin), *_figures(run, comparison)):
         size += len(block.encode(errors="backslashreplace")) + len("\n\n")
         if size > MAX_BYTES:
             blocks.append("The rest is too long for a comment; see the HTML report.")
@@ -37,7 +40,7 @@ def render(run: Run, comparison: Comparison) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _verdict(comparison: Comparison) -> Iterator[str]:
+def _verdict(comparison: Comparison, origin: commands.Origin) -> Iterator[str]:
     yield f"### {_mark(comparison)} {wording.headline(comparison, _code)}"
     net_change = wording.net_change(comparison)
     if net_change is not None:
@@ -50,34 +53,51 @@ def _verdict(comparison: Comparison) -> Iterator[str]:
         yield from map(_finding, groups[:_MAX_ROWS])
         if len(groups) > _MAX_ROWS:
             yield f"And {sum(map(len, groups[_MAX_ROWS:])):,} more {status}."
-    for label, command in wording.commands(comparison):
+    for label, command in commands.offered(comparison, origin):
         yield f"{label.capitalize()}: {_code(command, _COMMAND_WIDTH)}"
+    save_option = commands.to_save(comparison, origin)
+    if save_option is not None:
+        yield f"To save a baseline for later runs, add {_code(save_option, _COMMAND_WIDTH)} to pytest's arguments."
 
 
 def _figures(run: Run, comparison: Comparison) -> Iterator[str]:
-    if comparison.phases:
-        rows = []
-        for phase, change in comparison.phases.items():
-            rows.append((phase, duration(change.before), duration(change.after), f"*{wording.estimate(change.added)}*"))
-        yield _table(("phase", "baseline, measured", "this run, measured", "*change, estimated from work*"), rows)
+    if run.info.environment.dry_run:
+        yield wording.dry_run_sentence(run)
+    blind = unrecorded.among(run.modules, {span.compiler for span in run.compilations})
+    if blind:
+        yield wording.blind_sentence(blind, "The tests import")
+    totals = Totals(run)
+    figures = SideBySide(totals, comparison)
+    is_compared = comparison.baseline_run is not None
+    yield f"{tables.total_sentence(totals)}. {tables.left_out_sentence(totals) or ''}".rstrip()
+    if figures.phases or figures.besides_kernels:
+        phases = tables.phases(figures, comparison)
+        yield _table_of_figures(phases)
+        if phases.footnote:
+            yield phases.footnote
+    if is_compared and figures.standings:
+        yield _folded("What was compared", _table_of_figures(tables.standings(figures)))
     for status, heading in _FOLDED_FINDINGS.items():
         findings = comparison.with_status(status)
         if findings:
             groups = wording.by_root_cause(findings)[:_MAX_FOLDED_FINDINGS]
             yield _folded(f"{heading}: {len(findings):,}", "\n\n".join(map(_finding, groups)))
 
-    kernels = rankings.slowest_kernels(run.compilations, _MAX_ROWS)
-    cells = [(_code(each.name), duration(each.seconds), str(each.compilations)) for each in kernels]
-    yield from _folded_table("Slowest kernels", ("kernel", "self time", "compilations"), cells)
+    cells: list[Sequence[str]] = []
+    for total in totals.functions[:_MAX_ROWS]:
+        times = duration(total.seconds), duration(total.helper_seconds or None)
+        cells.append((_code(total.name), *times, str(total.signatures), str(total.compilations)))
+    yield from _folded_table("Slowest kernels", ("function", "time", "in helpers", "signatures", "compilations"), cells)
 
-    compilers = rankings.by_compiler(run.compilations)[:_MAX_FOLDED_ROWS]
-    cells = [(_code(each.label), duration(each.seconds), f"{each.compilations:,}") for each in compilers]
-    yield from _folded_table("By compiler", ("compiler", "self time", "compilations"), cells)
+    cells = [(_code(label.strip()), *rest) for label, *rest in tables.compilers(totals)[:_MAX_FOLDED_ROWS]]
+    yield from _folded_table("By compiler", ("compiler", "time", "compilations"), cells)
 
-    building = [result for result in run.tests if result.build_seconds]
-    tests = heapq.nlargest(_MAX_ROWS, building, key=lambda result: result.build_seconds)
-    cells = [(_code(each.test), duration(each.build_seconds), str(each.compilations)) for each in tests]
-    yield from _folded_table("Slowest tests", ("test", "build time", "compilations"), cells)
+    cells = []
+    for test in totals.tests[:_MAX_ROWS]:
+        if test.wall_seconds or test.seconds:
+            times = duration(test.seconds), duration(test.wall_seconds)
+            cells.append((_code(test.name or tables.OUTSIDE_TESTS), *times, str(test.compilations)))
+    yield from _folded_table("Slowest tests", ("test", "time", "wall clock", "compilations"), cells)
 
     differences = comparison.differences[:_MAX_FOLDED_ROWS]
     cells = [(_code(each.what), _code(each.before), _code(each.after)) for each in differences]
@@ -135,6 +155,16 @@ def _table(heading: Sequence[str], rows: Iterable[Sequence[str]], text_columns: 
     """Return a table whose first columns are text, and whose others are figures, aligned right."""
     rule = ["---"] * text_columns + ["--:"] * (len(heading) - text_columns)
     return "\n".join(f"| {' | '.join(row)} |" for row in (heading, rule, *rows))
+
+
+def _table_of_figures(table: tables.Table) -> str:
+    rows = []
+    for row in table.rows:
+        cells = list(row.cells)
+        if table.ends_in_estimate:
+            cells[-1] = f"*{cells[-1]}*"
+        rows.append([f"**{row.label}**" if row.is_sum else row.label, *cells])
+    return _table(table.heading, rows)
 
 
 def _folded(summary: str, body: str) -> str:

@@ -1,43 +1,131 @@
-"""Says how a new signature differs from those that a function had already."""
+"""Says how signatures differ, and shows only the part that does."""
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections.abc import Sequence
 
+from pytest_compiletime.model.signatures import Arguments, differing, split
+from pytest_compiletime.report.text import first_few, fitted
+
 _MAX_DIFFERENCES = 3  # more would not fit on a line
+_TYPE_WIDTH = 48
+_SIGNATURE_WIDTH = 100
+_BRACKETED = re.compile(r"([^(\[]*)[(\[](.*)[)\]]([^)\]]*)", re.DOTALL)
+_FIELD = re.compile(r"(\w+)\[type=")  # of a record, as numba spells it
+_LITERAL = re.compile(r"Literal\[\w+\]\((.*)\)")
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+$")
+_SETS_OF_LITERALS = {1: "literal", 2: "pair of literals"}
 
 
-def what_is_new(signature: str, known: Sequence[str]) -> str:
-    """Name the arguments that differ from the nearest known signature. If none is comparable, give the whole."""
-    new_arguments = _arguments(signature)
-    candidates = []
-    for old_arguments in map(_arguments, known):
-        if len(old_arguments) == len(new_arguments) and old_arguments != new_arguments:
-            candidates.append(_differences(old_arguments, new_arguments))
-    if not candidates:
+def short(signature: str) -> str:
+    """Return a signature with its longest arguments cut down, if it would otherwise fill several lines."""
+    if len(signature) <= _SIGNATURE_WIDTH:
         return signature
-    return "; ".join(min(candidates, key=len)[:_MAX_DIFFERENCES])
+    whole = _BRACKETED.fullmatch(signature)
+    if whole is not None and not whole[1]:
+        signature = f"({', '.join(map(_outline_of_type, split(whole[2])))}){whole[3]}"
+    return fitted(signature, _SIGNATURE_WIDTH)
 
 
-def _differences(old_arguments: Sequence[str], new_arguments: Sequence[str]) -> list[str]:
-    differences = []
-    for number, (old, new) in enumerate(zip(old_arguments, new_arguments, strict=True), 1):
-        if old != new:
-            differences.append(f"argument {number} is {new}, was {old}")
-    return differences
+def what_is_new(new: Sequence[Arguments], known: Sequence[Arguments]) -> str:
+    """Say what sets new signatures apart: from each other if there are several, and else from the nearest known one."""
+    first = new[0]
+    varying = list(dict.fromkeys(name for other in new[1:] for name in differing(first, other)))
+    if varying:
+        return _variety(new, varying)
+    candidates = [old for old in known if old != first and _comparable(old, first)]
+    if not candidates:
+        return short(f"({', '.join(first.values())})")
+    return difference(min(candidates, key=lambda old: len(differing(old, first))), first)
 
 
-def _arguments(signature: str) -> list[str]:
-    """Split a signature at the commas that are not inside any further bracket."""
-    arguments = [""]
-    depth = 0
-    for character in signature[signature.find("(") + 1 : signature.rfind(")")]:
-        if character in "([{":
-            depth += 1
-        elif character in ")]}":
-            depth -= 1
-        if character == "," and depth == 0:
-            arguments.append("")
+def difference(old: Arguments, new: Arguments) -> str:
+    """Name the arguments that differ, down to a record's field."""
+    names = differing(old, new)
+    texts = []
+    for name in names[:_MAX_DIFFERENCES]:
+        before, after = old.get(name, "absent"), new.get(name, "absent")
+        if _ADDRESS.search(after) and _ADDRESS.sub("", before) == _ADDRESS.sub("", after):
+            texts.append(f"{name} is a new {_ADDRESS.sub('', after)} each time")
         else:
-            arguments[-1] += character
-    return [argument.strip() for argument in arguments]
+            field, before, after = _narrowed(before, after)
+            texts.append(f"{name}{field} is {_shown(after)}, was {_shown(before)}")
+    if len(names) > _MAX_DIFFERENCES:
+        texts.append(f"{len(names) - _MAX_DIFFERENCES:,} more differ")
+    return "; ".join(texts)
+
+
+def alternatives(types: Sequence[str]) -> str:
+    """List the types or values that one argument has."""
+    shown = list(map(_shown, types))
+    return " or ".join(shown) if len(shown) == 2 else first_few(shown)
+
+
+def _comparable(old: Arguments, new: Arguments) -> bool:
+    """Say whether two signatures have the same parameters. Leaves of a pytree may come and go."""
+    return len(old) == len(new) or not any(name.startswith("argument ") for name in new)
+
+
+def _variety(signatures: Sequence[Arguments], names: Sequence[str]) -> str:
+    values = {name: list(dict.fromkeys(each.get(name, "absent") for each in signatures)) for name in names}
+    texts = []
+    for name in names[:_MAX_DIFFERENCES]:
+        first, second, *others = values[name]
+        field, first, second = _narrowed(first, second)
+        others = [_narrowed(values[name][0], other)[2] for other in others]
+        texts.append(f"{name}{field} is {alternatives([first, second, *others])}")
+    text = "; ".join(texts)
+    if all(_LITERAL.fullmatch(value) for each in values.values() for value in each):
+        return f"one for each {_SETS_OF_LITERALS.get(len(names), 'set of literals')}: {text}"
+    return text
+
+
+def _narrowed(old: str, new: str) -> tuple[str, str, str]:
+    """Go into two long types as far as their first difference. Return the way there, such as `.pos`, and both parts."""
+    field = ""
+    while max(len(old), len(new)) > _TYPE_WIDTH or _FIELD.search(new):
+        inner = _first_difference(old, new)
+        if inner is None:
+            break
+        name = _FIELD.match(new)
+        if name is not None:
+            field += f".{name[1]}"
+        old, new = inner
+    return field, old, new
+
+
+def _first_difference(old: str, new: str) -> tuple[str, str] | None:
+    """Return the first parts in which two types of one kind differ, or None if they are of different kinds."""
+    old_element, new_element = _element(old), _element(new)
+    if old_element != old and new_element != new:
+        if old_element == new_element:
+            return old.removeprefix(old_element), new.removeprefix(new_element)
+        return old_element, new_element
+    outer_old, outer_new = _BRACKETED.fullmatch(old), _BRACKETED.fullmatch(new)
+    if outer_old is None or outer_new is None or outer_old.group(1, 3) != outer_new.group(1, 3):
+        return None
+    parts = itertools.zip_longest(split(outer_old[2], ",;"), split(outer_new[2], ",;"), fillvalue="absent")
+    for old_part, new_part in parts:
+        if old_part != new_part:
+            return old_part.removeprefix("type="), new_part.removeprefix("type=")
+    return None
+
+
+def _element(array: str) -> str:
+    """Return the type of an array's elements. Any other type is returned as it is."""
+    return re.sub(r"\[[:, 1]+\]$", "", array)
+
+
+def _outline_of_type(text: str) -> str:
+    if len(text) <= _TYPE_WIDTH:
+        return text
+    return re.split(r"[(\[]", text)[0] + "(...)" + text.removeprefix(_element(text))
+
+
+def _shown(text: str) -> str:
+    literal = _LITERAL.fullmatch(text)
+    if literal is not None:
+        text = f"'{literal[1]}'" if text.startswith("Literal[str]") else literal[1]
+    return fitted(_ADDRESS.sub("", text), _TYPE_WIDTH)

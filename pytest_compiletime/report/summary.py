@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import heapq
 import sys
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
-from pytest_compiletime.model.phases import PHASES
+from pytest_compiletime.figures.totals import Totals
+from pytest_compiletime.model import unrecorded
+from pytest_compiletime.model.events import EventKind
 from pytest_compiletime.model.runs import Run, RunInfo
-from pytest_compiletime.model.spans import Cost, Pass, Span
+from pytest_compiletime.model.spans import Span
 from pytest_compiletime.model.verdicts import Verdict
-from pytest_compiletime.report import rankings
-from pytest_compiletime.report.text import Line, duration, plural, table, visible, wrapped
-from pytest_compiletime.report.wording import short_commit
+from pytest_compiletime.report import commands, tables
+from pytest_compiletime.report.text import Line, duration, first_few, plural, table, visible, wrapped
+from pytest_compiletime.report.wording import blind_sentence, dry_run_sentence, short_commit
 
 # The rows of a table: by default, with -v, and with -vv.
 _ROWS_BY_VERBOSITY = (5, 20, sys.maxsize)
-# With -v, a pass is listed if it has this share of the compile time. A pipeline has dozens of tiny ones.
+# With -v, a pass is listed if it has this share of the wall time. A pipeline has dozens of tiny ones.
 _NOTABLE_PASS = 0.005
 
 RUNS_HEADING = Line(
@@ -26,36 +25,34 @@ RUNS_HEADING = Line(
 )
 
 
-@dataclass
-class _Total:
-    calls: int = 0
-    seconds: float = 0.0
-    allocations: int = 0
-
-    def add(self, cost: Cost | Pass) -> None:
-        self.calls += cost.calls
-        self.seconds += cost.seconds
-        self.allocations += cost.allocations or 0
-
-
-def summary(run: Run, verbosity: int) -> Iterator[Line]:
+def summary(run: Run, verbosity: int, origin: commands.Origin = commands.LAST_RUN) -> Iterator[Line]:
     """Yield a run's summary. A verbosity below 0 leaves the tables out."""
-    compile_seconds = sum(span.self_seconds for span in run.compilations)
-    yield from wrapped(_totals(run, compile_seconds))
+    totals = Totals(run)
+    yield from wrapped(tables.total_sentence(totals))
+    yield from wrapped(tables.left_out_sentence(totals) or "")
     if not run.info.environment.counter:
         yield from wrapped(
             "The allocation counter was not built, so the gate has only counts, sizes and time to go on. "
             "To get it, install a C compiler and reinstall pytest-compiletime.",
             colour="yellow",
         )
+    blind = unrecorded.among(run.modules, {span.compiler for span in run.compilations})
+    if blind:
+        yield from wrapped(f"WARNING {blind_sentence(blind, 'The tests import')}", colour="yellow", bold=True)
+    limit = _ROWS_BY_VERBOSITY[min(max(verbosity, 0), len(_ROWS_BY_VERBOSITY) - 1)]
+    if run.info.environment.dry_run:
+        yield from _dry_run(run, limit)
+    yield from _events(run.compilations, limit if verbosity >= 0 else 0)
     if verbosity < 0:
         return
-    limit = _ROWS_BY_VERBOSITY[min(verbosity, len(_ROWS_BY_VERBOSITY) - 1)]
-    yield from _tests(run, limit)
-    yield from _kernels(run.compilations, limit)
-    yield from _compilers(run.compilations)
-    if compile_seconds:
-        yield from _phases(run.compilations, compile_seconds, verbosity)
+    yield from _tests(totals, limit)
+    yield from _functions(totals, limit, origin)
+    compilers = [(seconds, compilations, label) for label, seconds, compilations in tables.compilers(totals)]
+    yield from table(("time", "compilations", "compiler"), compilers)
+    if totals.seconds:
+        yield from _phases(totals)
+    if verbosity > 0:
+        yield from _passes(totals, least_share=_NOTABLE_PASS if verbosity == 1 else 0.0)
 
 
 def heading(info: RunInfo) -> Iterator[Line]:
@@ -85,76 +82,73 @@ def runs_row(info: RunInfo, verdict: Verdict | None, tests: int, seconds: float,
     return Line(f"{figures}  {verdict or '-':<12}  {visible(', '.join(notes))}".rstrip())
 
 
-def _totals(run: Run, compile_seconds: float) -> str:
-    text = f"{duration(compile_seconds)} compiling"
-    workers = run.info.workers
-    available = run.info.seconds * max(1, workers)
-    if available:
-        whole = f"{workers} workers' {duration(available)}" if workers > 1 else "the run"
-        text += f" ({compile_seconds / available:.0%} of {whole})"
-    kernels = len({span.kernel_id for span in run.compilations})
-    hits = sum(span.loaded for span in run.compilations)
-    text += f": {plural(len(run.compilations), 'compilation')} of {plural(kernels, 'kernel')}"
-    text += f", {plural(hits, 'cache hit')}"
-    if run.builds:
-        build_seconds = sum(span.self_seconds for span in run.builds)
-        text += f"; {duration(build_seconds)} more in {plural(len(run.builds), 'build')}"
-    return text
+def _dry_run(run: Run, limit: int) -> Iterator[Line]:
+    """Yield how many tests a dry run has left unchecked, and which of them may not have reached all their kernels."""
+    yield from wrapped(dry_run_sentence(run), colour="yellow")
+    stopped = [result for result in run.tests if result.stopped_early]
+    for result in stopped[:limit]:
+        yield Line(visible(f"  {result.test}: {result.stopped_early}"))
+    if len(stopped) > limit:
+        yield Line(f"  and {len(stopped) - limit:,} more; -vv lists them all")
 
 
-def _tests(run: Run, limit: int) -> Iterator[Line]:
-    tests = []
-    for result in run.tests:
-        if result.build_seconds:
-            tests.append((result.build_seconds, result.compilations, result.cache_hits, result.test))
-    outside = [span for span in run.compilations if span.test is None]
-    if outside:
-        seconds = sum(span.self_seconds for span in outside)
-        tests.append((seconds, len(outside), sum(span.loaded for span in outside), "(import and collection)"))
-    rows = []
-    for seconds, compilations, hits, test in heapq.nlargest(limit, tests):
-        rows.append((duration(seconds), str(compilations), str(hits), test))
-    return table(("build", "compilations", "hits", "slowest tests"), rows)
-
-
-def _kernels(compilations: Sequence[Span], limit: int) -> Iterator[Line]:
-    rows = []
-    for kernel in rankings.slowest_kernels(compilations, limit):
-        rows.append((duration(kernel.seconds), str(kernel.compilations), kernel.compiler, kernel.name))
-    return table(("self", "times", "compiler", "slowest kernels"), rows)
-
-
-def _compilers(compilations: Sequence[Span]) -> Iterator[Line]:
-    rows = []
-    for total in rankings.by_compiler(compilations):
-        label = f"  {total.label}" if total.nested else total.label
-        rows.append((duration(total.seconds), f"{total.compilations:,}", label))
-    return table(("self", "compilations", "compiler"), rows)
-
-
-def _phases(compilations: Sequence[Span], compile_seconds: float, verbosity: int) -> Iterator[Line]:
-    phases: dict[str, _Total] = defaultdict(_Total)
-    passes: dict[str, dict[str, _Total]] = defaultdict(lambda: defaultdict(_Total))
+def _events(compilations: Sequence[Span], limit: int) -> Iterator[Line]:
+    """Yield how many graph breaks there are and where, and which functions their compiler has given up on."""
+    breaks, fallbacks = {}, {}
     for span in compilations:
-        for phase, cost in span.costs.items():
-            phases[phase].add(cost)
-        if verbosity > 0:
-            for each in span.passes:
-                passes[each.phase][each.name].add(each)
+        for event in span.events:
+            if event.kind is EventKind.GRAPH_BREAK:
+                breaks[event.file, event.line] = event
+            elif event.kind is EventKind.FALLBACK:
+                fallbacks[span.kernel] = event
+    if breaks:
+        yield Line(plural(len(breaks), "graph break") + (":" if limit else ""))
+    for event in list(breaks.values())[:limit]:
+        yield from wrapped(f"{event.file}:{event.line}: {event.reason}", 2)
+    if 0 < limit < len(breaks):
+        yield Line(f"  and {len(breaks) - limit:,} more; -vv lists them all")
+    if fallbacks:
+        yield from wrapped(f"Reached a limit, and ran uncompiled: {first_few(list(fallbacks))}", colour="yellow")
 
+
+def _tests(totals: Totals, limit: int) -> Iterator[Line]:
     rows = []
-    for phase in PHASES:
-        if phase in phases:
-            rows.append(_phase_row(phase, phases[phase], compile_seconds))
-        for name, total in sorted(passes[phase].items(), key=lambda item: -item[1].seconds):
-            if verbosity > 1 or total.seconds >= _NOTABLE_PASS * compile_seconds:
-                rows.append(_phase_row(f"  {name}", total, compile_seconds))
+    for test in totals.tests[:limit]:
+        if test.wall_seconds or test.seconds:
+            times = duration(test.seconds), duration(test.wall_seconds)
+            rows.append((*times, str(test.compilations), str(test.cache_hits), test.name or tables.OUTSIDE_TESTS))
+    return table(("time", "wall", "compilations", "hits", "slowest tests"), rows)
+
+
+def _functions(totals: Totals, limit: int, origin: commands.Origin) -> Iterator[Line]:
+    rows = []
+    for each in totals.functions[:limit]:
+        times = duration(each.seconds), duration(each.helper_seconds or None)
+        rows.append((*times, str(each.signatures), str(each.compilations), each.compiler, each.name))
+    yield from table(("time", "in helpers", "signatures", "times", "compiler", "slowest kernels"), rows)
+    if rows and origin.is_stored:
+        yield Line(visible(f"`{commands.to_advise(origin)}` says what to change to compile less."))
+
+
+def _phases(totals: Totals) -> Iterator[Line]:
+    rows = []
+    for phase, total in totals.phases.items():
+        rows.append(_cost_row(phase, total.calls, total.seconds, total.allocations, totals.seconds))
     yield from table(("calls", "time", "share", "mean", "allocations", "phase"), rows)
-    yield Line(f"The phases account for {1 - phases['other'].seconds / compile_seconds:.1%} of compile time.")
+    other = totals.phases["other"].seconds if "other" in totals.phases else 0.0
+    yield Line(f"The phases account for {1 - other / totals.seconds:.1%} of compile time.")
 
 
-def _phase_row(label: str, total: _Total, compile_seconds: float) -> tuple[str, ...]:
-    mean = duration(total.seconds / total.calls) if total.calls else "-"
-    allocations = f"{total.allocations:,}" if total.allocations else "-"
-    share = f"{total.seconds / compile_seconds:.1%}"
-    return f"{total.calls:,}", duration(total.seconds), share, mean, allocations, label
+def _passes(totals: Totals, least_share: float) -> Iterator[Line]:
+    rows = []
+    for (phase, name), total in totals.passes.items():
+        if totals.wall_seconds and total.seconds >= least_share * totals.wall_seconds:
+            label = f"{phase}: {name}"
+            rows.append(_cost_row(label, total.calls, total.seconds, total.allocations, totals.wall_seconds))
+    yield from table(("calls", "wall", "share", "mean", "allocations", "pass"), rows)
+
+
+def _cost_row(label: str, calls: int, seconds: float, allocations: int, whole: float) -> tuple[str, ...]:
+    mean = duration(seconds / calls) if calls else "-"
+    counted = f"{allocations:,}" if allocations else "-"
+    return f"{calls:,}", duration(seconds), f"{seconds / whole:.1%}", mean, counted, label

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from pytest_compiletime.model.facts import Ratio
 from pytest_compiletime.model.verdicts import Comparison, Finding, Status, Verdict
-from pytest_compiletime.report import wording
+from pytest_compiletime.report import commands, wording
 from pytest_compiletime.report.facts import ratio_text
 from pytest_compiletime.report.text import WIDTH, Line, duration, plural, visible, wrapped
 
@@ -19,12 +19,19 @@ _COLOURS = {
 }
 # Without -v, this many groups of findings are shown, which keeps a verdict to about one screen.
 _GROUPS_SHOWN = {Status.REGRESSED: 8, Status.INCONCLUSIVE: 3, Status.TOLERATED: 3, Status.NOTICE: 2, Status.IMPROVED: 3}
+_MAX_LINES = 15  # of one group, without -v
 _TITLE_INDENT = 2
 _DETAIL_INDENT = 4
 
 
-def verdict(comparison: Comparison, verbosity: int = 0, db: str | None = None) -> Iterator[Line]:
-    """Yield the headline, the findings, what to type next, and the notes. `db` is as in `wording.commands`."""
+EMPTY_BASELINE = (
+    "WARNING the baseline is empty: nothing that is recorded was compiled or built, so it can gate nothing. "
+    "`compiletime doctor` lists the compilers that are hooked, and --compile-timing-wrap adds others."
+)
+
+
+def verdict(comparison: Comparison, verbosity: int = 0, origin: commands.Origin = commands.LAST_RUN) -> Iterator[Line]:
+    """Yield the headline, the findings, what to type next, and the notes."""
     yield from wrapped(wording.headline(comparison), colour=_headline_colour(comparison), bold=True)
     net_change = wording.net_change(comparison)
     if net_change is not None:
@@ -34,10 +41,10 @@ def verdict(comparison: Comparison, verbosity: int = 0, db: str | None = None) -
     for status in Status:
         yield from _findings(comparison, status, verbosity)
 
-    commands = wording.commands(comparison, db)
-    if commands:
+    offered = commands.offered(comparison, origin)
+    if offered:
         yield Line()
-    for label, command in commands:
+    for label, command in offered:
         yield Line(visible(f"  {label + ':':<9}{command}"))  # not wrapped, so that it can be copied
 
     remarks = wording.remarks(comparison)
@@ -59,6 +66,12 @@ def remeasuring(suspects: int, tests: int, round_number: int, seconds_left: floa
     """Return the progress line of one round of re-measuring."""
     what = f"{plural(suspects, 'suspect')} in {plural(tests, 'test')}"
     return f"re-measuring {what}, round {round_number} ({seconds_left:.0f} s left)"
+
+
+def finding_lines(tests: int) -> str:
+    """Return the progress line of the line profile that follows a regression."""
+    where = f"in {plural(tests, 'test')}" if tests else "at import"
+    return f"finding the lines to blame, {where}"
 
 
 def ab_round(round_number: int, seconds: float, ratio: Ratio | None, suspects: int) -> str:
@@ -87,9 +100,11 @@ def _findings(comparison: Comparison, status: Status, verbosity: int) -> Iterato
         groups = wording.by_root_cause(findings)[: _GROUPS_SHOWN[status]]
     for group in groups:
         yield Line()
-        yield from _finding(group[0])
-        if len(group) > 1:
-            yield from wrapped(wording.likewise(group), _DETAIL_INDENT)
+        lines = list(_finding(group[0]))
+        likewise = wrapped(wording.likewise(group), _DETAIL_INDENT) if len(group) > 1 else []
+        if verbosity <= 0 and len(lines) + len(likewise) > _MAX_LINES:
+            lines[max(1, _MAX_LINES - len(likewise) - 1) :] = wrapped("(-v shows more)", _DETAIL_INDENT)
+        yield from (*lines, *likewise)
     hidden = len(findings) - sum(map(len, groups))
     if hidden:
         yield Line()

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 WIDTH = 80
+_UNBREAKABLE = "\0"  # stands for a space while a text is wrapped; no visible text has one
 # Control characters, line separators, marks that reverse the direction of text, and lone surrogates.
 # The pattern is slow to compile, and most runs never need it.
 _UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -76,11 +77,14 @@ def first_few(names: Sequence[str], shown: int = 3) -> str:
 
 def wrapped(text: str, indent: int = 0, colour: str | None = None, bold: bool = False) -> list[Line]:
     """Return a text made visible and wrapped into lines."""
+    text = visible(text).replace(" ::", f"{_UNBREAKABLE}::")  # as in float64[:, ::1]
+    text = re.sub(r"(?<=\d) (?=m?s\b)", _UNBREAKABLE, text)  # a figure stays with its unit
     rows = textwrap.wrap(
-        visible(text), WIDTH, initial_indent=" " * indent, subsequent_indent=" " * (indent + 2), break_on_hyphens=False
+        text, WIDTH, initial_indent=" " * indent, subsequent_indent=" " * (indent + 2), break_on_hyphens=False
     )
     lines = []
     for row in rows:
+        row = row.replace(_UNBREAKABLE, " ")
         if row.lstrip().startswith("::"):  # a GitHub runner would take it for a workflow command
             row = row.replace("::", ": :", 1)
         lines.append(Line(row, colour, bold))

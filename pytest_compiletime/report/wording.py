@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-import shlex
 from collections.abc import Callable, Hashable, Sequence
 
 from pytest_compiletime.model import facts
+from pytest_compiletime.model.changes import STARTUP, Standing
+from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.model.snapshots import Scope
 from pytest_compiletime.model.verdicts import Basis, Cause, Comparison, FailOn, Finding, Status, Verdict
 from pytest_compiletime.report.facts import sentence, sentences
-from pytest_compiletime.report.text import duration, first_few, plural, visible
+from pytest_compiletime.report.text import duration, first_few, plural
 
 # The first word of the headline, where the verdict does not fail the run.
 _VERDICT_WORDS = {
@@ -28,17 +29,37 @@ _CAUSE_WORDS = {
     Cause.SLOWER: "Slower",
     Cause.BUDGET: "Over budget",
     Cause.DROPPED: "Compiled less",
+    Cause.GRAPH_BREAK: "New graph break",
+    Cause.FALLBACK: "No longer compiled",
 }
-_BASIS_WORDS = {Basis.WORK: "work", Basis.COUNT: "compilations", Basis.TIME: "time for the same work"}
+_BASIS_WORDS = {Basis.WORK: "work", Basis.COUNT: "cost", Basis.TIME: "time for the same work"}
 # A finding names at most this many phases, and only those with this share of its change.
 _MAX_PHASES = 2
 _NOTABLE_SHARE = 0.1
-# Where the baseline's wall time is this many times its steady time, the figures would not seem to add up unexplained.
+# Where the wall clock has this many times our figure, a reader with a stopwatch would doubt that.
 _MOSTLY_WAITING = 1.5
-# With more names than this, a command that is offered takes every finding, or runs every test, instead.
-_MAX_NAMES_IN_COMMAND = 3
+# From this relative change on, a multiple is easier to read than a percentage.
+_SHOWN_AS_MULTIPLE = 9.0
 _ROUNDING_ERROR = 1e-9
 _ROUNDS_TO_ZERO = 0.0005  # seconds
+
+
+def dry_run_sentence(run: Run) -> str:
+    """Say how many tests a dry run has left unchecked, and how many of those it has cut short."""
+    compiled_only = sum(result.outcome is Outcome.COMPILED_ONLY for result in run.tests)
+    stopped = sum(bool(result.stopped_early) for result in run.tests)
+    text = f"Dry run for {run.info.environment.arch}: no kernel ran. {plural(compiled_only, 'test')} compiled only"
+    if stopped:
+        text += f", of which {stopped:,} stopped early and may have later kernels"
+    return f"{text}."
+
+
+def blind_sentence(compilers: Sequence[str], start: str) -> str:
+    """Say that some compilers are not recorded, and what to do. `start` says how we know of them."""
+    return (
+        f"{start} {' and '.join(compilers)}, whose compile time is not recorded and so is not gated. "
+        "To time a compiler by its entry point, use --compile-timing-wrap=compile=pkg.mod:function."
+    )
 
 
 def headline(comparison: Comparison, quoted: Callable[[str], str] = str) -> str:
@@ -81,7 +102,13 @@ def net_change(comparison: Comparison) -> str | None:
         return None
     if threshold is None and abs(seconds) <= comparison.policy.min_delta:
         return None
-    text = f"whole suite, gains included: {estimate(seconds)} ({comparison.net_change:+z.1%})"
+    share = f"{comparison.net_change:+z.1%}"
+    if comparison.changes.suite_seconds is not None:
+        share += f" of {duration(comparison.changes.suite_seconds)}"
+        besides = {"startup": STARTUP in comparison.changes.added, "new tests": bool(comparison.appeared)}
+        if any(besides.values()):
+            share += " with " + " and ".join(name for name, is_included in besides.items() if is_included)
+    text = f"whole suite, gains included: {estimate(seconds)} ({share})"
     if threshold is not None:
         text += f", net threshold {threshold * 100:.3g}%"
     return text.replace("≈", "about")
@@ -143,8 +170,9 @@ def estimate(seconds: float) -> str:
 def title(finding: Finding) -> str:
     """Return what a finding is about, such as `lib.f(float64)` or `phase lowering`."""
     name = finding.name
-    if finding.cause is not Cause.DROPPED:  # which is about all signatures of a function
-        name += finding.signature or ""
+    several = any(isinstance(detail, facts.MoreSignatures) and len(detail.new) > 1 for detail in finding.details)
+    if finding.cause is not Cause.DROPPED and not several:  # those are about the whole function
+        name += _short(finding.signature or "")
     if finding.scope in (Scope.BUILD, Scope.PHASE):
         return f"{finding.scope} {name}"
     return name
@@ -156,11 +184,14 @@ def place(finding: Finding) -> str:
 
 
 def explanation(finding: Finding) -> list[str]:
-    """Return the sentences under a finding's title: its figures, its phases, its details and its test."""
+    """Return the sentences under a finding's title: its figures, lines, phases, details and test."""
+    from pytest_compiletime.report import blamed_lines  # a run with no findings can do without it
+
     if finding.cause is Cause.BUDGET:
         return sentences(finding.details)
-    lines = [figures(finding)]
-    details = list(finding.details)
+    constructs = [detail for detail in finding.details if isinstance(detail, facts.ConstructShare)]
+    lines = [figures(finding), *sentences(constructs), *blamed_lines.sentences(finding)]
+    details = [detail for detail in finding.details if detail not in constructs]
     phases = _main_phases(finding)
     if phases:
         line = f"most of it in {' and '.join(phases)}"
@@ -169,10 +200,8 @@ def explanation(finding: Finding) -> list[str]:
         lines.append(line)
     lines += sentences(details)
 
-    if finding.change:
-        steady = finding.added_seconds / finding.change
-        if steady and (finding.baseline_seconds or 0.0) > _MOSTLY_WAITING * steady:
-            lines.append(f"without waiting for a CPU the baseline took {duration(steady)}")
+    if _mostly_waited(finding):
+        lines.append(f"by the wall clock: {duration(finding.baseline_seconds)} -> {duration(finding.seconds)}")
     if finding.status is Status.NOTICE:
         lines.append("one measurement cannot tell this from noise, so it does not fail the run")
     if finding.cause is Cause.DROPPED:
@@ -184,58 +213,37 @@ def explanation(finding: Finding) -> list[str]:
     return lines
 
 
-def commands(comparison: Comparison, db: str | None = None) -> list[tuple[str, str]]:
-    """Return what to type next, each with a label. `db` is the database, where it is not the default one."""
-    db_option = f" --db {shlex.quote(db)}" if db else ""
-    regressed = [finding for finding in comparison.with_status(Status.REGRESSED) if finding.cause is not Cause.BUDGET]
-    offered = []
-    culprit = _to_explain(regressed)
-    if culprit is not None and _can_be_typed(culprit):
-        offered.append(("why", f"compiletime explain {shlex.quote(culprit)}{db_option}"))
-
-    notices = comparison.with_status(Status.NOTICE)
-    if notices:
-        offered.append(("settle", _ab_command(comparison, notices)))
-
-    to_accept = regressed or comparison.with_status(Status.IMPROVED)
-    if comparison.can_accept and comparison.stale and not regressed:
-        offered.append(("refresh", f'compiletime accept{db_option} --reason "..."'))
-    elif comparison.can_accept and (to_accept or (comparison.failed and comparison.new_tests)):
-        names = list(dict.fromkeys(finding.name for finding in to_accept))
-        if len(names) > _MAX_NAMES_IN_COMMAND or not all(map(_can_be_typed, names)):
-            names = []
-        label = "lock in" if to_accept and not regressed else "accept"
-        offered.append((label, f'{shlex.join(["compiletime", "accept", *names])}{db_option} --reason "..."'))
-    elif comparison.can_accept and comparison.appeared and comparison.verdict is Verdict.PASS:
-        offered.append(("gate", f'compiletime accept{db_option} --reason "new tests"'))
-    return offered
-
-
 def remarks(comparison: Comparison) -> list[str]:
     """Return what does not change the verdict, but should be known."""
     notes = sentences(comparison.notes)
     if comparison.new_tests:
         notes.append(f"{plural(len(comparison.new_tests), 'new test')}: {first_few(comparison.new_tests)}")
     if comparison.appeared:
-        notes.append(f"reached by new tests only, so not gated until accepted: {first_few(comparison.appeared)}")
+        notes.append(f"reached by new tests only, so not gated until accepted: {_few_kernels(comparison.appeared)}")
     if comparison.vanished:
-        notes.append(f"no longer compiled: {first_few(comparison.vanished)}")
-    if comparison.baseline_run is not None and comparison.compared < comparison.baseline_kernels:
-        missed = comparison.baseline_kernels - comparison.compared
+        notes.append(f"no longer compiled: {_few_kernels(comparison.vanished)}")
+    cached = sum(each.standing is Standing.CACHE for each in comparison.changes.entries.values())
+    missed = comparison.baseline_kernels - comparison.compared - cached
+    if missed > 0:
         notes.append(f"{missed:,} of the baseline's {plural(comparison.baseline_kernels, 'kernel')} had no counterpart")
     if comparison.builds_compared and comparison.kernels:
         notes.append(f"{plural(comparison.builds_compared, 'build')} compared as well")
     return notes
 
 
-def _ab_command(comparison: Comparison, notices: Sequence[Finding]) -> str:
-    """Return the command that measures both sides in turn, for only the notices' tests if that will do."""
-    commit = short_commit(comparison.baseline_commit or "")
-    words = ["compiletime", "ab", "--base", commit if commit.isalnum() else "REF"]
-    tests = list(dict.fromkeys(finding.test or "" for finding in notices))
-    if all(test and _can_be_typed(test) for test in tests) and len(tests) <= _MAX_NAMES_IN_COMMAND:
-        words += ["--", *tests]
-    return shlex.join(words)
+def _short(signature: str) -> str:
+    from pytest_compiletime.report import signatures  # a run with no findings can do without it
+
+    return signatures.short(signature)
+
+
+def _few_kernels(names: Sequence[str]) -> str:
+    """List some kernels, given as names with their signatures."""
+    shown = []
+    for text in names:
+        name, bracket, rest = text.partition("(")
+        shown.append(name + _short(bracket + rest))
+    return first_few(shown)
 
 
 def _root_cause(finding: Finding) -> Hashable | None:
@@ -243,29 +251,61 @@ def _root_cause(finding: Finding) -> Hashable | None:
     for detail in finding.details:
         if isinstance(detail, facts.PooledOperation):
             return detail
+        if isinstance(detail, facts.ReadChanged) and facts.SourceCompared(changed=True) not in finding.details:
+            return detail
     unedited = finding.cause is Cause.MORE_WORK and facts.SourceCompared(changed=False) in finding.details
-    moved_from_outside = unedited or finding.cause is Cause.SLOWER
+    slower = finding.cause is Cause.SLOWER and facts.SourceCompared(changed=True) not in finding.details
+    moved_from_outside = unedited or slower
     if finding.scope is Scope.BUILD and not moved_from_outside:
         return finding.name, finding.cause, finding.file, finding.line  # one build, in many tests
     if any(isinstance(detail, facts.VersionsCompared) and detail.upgrades for detail in finding.details):
         return facts.VersionsCompared
     if moved_from_outside:
         return finding.cause, finding.phase
+    if finding.scope is Scope.KERNEL:
+        return finding.name  # one function, with all its signatures
     return None
 
 
 def figures(finding: Finding) -> str:
     """Say from what to what a finding has moved."""
     what = "new"
-    if finding.change is not None and finding.change < -1:  # only the gain includes the helpers
+    if finding.cause in (Cause.GRAPH_BREAK, Cause.FALLBACK):
+        what = _CAUSE_WORDS[finding.cause].lower()
+    elif finding.change is not None and finding.change < -1:  # only the gain includes the helpers
         what = "less, with its helpers"
+    elif finding.change is not None and finding.change >= _SHOWN_AS_MULTIPLE:
+        what = f"{1 + finding.change:,.0f}x the {_BASIS_WORDS[finding.basis].split()[0]}"
     elif finding.change is not None:
         what = f"{_BASIS_WORDS[finding.basis]} {finding.change:+.0%}"
-    measured = f"{duration(finding.baseline_seconds)} -> {duration(finding.seconds)} measured"
-    text = f"{measured}; {what} (about {duration(finding.added_seconds, signed=True)})"
+    text = f"{_measured(finding)}; {what} (about {duration(finding.added_seconds, signed=True)})"
     if finding.limit is not None:
         text += f", limit {finding.limit * 100:.3g}%"
     return text
+
+
+def _measured(finding: Finding) -> str:
+    """Spell the times that were measured, without waiting for a CPU."""
+    if finding.measured is None:
+        return f"{duration(finding.baseline_seconds)} -> {duration(finding.seconds)} by the wall clock"
+    before, after, extra = finding.measured
+    parts = []
+    if after is not None:
+        parts.append(f"{duration(before)} -> {duration(after)} measured")
+    elif before is not None:
+        parts.append(f"{duration(before)} in the baseline")
+    if extra:
+        parts.append(f"{duration(extra)} in new compilations" if finding.scope is Scope.KERNEL else duration(extra))
+    return ", and ".join(parts) or "not measured"
+
+
+def _mostly_waited(finding: Finding) -> bool:
+    if finding.measured is None or finding.measured.before is None or finding.measured.after is None:
+        return False
+    before, after, extra = finding.measured
+    if (finding.baseline_seconds or 0.0) > _MOSTLY_WAITING * (before or 0.0):
+        return True
+    return (finding.seconds or 0.0) > _MOSTLY_WAITING * ((after or 0.0) + extra)
 
 
 def _main_phases(finding: Finding) -> list[str]:
@@ -278,17 +318,3 @@ def _main_phases(finding: Finding) -> list[str]:
         if direction * seconds > _NOTABLE_SHARE * abs(finding.added_seconds):
             phases.append(f"{phase} ({duration(seconds, signed=True)})")
     return phases
-
-
-def _to_explain(regressed: Sequence[Finding]) -> str | None:
-    for finding in regressed:
-        if finding.scope in (Scope.KERNEL, Scope.BUILD):
-            return finding.name
-    for finding in regressed:
-        if finding.grew_most:
-            return finding.grew_most
-    return None
-
-
-def _can_be_typed(name: str) -> bool:
-    return name == visible(name) and not name.startswith("-")

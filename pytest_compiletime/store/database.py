@@ -20,6 +20,9 @@ APPLICATION_ID = 0x4354494D  # "CTIM"
 # How long to wait for another writer. Storing a very large run takes a good part of a minute on a busy machine.
 _LOCK_TIMEOUT_SECONDS = 120
 _SMALLEST_PAGE = 512  # bytes
+# The newest feature that our SQL uses is iif(). Window functions came in 3.25, and the JSON functions in 3.9.
+OLDEST_SQLITE = (3, 32)
+_GET_ANOTHER_SQLITE = "use a Python that brings a recent SQLite of its own, as those of conda-forge and uv do"
 
 
 @contextmanager
@@ -68,6 +71,7 @@ def shrink(path: Path) -> None:
 def check_writable(path: Path) -> None:
     """Refuse a database that a run could not be stored in. The file is left as it is."""
     files.check_writable(path, "the database")
+    _check_sqlite()
     if path.exists():
         with _as_user_errors(path, "read"), closing(_connect(path)) as db:
             db.execute("BEGIN")
@@ -103,7 +107,26 @@ def _as_user_errors(path: Path, verb: str) -> Iterator[None]:
         ) from None
 
 
+def _check_sqlite() -> None:
+    """Refuse an SQLite that cannot run our SQL, since its own errors would not name the fix."""
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        oldest = ".".join(map(str, OLDEST_SQLITE))
+        raise UserError(
+            f"this Python has SQLite {sqlite3.sqlite_version}, and pytest-compiletime needs {oldest} or later; "
+            f"{_GET_ANOTHER_SQLITE}"
+        )
+    with closing(sqlite3.connect(":memory:")) as db:
+        try:
+            db.execute("SELECT json('[]')")
+        except sqlite3.OperationalError:  # they were optional before 3.38
+            raise UserError(
+                f"this Python's SQLite {sqlite3.sqlite_version} was built without the JSON functions, "
+                f"which pytest-compiletime needs; {_GET_ANOTHER_SQLITE}"
+            ) from None
+
+
 def _connect(path: Path | None) -> sqlite3.Connection:
+    _check_sqlite()
     target = ":memory:" if path is None else path.absolute()
     return sqlite3.connect(target, timeout=_LOCK_TIMEOUT_SECONDS, isolation_level=None)
 
@@ -130,8 +153,8 @@ def _format_of(db: sqlite3.Connection, path: Path) -> int:
 
 
 def _migrate(db: sqlite3.Connection) -> None:
-    from pytest_compiletime.store.migrations import migrations
+    from pytest_compiletime.store.migrations import upgrade
 
-    migrations.apply(with_utils(db))
+    upgrade(with_utils(db))
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute(f"PRAGMA user_version = {FORMAT}")

@@ -11,7 +11,7 @@ from pathlib import Path
 from pytest_compiletime.model.errors import UserError
 
 
-def check_writable(path: Path, what: str) -> None:
+def check_writable(path: Path, what: str, fix: str = "choose another path") -> None:
     """Refuse a path that could not be written, so that a run fails before its tests and not after them."""
     try:
         problem = _obstacle(path)
@@ -20,7 +20,7 @@ def check_writable(path: Path, what: str) -> None:
     except ValueError as error:
         problem = str(error)
     if problem is not None:
-        raise UserError(f"cannot write {what} {path}: {problem}; choose another path")
+        raise UserError(f"cannot write {what} {path}: {problem}; {fix}")
 
 
 def write_whole(path: Path, text: str) -> None:

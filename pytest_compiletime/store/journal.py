@@ -1,6 +1,7 @@
 """Keeps a run's records so far in a file beside the database, for the next run to store if this one is killed.
 
-The first line says whose run it is. Each further line is a parcel.
+The first line says whose run it is. Each further line is a parcel. Only the run's controller writes the file, so its
+appends need not be atomic.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from pathlib import Path
 
 from pytest_compiletime.model.runs import Run, RunInfo, TestResult
 from pytest_compiletime.model.spans import Span
-from pytest_compiletime.record import meters, wire
+from pytest_compiletime.record import meters, raw_files, wire
 from pytest_compiletime.record.assemble import assemble_run
 from pytest_compiletime.record.wire import Parcel
 from pytest_compiletime.store import database, decoding, runs
@@ -47,7 +48,11 @@ class Journal:
         if parcel.spans:
             lines = [each if isinstance(each, str) else wire.parcel_to_text(each) for each in self._unwritten]
             self._unwritten.clear()
-            self._broken = not meters.append(self._path, ("\n".join(lines) + "\n").encode(), create=True)
+            data = ("\n".join(lines) + "\n").encode()
+            try:
+                raw_files.write(self._path, data, os.O_APPEND | os.O_CREAT, mode=0o666)
+            except OSError:
+                self._broken = True
 
 
 def discard(db: Path, uuid: str) -> None:

@@ -6,11 +6,26 @@ one. For a new format, add a function here and raise `database.FORMAT`.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 
 import sqlite_utils
 
+from pytest_compiletime.store import decoding, runs
+
 migrations = sqlite_utils.Migrations("pytest-compiletime")
+
+
+def upgrade(db: sqlite_utils.Database) -> None:
+    """Apply the steps that a database lacks, and work out for its runs what their own release did not."""
+    migrations.apply(db)
+    # This is no step of its own, since reading a run needs the newest tables.
+    query = """
+        SELECT run_id FROM spans GROUP BY run_id
+        HAVING NOT max(duplicate) AND (count(DISTINCT kernel_id) < count(*) OR NOT min(counted))"""
+    for (number,) in db.execute(query).fetchall():
+        with suppress(decoding.Invalid):  # one damaged run must not lock the user out of all others
+            runs.mark_duplicates(db.conn, number, runs.load(db.conn, number))
 
 
 @migrations()
@@ -21,5 +36,5 @@ def format_1(db: sqlite_utils.Database) -> None:
 
 @migrations()
 def format_2(db: sqlite_utils.Database) -> None:
-    """Add native allocations, targets, and which tests were deselected or draw their inputs at random."""
+    """Add native allocations, targets, outlines, the view `kernel_times`, and more about each test."""
     db.executescript(Path(__file__).with_name("schema_2.sql").read_text(encoding="utf-8"))

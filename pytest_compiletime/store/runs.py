@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from pytest_compiletime.figures import duplicates
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Run, RunInfo
 from pytest_compiletime.model.spans import Cost
@@ -29,6 +30,9 @@ Row = TypeVar("Row", bound=msgspec.Struct)
 PART_TABLES = ("costs", "spans", "tests")
 # A shorter start of a UUID could be mistaken for a run's number, or match several runs.
 _MIN_UUID_PREFIX = 8
+# A backfilled run is stored late but stands for the past. So those come after all others, in the order of their dates.
+# This looks at the text, since SQLite's JSON functions would fail on one damaged run.
+_NEWEST_FIRST = """CASE WHEN instr(info, '"backfill":"') THEN started ELSE 'now' END DESC, id DESC"""
 
 
 class Totals(NamedTuple):
@@ -62,7 +66,14 @@ def add(db: sqlite3.Connection, run: Run) -> int:
     _insert(db, "spans", rows.SpanRow, (rows.span_to_row(number, span, pass_lists[span.pass_names]) for span in spans))
     costs = (rows.cost_to_row(number, span.id, *cost) for span in spans for cost in sorted(span.costs.items()))
     _insert(db, "costs", rows.CostRow, costs)
+    mark_duplicates(db, number, run)
     return number
+
+
+def mark_duplicates(db: sqlite3.Connection, number: int, run: Run) -> None:
+    """Mark those spans of a stored run that the view `kernel_times` leaves out."""
+    keys = [(number, span_id) for span_id in duplicates.find(run)]
+    db.executemany("UPDATE spans SET duplicate = 1 WHERE run_id = ? AND id = ?", keys)
 
 
 def set_comparison(
@@ -111,7 +122,7 @@ def find(db: sqlite3.Connection, text: str | None) -> int:
     if last is None:
         raise UserError("the database holds no run yet; record one with pytest --compile-timing")
     if text is None:
-        return int(last)
+        return int(db.execute(f"SELECT id FROM runs ORDER BY {_NEWEST_FIRST} LIMIT 1").fetchone()[0])
     key = text.removeprefix("run:")
     found = []
     if key.isdecimal():
@@ -119,17 +130,18 @@ def find(db: sqlite3.Connection, text: str | None) -> int:
     if not found and len(key) >= _MIN_UUID_PREFIX and key.isascii():
         found = db.execute("SELECT id FROM runs WHERE substr(uuid, 1, ?) = ?", [len(key), key]).fetchall()
     if len(found) != 1:
-        raise UserError(f"there is no run {text!r}; `compiletime runs` lists them (run:{first} to run:{last})")
+        listed = f"`compiletime runs` lists them (run:{first} to run:{last})"
+        raise UserError(f"there is no run {text!r}; {listed}. For a run in CI, give that job's database as --db")
     return int(found[0][0])
 
 
 def infos(db: sqlite3.Connection, limit: int = -1) -> list[RunInfo]:
     """Return the descriptions of the stored runs, the newest first."""
-    found = db.execute("SELECT id, info FROM runs ORDER BY id DESC LIMIT ?", [limit])
+    found = db.execute(f"SELECT id, info FROM runs ORDER BY {_NEWEST_FIRST} LIMIT ?", [limit])
     return [_info(number, text) for number, text in found]
 
 
-def _usable_at_commit(db: sqlite3.Connection, commit: str) -> Iterator[RunInfo]:
+def usable_at_commit(db: sqlite3.Connection, commit: str) -> Iterator[RunInfo]:
     """Yield the runs that `git:BRANCH` may take for a commit: clean ones that passed their tests and their gate."""
     # The fullest comes first, so that a quick look at a few tests does not displace the whole suite.
     query = """
@@ -145,7 +157,7 @@ def best_at_commit(db: sqlite3.Connection, commit: str) -> list[int]:
     """Return the numbers of the runs that `git:BRANCH` takes for a commit, which are the fullest of each setup."""
     query = "SELECT conditions FROM spans WHERE run_id = ? GROUP BY conditions ORDER BY count(*) DESC LIMIT 1"
     best: dict[object, int] = {}
-    for info in _usable_at_commit(db, commit):
+    for info in usable_at_commit(db, commit):
         setup = setup_names.name_of(Run(info)), db.execute(query, [info.number]).fetchone() or ("",)
         best.setdefault(setup, info.number or 0)
     return list(best.values())
@@ -155,7 +167,7 @@ def totals(db: sqlite3.Connection, number: int | None) -> Totals:
     """Return a run's verdict and size, without loading it."""
     query = """
         SELECT verdict, (SELECT count(*) FROM tests WHERE run_id = :run),
-            (SELECT total(seconds) FROM phase_times WHERE run_id = :run AND compiler IS NOT NULL)
+            (SELECT total(steady_seconds) FROM kernel_times WHERE run_id = :run)
         FROM runs WHERE id = :run"""
     verdict, tests, seconds = db.execute(query, {"run": number}).fetchone()
     return Totals(verdict and Verdict(verdict), tests, seconds)

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
-from pytest_compiletime.model.arch import is_gpu_target
 from pytest_compiletime.model.runs import Clocks, Environment, Run
 from pytest_compiletime.model.snapshots import Member, Snapshot
-from pytest_compiletime.model.spans import Interference, Span
+from pytest_compiletime.model.spans import Interference, Span, is_gpu_target
 
 _TOOLS = {
     Interference.TRACER: "coverage",
@@ -46,6 +45,7 @@ def _words(environment: Environment, measured: Sequence[Span | Member]) -> Itera
     for interference, _ in Counter(each.interference for each in measured).most_common(1):
         yield from (_TOOLS[tool] for tool in interference)
     switches = {
+        "dry run": environment.dry_run,
         "forked": environment.forked,
         "simulator": environment.simulator,
         "cache kept": environment.cache != "cold",

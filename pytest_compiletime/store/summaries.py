@@ -7,21 +7,25 @@ import sqlite3
 from collections import defaultdict
 from typing import Any
 
-from pytest_compiletime.model.history import KernelFigures, RunFigures, StoredRun
-from pytest_compiletime.model.phases import UNCOMPARED_PHASES
+from pytest_compiletime.model.history import KernelFigures, RunFigures, Slowdown, StoredRun
+from pytest_compiletime.model.phases import INCIDENTAL_PHASES, UNCOMPARED_PHASES
 from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.snapshots import PhaseCost
 from pytest_compiletime.record import flat_fields
-from pytest_compiletime.store import database, runs
+from pytest_compiletime.store import database
 
 # All helpers of one compiler share a key, and so count as one kernel.
-_KEY = "iif(s.internal, 'helpers ' || s.compiler, s.kernel_id)"
+_KEY = "iif(internal, 'helpers ' || compiler, kernel_id)"
+# With min(), SQLite takes the other columns from the kernel's first compilation.
 _KERNELS = f"""
-    SELECT {_KEY} AS key, internal, kernel, signature, compiler, coalesce(file || ':' || line, '') AS place,
-        count(*) AS compilations, sum(cache IN ('memory', 'disk')) AS hits
-    FROM spans s WHERE run_id = :run AND compiler IS NOT NULL AND counted GROUP BY kernel_id"""
-# Each worker may build a kernel again, so a member counts once, at its mean.
-_PHASES = f"""
+    SELECT {_KEY} AS key, internal, kernel, signature, compiler, coalesce(file || ':' || line, '') AS place, code, test,
+        min(id)
+    FROM spans WHERE run_id = :run AND compiler IS NOT NULL AND NOT duplicate GROUP BY kernel_id"""
+_TIME = f"""
+    SELECT {_KEY} AS key, phase, total(steady_seconds) AS seconds
+    FROM kernel_times WHERE run_id = :run GROUP BY key, phase"""
+# How often a kernel is compiled follows how the tests fell to the workers. So a member's work counts once, at its mean.
+_ONE_BUILD = f"""
     WITH members AS (
         SELECT {_KEY} AS key, c.phase, avg(c.seconds) AS seconds, avg(c.busy_seconds) AS busy,
             count(c.input_size) > 0 AS native,
@@ -32,10 +36,11 @@ _PHASES = f"""
         GROUP BY s.kernel_id, s.code, s.failed, c.phase)
     SELECT key, phase, total(seconds) AS seconds, total(busy) AS busy, sum(work) AS work, max(native) AS native
     FROM members GROUP BY key, phase"""
-_UNCOMPARED = """
-    SELECT phase, total(seconds) AS seconds FROM phase_times
-    WHERE run_id = :run AND compiler IS NOT NULL AND phase IN (SELECT value FROM json_each(:uncompared))
+_INCIDENTAL = """
+    SELECT phase, total(seconds) FROM phase_times
+    WHERE run_id = :run AND compiler IS NOT NULL AND phase IN (SELECT value FROM json_each(:incidental))
     GROUP BY phase"""
+_HITS = "SELECT cache_hits, compilations FROM run_info WHERE run_id = :run"
 
 
 class Summaries:
@@ -44,36 +49,21 @@ class Summaries:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._db = database.with_utils(connection)
 
-    def stored_runs(self) -> list[StoredRun]:
-        """Return every run, the newest first."""
-        query = "SELECT run_id, count(*) AS tests FROM tests GROUP BY run_id"
-        tests = {row["run_id"]: row["tests"] for row in self._db.query(query)}
-        # The least is empty if any compilation had none, since one test that logs does not set the whole run apart.
-        query = "SELECT run_id, min(conditions) AS conditions FROM spans WHERE compiler IS NOT NULL GROUP BY run_id"
-        conditions = {row["run_id"]: row["conditions"] for row in self._db.query(query)}
-        stored = []
-        for info in runs.infos(self._db.conn):
-            interference = flat_fields.interference_from_text(conditions.get(info.number, ""))
-            stored.append(StoredRun(info, tests.get(info.number, 0), interference))
-        return stored
-
     def figures(self, run: StoredRun) -> RunFigures:
         """Return one run's cost by kernel and phase."""
-        values = {"run": run.info.number, "uncompared": json.dumps(UNCOMPARED_PHASES)}
-        kernels = {}
-        hits = compilations = 0
-        for row in self._db.query(_KERNELS, values):
-            if row["internal"]:
-                kernels[row["key"]] = KernelFigures(None, "", row["compiler"], "", {})
-            else:
-                kernels[row["key"]] = KernelFigures(row["kernel"], row["signature"], row["compiler"], row["place"], {})
-                hits += row["hits"]
-                compilations += row["compilations"]
-        for row in self._db.query(_PHASES, values):
-            if row["key"] in kernels:
-                kernels[row["key"]].phases[row["phase"]] = _phase_cost(row)
-        uncompared = {row["phase"]: row["seconds"] for row in self._db.query(_UNCOMPARED, values)}
-        return RunFigures(kernels, uncompared, hits, compilations)
+        values = {
+            "run": run.info.number,
+            "uncompared": json.dumps(UNCOMPARED_PHASES),
+            "incidental": json.dumps(INCIDENTAL_PHASES),
+        }
+        kernels = {row["key"]: _kernel(row) for row in self._db.query(_KERNELS, values)}
+        for key, phase, seconds in self._db.execute(_TIME, values):
+            kernels[key].time[phase] = seconds
+        for row in self._db.query(_ONE_BUILD, values):
+            kernels[row["key"]].one_build[row["phase"]] = _phase_cost(row)
+        incidental = dict(self._db.execute(_INCIDENTAL, values))
+        hits, compilations = self._db.execute(_HITS, values).fetchone()
+        return RunFigures(kernels, incidental, hits, compilations)
 
     def baselines_with_reasons(self) -> list[Reference]:
         """Return the names that `accept` has changed, and the files that runs were gated against."""
@@ -86,17 +76,27 @@ class Summaries:
                 references.append(reference)
         return references
 
-    def confirmed_slowdowns(self) -> dict[int, list[str]]:
-        """Return, by run, the names of what the gate confirmed to take longer for the same work."""
+    def confirmed_slowdowns(self) -> dict[int, list[Slowdown]]:
+        """Return, by run, what the gate confirmed to take longer for the same work."""
         query = """
-            SELECT runs.id AS run, json_extract(finding.value, '$.name') AS name
+            SELECT runs.id, json_extract(finding.value, '$.name'), json_extract(finding.value, '$.phase')
             FROM runs, json_each(runs.comparison, '$.findings') finding
             WHERE verdict = 'regressed' AND json_extract(finding.value, '$.cause') = 'slower'
                 AND json_extract(finding.value, '$.status') = 'regressed'"""
-        names = defaultdict(list)
-        for row in self._db.query(query):
-            names[row["run"]].append(row["name"])
-        return names
+        slowdowns = defaultdict(list)
+        for number, name, phase in self._db.execute(query):
+            slowdowns[number].append(Slowdown(name, phase))
+        return slowdowns
+
+
+def _kernel(row: dict[str, Any]) -> KernelFigures:
+    """Return a kernel whose figures are yet to be filled in."""
+    if row["internal"]:
+        return KernelFigures(None, "", row["compiler"], place="", source="", test=None, time={}, one_build={})
+    source, _ = flat_fields.split_code(row["code"])
+    return KernelFigures(
+        row["kernel"], row["signature"], row["compiler"], row["place"], source, row["test"], time={}, one_build={}
+    )
 
 
 def _phase_cost(row: dict[str, Any]) -> PhaseCost:

@@ -16,7 +16,7 @@ from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.verdicts import Basis, Comparison, Finding, Policy, Status, Verdict
 from pytest_compiletime.record.meters import now
 from pytest_compiletime.report import terminal
-from pytest_compiletime.workflows import sides
+from pytest_compiletime.workflows import blaming, sides, units
 from pytest_compiletime.workflows.stored import Judged
 
 
@@ -125,6 +125,9 @@ def compare(
     if ratio is not None:
         notes.insert(0, SuiteRatio(ratio, sum(each.whole for each in trial.rounds)))
     comparison = comparison._replace(findings=findings, reasons=reasons, notes=notes)
+    base_snapshot, seconds = trial.rounds[0].base, units.DEFAULT_EXPLAIN_SECONDS
+    root = head.pytest.folder
+    comparison = blaming.with_lines(comparison, trial.head_run, base_snapshot, head.pytest, seconds, progress, root)
     return Judged(trial.head_run, comparison)
 
 

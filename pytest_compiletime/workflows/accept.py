@@ -52,7 +52,9 @@ _Targets = dict[tuple[Path | None, str], _Target]  # by database and name, or by
 def accept(request: Request) -> list[Accepted]:
     """Change the baselines, and return what each run has changed. Nothing is written unless all of it can be done."""
     if not request.reason.strip(" ."):
-        raise UserError("--reason is empty; say why the change is right, for whoever reads the baseline later")
+        raise UserError(
+            "--reason is empty or only dots; say why the change is right, for later readers of the baseline"
+        )
     databases = list(dict.fromkeys(_databases(request.databases)))
     if request.run is not None and len(databases) > 1:
         raise UserError("--run names a run in one database; give one --db, or leave --run out to take each one's last")

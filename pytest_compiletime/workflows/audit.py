@@ -6,6 +6,7 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
 
+from pytest_compiletime.model import outlines
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.investigations import Audit, CacheMiss
 from pytest_compiletime.model.phases import MISS_PASS_PREFIX
@@ -46,14 +47,24 @@ def _misses(cold: Run, warm: Run) -> list[CacheMiss]:
     for span in warm.compilations:
         if span.cache == "miss" and not span.failed and not span.internal:
             by_kernel[span.kernel_id].append(span)
-    in_cold_run = {span.kernel_id for span in cold.compilations}
+    in_cold_run: dict[str, Span] = {}
+    for span in cold.compilations:
+        in_cold_run.setdefault(span.kernel_id, span)
 
     misses = []
     for kernel_id, spans in by_kernel.items():
         # This includes its callees, which a hit would have spared too.
         seconds_lost = sum(span.seconds - span.phases.get("startup", 0.0) for span in spans)
-        misses.append(CacheMiss(spans[0], seconds_lost, _reason(spans), kernel_id in in_cold_run))
+        first = in_cold_run.get(kernel_id)
+        changed = _changed_reads(first, spans[0]) if first is not None else []
+        misses.append(CacheMiss(spans[0], seconds_lost, _reason(spans), first is not None, changed))
     return sorted(misses, key=lambda miss: -miss.seconds_lost)
+
+
+def _changed_reads(cold: Span, warm: Span) -> list[str]:
+    before = outlines.from_text(cold.outline).reads
+    after = outlines.from_text(warm.outline).reads
+    return [name for name, value in after.items() if before.get(name, value) != value]
 
 
 def _reason(spans: Sequence[Span]) -> str | None:

@@ -81,7 +81,7 @@ def gate_and_confirm(
 
 def tests_to_repeat(base: Snapshot, run: Run, suspects: Sequence[Finding], seconds: float) -> list[str]:
     """Return the suspects' tests in the baseline's order, after as many of the earlier ones as fit into `seconds`."""
-    durations = {result.test: result.seconds for result in run.tests if result.outcome is Outcome.PASSED}
+    durations = {result.test: result.seconds for result in run.tests if result.outcome.ran}
     in_order = [test for test in dict.fromkeys([*base.tests, *durations]) if test in durations]
     needed = _tests_of(suspects, base) & durations.keys()
     compiling = {span.test for span in run.spans}

@@ -15,7 +15,7 @@ from pytest_compiletime.model.snapshots import Acceptance
 from pytest_compiletime.model.verdicts import Policy
 from pytest_compiletime.report import dashboard as page
 from pytest_compiletime.report.formats import require
-from pytest_compiletime.store import database, files
+from pytest_compiletime.store import database, files, trend_runs
 from pytest_compiletime.store.summaries import Summaries
 from pytest_compiletime.workflows import git
 from pytest_compiletime.workflows.baselines import Baselines
@@ -74,9 +74,9 @@ def _read_history(baselines: Baselines, branch: str | None, named: Sequence[Refe
     accepted = [note for reference in named for note in _reasons(baselines, reference)]
     with database.reading(baselines.db) as connection:
         summaries = Summaries(connection)
-        stored_runs = summaries.stored_runs()
-        branch = branch or timeline.default_branch(stored_runs)
+        branch = branch or trend_runs.default_branch(connection)
         subjects = _subjects(baselines.db.absolute().parent, branch) or _subjects(baselines.root, branch)
+        stored_runs = trend_runs.stored_runs(connection, branch, subjects)
         line = timeline.timeline(stored_runs, branch, list(subjects))
         _check_has_points(line, stored_runs)
         followed = trends.follow(line.points, summaries.figures, policy)

@@ -15,6 +15,7 @@ from pytest_compiletime.compilers import registry
 from pytest_compiletime.gate.pricing import total_work
 from pytest_compiletime.gate.rules import margins
 from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.model import unrecorded
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.investigations import CompilerStatus, Noise, RecordingStatus
 from pytest_compiletime.model.snapshots import Member, Scope
@@ -82,6 +83,7 @@ def recording_status(db: Path) -> RecordingStatus:
         counter=meters.HAVE_COUNTER,
         tells_waiting_from_sleeping=meters.waited() is not None,
         database_problem=database_problem,
+        unrecorded=unrecorded.among(list(filter(imports.exists, unrecorded.COMPILERS)), registry.hooked),
     )
 
 

@@ -1,4 +1,4 @@
-"""`compiletime explain`: compiles one kernel again under a profiler, in a process of its own."""
+"""`compiletime explain`: compiles one kernel again, by line and then under a profiler, each in a process of its own."""
 
 from __future__ import annotations
 
@@ -7,14 +7,16 @@ import pstats
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
+from pytest_compiletime.causes import breakdown, tree
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.model.investigations import Profile
-from pytest_compiletime.model.runs import Run
+from pytest_compiletime.model.investigations import Explained, Explanation
+from pytest_compiletime.model.lines import Breakdown
+from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.model.spans import Span
-from pytest_compiletime.store import database
-from pytest_compiletime.workflows import profiles, scratch, sides, stored
+from pytest_compiletime.report.exports import speedscope
+from pytest_compiletime.store import files
+from pytest_compiletime.workflows import profiles, repeating, scratch, sides, stored
 
 # The new process may hold another release, so these names must stay. See `measure/`.
 PROFILING_PLUGIN = "pytest_compiletime.measure.profiling"
@@ -22,33 +24,44 @@ KERNEL_VARIABLE = "COMPILETIME_EXPLAIN"
 OUTPUT_VARIABLE = "COMPILETIME_PROFILE"
 
 
-class Explanation(NamedTuple):
-    """A kernel's profile in the working tree, and in the base if one was asked for."""
-
-    span: Span
-    head: Profile
-    base: Profile | None
-
-
 def explain(
-    db: Path, run: str | None, kernel: str, args: Sequence[str], base_name: str | None, output: Path | None
+    db: Path,
+    run: str | None,
+    kernel: str,
+    args: Sequence[str],
+    base_name: str | None,
+    output: Path | None = None,
+    speedscope_file: Path | None = None,
 ) -> Explanation:
-    """Profile the test that compiled a kernel in a stored run. `output` gets the working tree's raw profile."""
+    """Profile the test that compiled a kernel in a stored run.
+
+    For the working tree, `output` gets the profiler's raw figures, and `speedscope_file` the cost by line.
+    """
     loaded = stored.load_run(db, run).run
     span = find(loaded, kernel)
+    if speedscope_file is not None and span.compiler is None:
+        raise UserError(f"{span.kernel} is a build, which has no cost by line for --speedscope; use --output")
     compilers = {each.compiler or "" for each in loaded.compilations}
-    head = _head_side(db, loaded, args)
+    head_side = repeating.side_like(loaded, db, args)
     with scratch.folder() as temporary:
-        base_file, head_file = temporary.path / "base", temporary.path / "head"
-        base_profile = None
+        base = None
         if base_name is not None:
-            with sides.base(base_name, head) as base:
-                base_profile = profiles.summarise(_profile(base, span, base_file), compilers)
-        head_profile = profiles.summarise(_profile(head, span, head_file), compilers)
+            with sides.base(base_name, head_side) as base_side:
+                base = _explain_side(base_side, span, compilers, temporary.path / "base")
+        head = _explain_side(head_side, span, compilers, temporary.path / "head")
         if output is not None:
             output.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(head_file, output)
-    return Explanation(span, head_profile, base_profile)
+            shutil.copyfile(temporary.path / "head", output)
+    if speedscope_file is not None:
+        if head.by_line is None:
+            raise UserError(f"{span.kernel} was not compiled again, so there is nothing for --speedscope")
+        files.write_whole(speedscope_file, speedscope.render(head.by_line))
+
+    changes = None
+    if base is not None and base.has_lines and head.has_lines:
+        assert base.by_line is not None and head.by_line is not None
+        changes = breakdown.changes(base.by_line, head.by_line)
+    return Explanation(span, head, base, changes)
 
 
 def find(run: Run, name: str) -> Span:
@@ -64,30 +77,42 @@ def find(run: Run, name: str) -> Span:
     return max(found, key=lambda span: span.seconds)
 
 
-def _head_side(db: Path, run: Run, args: Sequence[str]) -> sides.Side:
-    folder = None
-    if not args:
-        args = run.info.selection.arguments
-        # The stored paths start in the rootdir, which holds the default database's folder.
-        if db.parent.name == database.DEFAULT.parent.name:
-            folder = db.absolute().parent.parent
-    if run.info.environment.arch:
-        args = [*args, f"--compile-timing-arch={run.info.environment.arch}"]
-    return sides.head(args, folder)
+def _explain_side(side: sides.Side, span: Span, compilers: set[str], path: Path) -> Explained:
+    """Profile one side. The profiler slows Python far more than native code, so lines need a run without it."""
+    tests = [span.test] if span.test else []
+    run = _run_under_profiler(side, span, tests, path)
+    stats = profiles.read_stats(vars(pstats.Stats(str(path)))["stats"])
+    by_line: Breakdown | None = None
+    if span.compiler is not None:
+        line_run = repeating.line_profile(side, tests)
+        _check_complete(line_run, side)
+        by_line = breakdown.of_function(tree.read(line_run), span.kernel)
+    return Explained(
+        name=side.name,
+        profile=profiles.summarise(stats, compilers),
+        by_line=by_line,
+        failed_tests=[result.test for result in run.tests if result.outcome in (Outcome.FAILED, Outcome.CRASHED)],
+        compile_failed=any(each.failed for each in run.spans if each.kernel == span.kernel),
+    )
 
 
-def _profile(side: sides.Side, span: Span, path: Path) -> profiles.Stats:
+def _run_under_profiler(side: sides.Side, span: Span, tests: Sequence[str], path: Path) -> Run:
     command = dataclasses.replace(
         side.pytest,
         args=["-p", PROFILING_PLUGIN, *side.pytest.args],
         environment={**side.pytest.environment, KERNEL_VARIABLE: span.kernel, OUTPUT_VARIABLE: str(path)},
     )
-    run = side._replace(pytest=command).run([span.test] if span.test else [])
+    run = side._replace(pytest=command).run(tests)
+    _check_complete(run, side)
+    if path.exists():
+        return run
+    what = f"{span.test or 'collecting the tests'} did not compile {span.kernel} in {side.name}"
+    if run.info.tests_failed:
+        raise UserError(f"{what}, since it failed first; run it with pytest to see why")
+    advice = "if the suite needs options, give all of pytest's arguments after --"
+    raise UserError(f"{what}, or did so in a process of its own; {advice}")
+
+
+def _check_complete(run: Run, side: sides.Side) -> None:
     if run.info.problems:
         raise UserError(f"the profile of {side.name} would be incomplete: {run.info.problems[0]}")
-    if not path.exists():
-        raise UserError(
-            f"{span.test or 'collecting the tests'} did not compile {span.kernel} in {side.name}, or did so in a "
-            "process of its own; if the suite needs options, give all of pytest's arguments after --"
-        )
-    return profiles.read_stats(vars(pstats.Stats(str(path)))["stats"])

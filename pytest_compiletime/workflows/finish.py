@@ -10,9 +10,10 @@ import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
 
 from pytest_compiletime.gate.compact import compact
 from pytest_compiletime.gate.no_baseline import without_baseline
@@ -22,6 +23,7 @@ from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Run, RunInfo
 from pytest_compiletime.model.snapshots import Setups, Snapshot
 from pytest_compiletime.model.verdicts import Comparison, FailOn, Policy
+from pytest_compiletime.report.commands import LAST_RUN, Origin
 from pytest_compiletime.report.facts import sentence
 from pytest_compiletime.store import database, files, journal, named, runs
 from pytest_compiletime.workflows import git, outputs
@@ -37,11 +39,11 @@ class Request(NamedTuple):
     baseline: Reference | None = None  # to gate against
     save: Reference | None = None
     reports: Sequence[Path] = ()
+    folder: Path | None = None  # where the user types commands; None for the current one
 
 
-@dataclass
-class Plan:
-    """A request with its baselines loaded."""
+class Plan(msgspec.Struct):
+    """A request with its baselines loaded. It is a struct, since defining a dataclass would slow every run's start."""
 
     request: Request
     base: Baseline | None = None  # to gate against
@@ -65,8 +67,7 @@ class Failure(NamedTuple):
     requested: bool
 
 
-@dataclass
-class Kept:
+class Kept(msgspec.Struct):
     """What has become of a run."""
 
     number: int | None = None  # None if it could not be stored
@@ -76,8 +77,9 @@ class Kept:
     setup: str = ""  # the one that it was saved as
     other_setups: Sequence[str] = ()  # those that the baseline has besides
     skipped_tests: int = 0  # how many tests skipped, and have kept their old figures
-    reports: list[Path] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
+    origin: Origin = LAST_RUN  # how a command finds it
+    reports: list[Path] = msgspec.field(default_factory=list)
+    failures: list[Failure] = msgspec.field(default_factory=list)
 
 
 class Stored(NamedTuple):
@@ -163,9 +165,11 @@ def keep(plan: Plan, run: Run, comparison: Comparison) -> Kept:
             snapshot = saving.with_small_diff((plan.replaced or {}).get(kept.setup), snapshot)
             request.baselines.write(save, {kept.setup: snapshot})
             kept.saved = True
+    origin = outputs.origin_of(run, request.baselines.db, request.folder or Path.cwd(), kept.number is not None)
+    kept.origin = origin._replace(is_saved=kept.saved)
     for path in request.reports:
         with _attempt(kept, Step.REPORT, requested=True):
-            outputs.write_report(path, run, comparison)
+            outputs.write_report(path, run, comparison, kept.origin)
             kept.reports.append(path)
     return kept
 

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from pytest_compiletime.compilers import follow, registry, wrapped
+from pytest_compiletime.compilers import follow, registry
 from pytest_compiletime.model.spans import Span
 from pytest_compiletime.record import cold_cache, meters
 from pytest_compiletime.record.children import Received, Spool, Usage
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.workflows.scratch import Scratch
+
+if TYPE_CHECKING:
+    from pytest_compiletime.compilers.wrapped import Wrap
 
 # A new file's time can lag the clock by a tick of the kernel.
 _FILE_TIME_LAG_SECONDS = 0.02
@@ -21,7 +25,7 @@ _BUNDLED_COMPILER = "pytest_compiletime.kernels"
 class Recording:
     """One process's recording. It changes the environment when it starts, and `stop` puts that back."""
 
-    def __init__(self, cold: bool, arch: str | None, wraps: Sequence[wrapped.Wrap]) -> None:
+    def __init__(self, cold: bool, arch: str | None, wraps: Sequence[Wrap], dry_run: bool = False) -> None:
         self.original_environment = dict(os.environ)
         self._pid = os.getpid()
         self._scratch = Scratch()
@@ -33,7 +37,8 @@ class Recording:
         self._caches = registry.cold_cache_variables(self.cache_folder) if cold else {}
         triggers = [adapter.module for adapter in registry.adapters()]
         triggers += [_BUNDLED_COMPILER, *(wrap.module for wrap in wraps)]
-        self._variables = self._caches | follow.variables(self._spool.path, triggers, arch, wraps)
+        self._variables = self._caches | follow.variables(self._spool.path, triggers, arch, wraps, dry_run)
+        self._dry_run_arch = arch if dry_run else None
 
     @property
     def in_forked_child(self) -> bool:
@@ -41,15 +46,20 @@ class Recording:
         return os.getpid() != self._pid
 
     def start(self) -> None:
-        """Set the environment, and hook the compilers."""
+        """Set the environment, hook the compilers, and in a dry run stand in for the device."""
         self._spool.create()
         os.environ.update(self._variables)
         cold_cache.variables = self._caches
         recorder.listen(self._hear)
         recorder.problem_listeners.append(self._hear_problem)
         registry.install()
-        for wrap in self._wraps:
-            wrapped.install(wrap)
+        if self._wraps:
+            from pytest_compiletime.compilers import wrapped
+
+            for wrap in self._wraps:
+                wrapped.install(wrap)
+        if self._dry_run_arch is not None:
+            follow.start_dry_run(self._spool.path, self._dry_run_arch)
 
     def stop(self) -> None:
         """Stop listening, put the environment back and delete the cold caches. Calling this again does nothing."""

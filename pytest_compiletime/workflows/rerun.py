@@ -49,15 +49,18 @@ class PytestCommand:
         timeout: float | None = None,
         keep_coverage: bool = False,
         count_calls: bool = False,
+        by_line: bool = False,
     ) -> Rerun:
         """Run it with cold caches, and return what it recorded. Given `tests`, run only those, in that order.
 
-        With `count_calls`, the new process also counts the Python calls that compiling makes.
+        With `count_calls`, the new process also counts the Python calls that compiling makes. With `by_line`, it takes
+        a line profile.
         """
         with scratch.folder() as temporary:
             folder = temporary.path
             db, plan, log = folder / "run.db", folder / "plan.json", folder / "output"
-            plan.write_text(json.dumps({"tests": tests, "traced": keep_coverage, "calls": count_calls}))
+            settings = {"tests": tests, "traced": keep_coverage, "calls": count_calls, "lines": by_line}
+            plan.write_text(json.dumps(settings))
             environment = {**self.environment, PLAN_VARIABLE: str(plan), "COVERAGE_FILE": str(folder / "coverage")}
             environment.pop("GITHUB_ACTIONS", None)
             with open(log, "wb") as output:

@@ -11,7 +11,9 @@ from pytest_compiletime.gate.match.tests import followed
 from pytest_compiletime.gate.pricing import total_native_allocations
 from pytest_compiletime.gate.selection import Fate, would_run
 from pytest_compiletime.gate.snapshot import take_snapshot
-from pytest_compiletime.model.runs import Outcome, Run, RunInfo
+from pytest_compiletime.model import outlines
+from pytest_compiletime.model.events import EventKind
+from pytest_compiletime.model.runs import Run, RunInfo
 from pytest_compiletime.model.snapshots import Entry, Member, Scope, Setups, Snapshot
 from pytest_compiletime.model.verdicts import Comparison
 from pytest_compiletime.store import setup_names
@@ -39,7 +41,7 @@ def refusal(run: Run, comparison: Comparison, replaced: Setups | None) -> str | 
         return "tests failed, and may have stopped before their compilations; fix them first"
     if comparison.failed:
         return "the gate failed; fix the regression, or take it over with `compiletime accept`"
-    if not any(result.outcome is Outcome.PASSED for result in run.tests):
+    if not any(result.outcome.ran for result in run.tests):
         return "no test passed; check the selection"
     own = _own_setup(replaced, run)
     dropped = [] if own is None else tests_left_out(own.snapshot, run.info, {result.test for result in run.tests})
@@ -154,11 +156,21 @@ def _same_member(old: Member, new: Member) -> bool:
         return False
     if (old.code, old.cache, old.interference, old.target) != (new.code, new.cache, new.interference, new.target):
         return False
+    if _gated_events(old) != _gated_events(new):
+        return False
+    old_outline, new_outline = outlines.from_text(old.outline), outlines.from_text(new.outline)
+    # The marks may differ, so that a new comment does not change the file.
+    if old_outline.steady_reads != new_outline.steady_reads or bool(old.outline) != bool(new.outline):
+        return False
     for work_of in (_work, total_native_allocations):
         if abs(work_of(old) - work_of(new)) > _KEEP_WITHIN_WORK * work_of(old):
             return False
     seconds = new.steady_seconds * old.pace / new.pace
     return abs(seconds - old.steady_seconds) <= max(_KEEP_WITHIN_TIME * old.steady_seconds, _KEEP_WITHIN_SECONDS)
+
+
+def _gated_events(member: Member) -> set[tuple[str, str]]:
+    return {(each.reason, each.source) for each in member.events if each.kind is not EventKind.RECOMPILE}
 
 
 def _work(member: Member) -> int:

@@ -59,9 +59,9 @@ def base(reference: str, head_side: Side) -> Iterator[Side]:
             "check the spelling, or fetch it (a shallow clone needs `git fetch --unshallow`)"
         )
     root = Path(top).resolve()
-    with _worktree(root, commit, reference) as tree:
+    with worktree(root, commit, reference) as tree:
         check_imports = functools.partial(_check_imports, root, commit, reference)
-        yield Side(name, _moved_into(tree, head_side.pytest, root, reference), check_imports)
+        yield Side(name, moved_into(tree, head_side.pytest, root, reference), check_imports)
 
 
 def _interpreter(reference: str) -> str | None:
@@ -79,7 +79,8 @@ def _interpreter(reference: str) -> str | None:
 
 
 @contextmanager
-def _worktree(root: Path, commit: str, reference: str) -> Iterator[Path]:
+def worktree(root: Path, commit: str, reference: str) -> Iterator[Path]:
+    """Give a temporary checkout of a commit. `reference` is what an error calls it."""
     with scratch.folder() as temporary:
         tree = temporary.path.resolve() / root.name
         temporary.note_worktree(root, tree)
@@ -94,7 +95,7 @@ def _worktree(root: Path, commit: str, reference: str) -> Iterator[Path]:
             git.ask(root, "worktree", "remove", "--force", str(tree))
 
 
-def _moved_into(tree: Path, command: PytestCommand, root: Path, reference: str) -> PytestCommand:
+def moved_into(tree: Path, command: PytestCommand, root: Path, reference: str) -> PytestCommand:
     """Return the command with its folder, its paths and its imports in the worktree, and not under `root`."""
     folder = tree / command.folder.resolve().relative_to(root)
     if not folder.is_dir():
@@ -128,14 +129,22 @@ def _is_in_project(path: Path, root: Path) -> bool:
     return True
 
 
-def _check_imports(root: Path, commit: str, reference: str, files: Sequence[str]) -> None:
-    """Refuse a base that imported the head's code. Comparing the head with itself would pass whatever had changed."""
+def foreign_import(root: Path, commit: str, files: Sequence[str]) -> str | None:
+    """Return a file of the project that a run at a commit has imported from somewhere else than its worktree."""
     changed = (git.ask(root, "diff", "--name-only", commit) or "").splitlines()
     for file in files:
         _, _, installed = file.replace(os.sep, "/").partition("-packages/")
         is_installed_copy = "/" in installed and any(f"/{name}".endswith(f"/{installed}") for name in changed)
         if is_installed_copy or _is_in_project(Path(file).resolve(), root):
-            raise UserError(
-                f"the base imported {file}, which is not the code of {reference}; put the package's folder on "
-                "PYTHONPATH or in pytest's `pythonpath`, or install the base elsewhere and give that Python as --base"
-            )
+            return file
+    return None
+
+
+def _check_imports(root: Path, commit: str, reference: str, files: Sequence[str]) -> None:
+    """Refuse a base that imported the head's code. Comparing the head with itself would pass whatever had changed."""
+    file = foreign_import(root, commit, files)
+    if file is not None:
+        raise UserError(
+            f"the base imported {file}, which is not the code of {reference}; put the package's folder on "
+            "PYTHONPATH or in pytest's `pythonpath`, or install the base elsewhere and give that Python as --base"
+        )

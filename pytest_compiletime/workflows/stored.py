@@ -37,9 +37,14 @@ def load_run(db: Path, run: str | None) -> Judged:
     return Judged(loaded, comparison or without_baseline(loaded, Policy()))
 
 
+def is_run(subject: Reference | None) -> bool:
+    """Say whether what a user has named is a stored run, and not a baseline. None stands for the last run."""
+    return subject is None or subject.kind is ReferenceKind.RUN
+
+
 def load(baselines: Baselines, subject: Reference | None, policy: Policy) -> Judged:
     """Return a stored run with its stored verdict, or a baseline as a run that was compared with nothing."""
-    if subject is None or subject.kind is ReferenceKind.RUN:
+    if subject is None or is_run(subject):
         return load_run(baselines.db, subject.text if subject else None)
     setups = baselines.load(subject).setups
     name = next(iter(setups))
@@ -61,7 +66,7 @@ def compare(baselines: Baselines, baseline: Reference, subject: Reference | None
         compare = functools.partial(pipeline.compare_stored, new=new, policy=policy, reference=label, earlier=earlier)
         return compare_with_nearest(base, label, new, compare)
 
-    if subject is None or subject.kind is ReferenceKind.RUN:
+    if subject is None or is_run(subject):
         run, earlier = load(baselines, subject, policy)
         return Judged(run, gate(baselines.load(baseline, run.info), run, [earlier]))
     setups = baselines.load(subject).setups
@@ -126,9 +131,12 @@ def _as_span(entry: Entry, member: Member, span_id: int, parent_id: int | None, 
         pass_figures="[]",
         thread="baseline",
         test=member.test,
+        collector=member.collector,
         stepwise=member.stepwise,
         after_clear=member.after_clear,
         target=member.target,
+        outline=member.outline,
+        events=member.events,
     )
 
 

@@ -7,7 +7,10 @@ import re
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.verdicts import Basis, FailOn
 
+DEFAULT_EXPLAIN_SECONDS = 120.0
+
 _QUANTITY = re.compile(r"\s*\+?(\d{1,12}(?:\.\d*)?|\.\d+)\s*([^\d\s.,]*)\s*", re.ASCII)
+_QUOTES = "'\""
 _SECONDS_PER_UNIT = {"us": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0}
 
 
@@ -70,9 +73,24 @@ def parse_patterns(value: object, what: str) -> tuple[str, ...]:
     return tuple(patterns)
 
 
+def plain_ini_value(value: object, what: str) -> object:
+    """Return a value of an ini file without the quotes around it, which pytest keeps. Refuse a comment or a list."""
+    if isinstance(value, list):
+        return [plain_ini_value(line, what) for line in value]
+    if not isinstance(value, str):
+        return value
+    if re.search(r"\s[#;](\s|$)", value):
+        raise UserError(f"{what}: cannot read {value!r}; in an ini file, put a comment on a line of its own")
+    if re.search(r"""^\[\s*["']|["']\s*,""", value):
+        raise UserError(f"{what}: cannot read {value!r}; in an ini file, write one value a line, without quotes")
+    if value.startswith(tuple(_QUOTES)) and value.endswith(value[0]):
+        return value[1:-1]
+    return value
+
+
 def _words(value: object) -> list[str]:
     text = " ".join(map(str, value)) if isinstance(value, list) else str(value)
-    return list(dict.fromkeys(text.strip().strip("'\"").replace(",", " ").lower().split()))
+    return list(dict.fromkeys(text.strip().strip(_QUOTES).replace(",", " ").lower().split()))
 
 
 def _number_and_unit(value: object, what: str, example: str) -> tuple[float, str]:

@@ -5,7 +5,8 @@ name: Compile time
 on:
   pull_request:
   push:
-    branches: [main]
+    branches:
+      - main
 
 permissions:
   contents: read
@@ -23,7 +24,8 @@ jobs:
       - run: pip install -r requirements.txt
       - name: Gate
         run: >-
-          pytest --compile-timing-baseline=compiletime.json
+          pytest
+          --compile-timing-baseline=compiletime.json
           --compile-timing-net-threshold=3%
           --compile-timing-report=.compiletime/report.html
           --compile-timing-report=.compiletime/report.md

@@ -1,12 +1,13 @@
-# Compiles GPU kernels on a runner with no GPU. It needs the extra `cuda13` or `cuda12`. Make the baseline with:
-# pytest --compile-timing-arch=sm_90 --compile-timing-save=compiletime.json
+# Gates a suite that launches GPU kernels, on a runner with no GPU: they compile and do not run.
+# Make the baseline with: pytest --compile-timing-dry-run --compile-timing-save=compiletime.json
 # Copy this to .github/workflows/. requirements.txt must list pytest-compiletime with the extra `report`.
 name: Compile time
 
 on:
   pull_request:
   push:
-    branches: [main]
+    branches:
+      - main
 
 permissions:
   contents: read
@@ -24,7 +25,9 @@ jobs:
       - run: pip install -r requirements.txt
       - name: Gate
         run: >-
-          pytest --compile-timing-arch=sm_90 --compile-timing-baseline=compiletime.json
+          pytest
+          --compile-timing-dry-run
+          --compile-timing-baseline=compiletime.json
           --compile-timing-net-threshold=3%
           --compile-timing-report=.compiletime/report.html
           --compile-timing-report=.compiletime/report.md

@@ -2,18 +2,21 @@
 # Add this to .gitlab-ci.yml. requirements.txt must list pytest-compiletime with the extra `report`.
 compile-time:
   image: python:3.12 # Save the baseline under each minor version that you gate.
+  stage: .post # A job of this stage joins your pipelines, and never makes one of its own.
+  needs: [] # to start at once
   rules:
-    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
-    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+    - if: $CI_MERGE_REQUEST_IID || $CI_COMMIT_BRANCH
   before_script:
     - pip install -r requirements.txt
   script:
     - >-
-      pytest --compile-timing-baseline=compiletime.json
+      pytest
+      --compile-timing-baseline=compiletime.json
       --compile-timing-net-threshold=3%
       --compile-timing-report=.compiletime/report.html
       --compile-timing-report=.compiletime/report.md
     - compiletime audit-cache # Runs the suite twice more. Drop it if nothing uses cache=True.
   artifacts:
     when: always
-    paths: [.compiletime/]
+    paths:
+      - .compiletime/

@@ -3,8 +3,10 @@
 # variable BASELINE_TOKEN, with the environment scope `baseline`, so that only the second job gets it.
 measure-baseline:
   image: python:3.12 # The same setup as the gate's job.
+  stage: .post # A job of this stage joins your pipelines, and never makes one of its own.
+  needs: [] # to start at once
   rules:
-    - if: $CI_PIPELINE_SOURCE == "schedule"
+    - if: $CI_PIPELINE_SOURCE == "schedule" && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
   before_script:
     - pip install -r requirements.txt
   script:
@@ -18,12 +20,13 @@ measure-baseline:
 
 propose-baseline:
   image: python:3.12
+  stage: .post
   needs: [measure-baseline]
   environment:
     name: baseline
     action: access
   rules:
-    - if: $CI_PIPELINE_SOURCE == "schedule"
+    - if: $CI_PIPELINE_SOURCE == "schedule" && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
   script:
     - test -s refresh.patch || exit 0
     - git apply --include=compiletime.json refresh.patch

@@ -3,9 +3,10 @@
 # Add this to .gitlab-ci.yml. requirements.txt must list pytest-compiletime with the extra `report`.
 compile-time-shard:
   image: python:3.12 # Save the baseline under each minor version that you gate.
+  stage: .post # A job of this stage joins your pipelines, and never makes one of its own.
+  needs: [] # to start at once
   rules:
-    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
-    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+    - if: $CI_MERGE_REQUEST_IID || $CI_COMMIT_BRANCH
   parallel: 2
   before_script:
     - pip install -r requirements.txt
@@ -21,12 +22,11 @@ compile-time-shard:
 
 compile-time:
   image: python:3.12
-  rules:
-    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
-      when: always
-    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
-      when: always
+  stage: .post
   needs: [compile-time-shard]
+  rules:
+    - if: $CI_MERGE_REQUEST_IID || $CI_COMMIT_BRANCH
+      when: always
   before_script:
     - pip install -r requirements.txt
   script:

@@ -8,9 +8,8 @@ from generated import baseline_text, build, compare, kernel, read_back, run, ung
 from programs import cli
 
 from pytest_compiletime.model.spans import Cost
-from pytest_compiletime.report import formats
 from pytest_compiletime.store import database
-from pytest_compiletime.workflows import finish
+from pytest_compiletime.workflows import finish, outputs
 
 TESTS = [f"t.py::t{number}" for number in range(20)]
 
@@ -94,7 +93,8 @@ def test_a_stored_verdict_reports_as_it_did_when_it_was_made(name):
     grown = side(2, more=[("g", "t.py::a"), ("h", "t.py::new")])
     comparison = compare(side(1), grown)
     finish.store(database.DEFAULT, grown, comparison)
-    exported, live = cli("export", "--format", name).stdout, formats.render(name, grown, comparison)
+    origin = outputs.origin_of(grown, database.DEFAULT, Path.cwd(), is_stored=True)
+    exported, live = cli("export", "--format", name).stdout, outputs.render(name, grown, comparison, origin)
     if name in ("json", "trace"):  # whose objects may list their keys in any order
         exported, live = json.loads(exported), json.loads(live)
     assert exported == live

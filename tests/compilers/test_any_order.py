@@ -1,6 +1,7 @@
 """Triton, JAX and loopy are gated with no configuration, in any order."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -66,4 +67,4 @@ def test_any_order_passes_and_two_more_specialisations_fail(project, monkeypatch
     result = project.run(*strict)
     assert result.ret == 1
     assert regressions(result) == {("softmax", "new-signature")}
-    assert "new signature: argument" in result.text
+    assert re.search(r"from \d+ signatures? to \d+: argument \d+ is ", result.text)

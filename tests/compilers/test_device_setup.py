@@ -54,11 +54,14 @@ def test_kernel(monkeypatch, compile_timer):
 """
 
 CUPY = """
+from unittest import mock
+
 import cupy
 from cupy.cuda import compiler
 from driver import calls, costly
 from pytest_compiletime.kernels import KernelCompiler, cupy_backend
 from pytest_compiletime.kernels.fingerprint import toolchain
+from pytest_compiletime.kernels.launch import device
 from pytest_compiletime.model.arch import Arch
 
 class Module:
@@ -79,7 +82,8 @@ def test_kernel(monkeypatch, compile_timer):
 def test_bundled_compiler(monkeypatch, compile_timer):
     monkeypatch.setattr(toolchain, "device_arch", costly("start", Arch(8, 0)))
     monkeypatch.setattr(cupy_backend, "current_device", costly("device", 0))
-    monkeypatch.setattr(cupy_backend, "load", costly("load", lambda *args, **kwargs: None))
+    monkeypatch.setattr(cupy_backend, "current_stream", lambda: 0)
+    monkeypatch.setattr(device, "LoadedKernel", costly("load", mock.Mock()))
     with compile_timer.build("bundled"):
         KernelCompiler().compile_source("__global__ void launched() {}", "launched").launch(1, 1)
     assert calls >= {"start", "device", "load"}

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 CONFIGURATION = ROOT / "dashboards" / "datasette.yml"
 EXPECTED = {  # a query's parameters, one of its columns, and what that holds
     "recent_runs": ("", "is_shard", [0, 0, 0, 1, 0]),
-    "suite_trend": ("", "seconds", [0.3, 0.5]),
+    "suite_trend": ("", "steady_seconds", [0.3, 0.5]),
     "phase_trend": ("branch=feature", "phase", ["codegen", "frontend", "lowering", "optimize", "typing"]),
     "kernel_trend": ("kernel=lib.a", "seconds", [0.2, 0.4]),
     "cache_hit_rate": ("", "percent", [0, 50]),
@@ -25,7 +25,7 @@ EXPECTED = {  # a query's parameters, one of its columns, and what that holds
     "dearest_kernels": ("run=1", "kernel", ["lib.a", "lib.b"]),
     "dearest_tests": ("", "test", ["t.py::a"]),
     "dearest_passes": ("run=1", "phase", ["lowering", "optimize", "typing", "codegen", "frontend"]),
-    "compare_runs": ("base=1&new=3", "percent", [99.9, 0]),
+    "compare_runs": ("base=1&new=3", "percent", [99.9, None]),
 }
 
 

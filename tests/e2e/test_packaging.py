@@ -1,12 +1,14 @@
-"""What a user downloads: an sdist, and the wheel that is built from it."""
+"""What a user downloads: an sdist, and the wheel that is built from it. `make wheel` checks one with C extensions."""
 
 import importlib.util
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
 import tarfile
+import tomllib
 import zipfile
 from importlib.metadata import distributions
 from pathlib import Path
@@ -16,6 +18,8 @@ import pytest
 from pytest_compiletime.workflows import explain, rerun
 
 ROOT = Path(__file__).resolve().parents[2]
+PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+CIBUILDWHEEL = PYPROJECT["tool"]["cibuildwheel"]
 COUNTER = "pytest_compiletime/record/_counter"
 NATIVE_COUNTER = "pytest_compiletime/record/_native"
 
@@ -83,7 +87,7 @@ def test_the_sdist_holds_the_c_source(sdist):
 
 
 def test_the_wheel_holds_every_module_and_data_file(without_c):
-    for pattern in ("*.py", "*.pyi", "py.typed", "schema_*.sql"):
+    for pattern in ("*.py", "*.pyi", "py.typed", "schema_*.sql", "*.yml"):
         wanted = {path.relative_to(ROOT) for path in (ROOT / "pytest_compiletime").rglob(pattern)}
         assert wanted
         assert {path.relative_to(without_c) for path in without_c.rglob(pattern)} == wanted
@@ -101,12 +105,39 @@ def test_the_wheel_installs_the_pth_file_that_follows_child_processes(without_c,
     assert (site / "pytest_compiletime.pth").read_text() == (ROOT / "pytest_compiletime.pth").read_text()
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-def test_with_a_c_compiler_the_wheel_counts_allocations(sdist, tmp_path, project, monkeypatch):
-    site = install(sdist, tmp_path)
-    assert list(site.glob(f"{COUNTER}.*.so"))
-    assert list(site.glob(f"{NATIVE_COUNTER}.*.so"))
-    assert "counter was not built" not in time_a_build(project, site, monkeypatch)
+def test_a_wheel_for_other_people_is_not_built_without_its_extensions(without_c, tmp_path):
+    [source] = (without_c.parent / "source").iterdir()
+    variables = CIBUILDWHEEL["environment"]
+    with pytest.raises(AssertionError, match=r"(?i)command .*false.* (failed|returned non-zero)"):
+        build("wheel", source, tmp_path, CC="false", **variables)
+
+
+def test_the_check_of_each_wheel_fails_one_that_lacks_an_extension(without_c):
+    assert CIBUILDWHEEL["test-command"].endswith("scripts/check_wheel.py")
+    command = [sys.executable, "-S", ROOT / "scripts" / "check_wheel.py"]
+    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(without_c)}, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "No module named 'pytest_compiletime.record._counter'" in done.stderr
+
+
+def test_the_check_of_each_wheel_knows_every_extension():
+    declared = re.findall(r'Extension\(\s*"pytest_compiletime\.([\w.]+)"', (ROOT / "setup.py").read_text())
+    checked = runpy.run_path(str(ROOT / "scripts" / "check_wheel.py"))["EXTENSIONS"]
+    if sys.platform == "linux":
+        assert checked == declared
+    else:
+        assert checked == [name for name in declared if name.startswith("record.")]
+
+
+def test_wheels_are_built_for_every_supported_python():
+    versions = re.findall(r"Python :: 3\.(\d+)", " ".join(PYPROJECT["project"]["classifiers"]))
+    assert CIBUILDWHEEL["build"] == [*(f"cp3{minor}-*" for minor in versions), f"cp3{versions[-1]}t-*"]
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
+def test_the_workflow_that_builds_wheels_is_valid():
+    done = subprocess.run(["actionlint", ROOT / ".github/workflows/wheels.yml"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
 
 
 def test_with_no_c_compiler_it_works_and_says_what_it_lacks(without_c, project, monkeypatch):

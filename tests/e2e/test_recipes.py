@@ -1,23 +1,29 @@
 """Runs the recipes' own commands. Each job gets a new clone, and only what its recipe carries over."""
 
-import itertools
 import os
 import re
-import shutil
+import runpy
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
-import yaml
-from programs import cli
+from ci_hosts import (
+    Runner,
+    carry,
+    check_with_actionlint,
+    github_jobs,
+    gitlab_jobs,
+    gitlab_pipeline,
+    gitlab_variables,
+    load,
+)
+from programs import Result, cli
 
 ROOT = Path(__file__).parents[2]
 SYSTEMS = ("github", "gitlab")
 RECIPES = sorted(ROOT.glob("recipes/*/*.yml"))
 INSTALL = "pip install -r requirements.txt"
-IN_CI = bool(os.environ.get("CI"))
 
 SCENE = "def build():\n    return sum(len(str(i)) for i in range({}))\n"
 SCENE_TESTS = """
@@ -47,97 +53,12 @@ def kernels(decorator):
     return [f"from numba import {decorator.split('.')[0]}\n\n@{decorator}\ndef scene(a):\n{body}" for body in bodies]
 
 
-def load(path):
-    return yaml.safe_load(path.read_text(encoding="utf-8"))
-
-
-class Job(NamedTuple):
-    commands: list  # of (line, variables)
-    depth: int
-    restores: list  # paths, from the cache
-    saves: list
-    downloads: bool
-    uploads: list  # paths that are kept on failure too
-
-
-def github_jobs(recipe, event, base):
-    if event not in recipe[True]:  # YAML reads the key `on` as true
-        return
-    applies = {None: True, "${{ !cancelled() }}": True}
-    applies |= {f"github.event_name == '{each}'": each == event for each in ("push", "pull_request")}
-    for job in recipe["jobs"].values():
-        steps = [step for step in job["steps"] if applies[step.get("if")]]
-        used = {step["uses"].split("@")[0].removeprefix("actions/"): step for step in steps if "uses" in step}
-        paths = {name: [step["with"].get("path")] for name, step in used.items()}
-        upload = used["upload-artifact"]
-        kept = upload.get("if") == "${{ !cancelled() }}" and upload["with"].get("include-hidden-files")
-        for shard in job.get("strategy", {}).get("matrix", {}).get("shard", [None]):
-            values = {"${{ matrix.shard }}": str(shard)}
-            commands = []
-            for step in steps:
-                variables = {name: values[value] for name, value in step.get("env", {}).items()}
-                commands += [(line, variables) for line in step.get("run", "").splitlines()]
-            yield Job(
-                commands,
-                used["checkout"]["with"].get("fetch-depth", 1),
-                paths.get("cache/restore", []),
-                paths.get("cache/save", []),
-                "download-artifact" in used,
-                paths["upload-artifact"] if kept else [],
-            )
-
-
-def gitlab_jobs(recipe, event, base):
-    rule = {
-        "push": "$CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH",
-        "pull_request": '$CI_PIPELINE_SOURCE == "merge_request_event"',
-    }[event]
-    for job in recipe.values():
-        if rule not in [each["if"] for each in job["rules"]]:
-            continue
-        cache, total = job.get("cache", {}), job.get("parallel", 1)
-        for index in range(1, total + 1):
-            variables = {"CI_NODE_INDEX": str(index), "CI_NODE_TOTAL": str(total)}
-            if event == "pull_request":
-                variables["CI_MERGE_REQUEST_DIFF_BASE_SHA"] = base
-            yield Job(
-                [(line, variables) for line in job["before_script"] + job["script"]],
-                int(job.get("variables", {}).get("GIT_DEPTH", 1)),
-                cache.get("paths", []),
-                cache["paths"] if cache.get("policy") == "pull-push" else [],
-                "needs" in job,
-                job["artifacts"]["paths"] if job["artifacts"].get("when") == "always" else [],
-            )
-
-
-def carry(paths, source, target):
-    for path in paths:
-        if (source / path).is_dir():
-            shutil.copytree(source / path, target / path, dirs_exist_ok=True)
-        elif (source / path).exists():
-            (target / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source / path, target / path)
-
-
-def words_of(line, folder, variables):
-    """Return the words of one command, as the runner's shell would expand them."""
-    script = f"printf '%s\\0' {line}"
-    printed = subprocess.check_output(["bash", "-ec", script], cwd=folder, env=os.environ | variables, text=True)
-    return printed.split("\0")[:-1]
-
-
-class Outcome(NamedTuple):
-    codes: list
-    text: str
-    artifacts: Path
-
-
-class Service:
-    """As much of GitHub or GitLab as the recipes use."""
+class Service(Runner):
+    """A project on GitHub or GitLab that uses the recipes."""
 
     def __init__(self, project, system, folder):
-        self.project, self.system, self.folder = project, system, folder
-        self.numbers = itertools.count()
+        super().__init__(project, folder)
+        self.system = system
         (project.path / "tests").mkdir()
         # With no re-measuring, noise can make a run inconclusive but cannot fail it.
         project.write_ini("[pytest]\npythonpath = .\ncompile_timing_confirm = 0")
@@ -161,27 +82,15 @@ class Service:
         return self.run(recipe, "pull_request")
 
     def run(self, recipe, event):
-        git, artifacts = self.project.git, self.folder / f"artifacts-{next(self.numbers)}"
-        jobs = {"github": github_jobs, "gitlab": gitlab_jobs}[self.system]
-        codes, text = [], ""
-        for job in jobs(load(ROOT / "recipes" / self.system / f"{recipe}.yml"), event, git("rev-parse", "main")):
-            clone = self.folder / f"job-{next(self.numbers)}"
-            git("clone", "-q", *[f"--depth={job.depth}"] * bool(job.depth), self.project.path.as_uri(), str(clone))
-            git("-C", str(clone), "checkout", "-q", "--detach")
-            carry(job.restores, self.folder / "cache", clone)
-            carry(["."] * job.downloads, artifacts, clone)
-            assert job.commands[0][0] == INSTALL
-            for line, variables in job.commands[1:]:
-                variables = variables | {"GITHUB_ACTIONS": str(self.system == "github").lower()}
-                done = self.project.command(words_of(line, clone, variables), clone, **variables)
-                text += done.stdout + done.stderr
-                if done.ret:
-                    break
-            else:
-                carry(job.saves, clone, self.folder / "cache")
-            codes.append(done.ret)
-            carry(job.uploads, clone, artifacts)
-        return Outcome(codes, " ".join(text.split()), artifacts / ".compiletime")
+        config = load(ROOT / "recipes" / self.system / f"{recipe}.yml")
+        if self.system == "github":
+            jobs = github_jobs(config, event)
+        else:
+            kind = {"push": "default branch", "pull_request": "merge request"}[event]
+            jobs = gitlab_jobs(config, gitlab_variables(kind, merge_base=self.project.git("rev-parse", "main")))
+        outcome = self.run_jobs(jobs)
+        assert outcome.installs == [INSTALL.split()[1:]] * len(outcome.codes)
+        return outcome._replace(artifacts=outcome.artifacts / ".compiletime")
 
     def check_gate(self, recipe, same, slower, codes=(1,)):
         passed = self.propose(recipe, same)
@@ -240,7 +149,8 @@ def test_shards(service, monkeypatch):
 
 def test_gpu_on_cpu(service):
     small, large = kernels("cuda.jit")
-    service.start(small, KERNEL_TESTS, SAVE, "--compile-timing-arch=sm_90")
+    launching = KERNEL_TESTS.replace('.compile("void(float32[::1])")', '[1, 1](lib.cuda.device_array(30, "float32"))')
+    service.start(small, launching, SAVE, "--compile-timing-dry-run")
     service.check_gate("gpu-on-cpu", small, large)
 
 
@@ -293,7 +203,8 @@ def test_refresh_baseline(service, tmp_path):
 
 @pytest.mark.parametrize("path", RECIPES, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_every_recipe_is_tested_and_documented(path):
-    assert f"test_{path.stem.replace('-', '_')}" in globals()
+    test = f"test_{path.stem.replace('-', '_')}"
+    assert test in globals() or Path(__file__).with_name(f"{test}_recipe.py").exists()
     assert f"(../{path.relative_to(ROOT).as_posix()})" in (ROOT / "docs" / "ci.md").read_text(encoding="utf-8")
 
 
@@ -305,16 +216,85 @@ def test_workflows_run_tests_with_read_access_only_and_put_no_expression_into_a_
         commands = " ".join(step.get("run", "") for step in job["steps"])
         assert "${{" not in commands
         if "permissions" in job:
-            assert set(recipe[True]) <= {"schedule", "workflow_dispatch"}
+            assert set(recipe[True]) <= {"schedule", "workflow_dispatch", "workflow_run"}
             assert not re.search(r"\b(pip|pytest|python|compiletime) ", commands)
+            for step in job["steps"]:
+                if "checkout" in step.get("uses", ""):
+                    assert "workflow_run" not in recipe[True]
         else:
             assert set(recipe[True]) <= {"push", "pull_request", "schedule", "workflow_dispatch"}
             assert job["steps"][0]["with"]["persist-credentials"] is False
 
 
+def test_the_recipes_that_share_their_text_with_init_are_up_to_date():
+    texts = dict(runpy.run_path(ROOT / "scripts" / "write_recipes.py")["texts"]())
+    assert texts
+    assert {path: path.read_text(encoding="utf-8") for path in texts} == texts, "run scripts/write_recipes.py"
+
+
 def test_actionlint_accepts_the_workflows():
-    if shutil.which("actionlint") is None:
-        (pytest.fail if IN_CI else pytest.skip)("needs actionlint on PATH")
-    done = subprocess.run(["actionlint", *ROOT.glob("recipes/github/*.yml")], capture_output=True, text=True)
-    assert done.returncode == 0
-    assert done.stdout + done.stderr == ""
+    check_with_actionlint(*ROOT.glob("recipes/github/*.yml"))
+
+
+MERGE_REQUESTS = {"if": '$CI_PIPELINE_SOURCE == "merge_request_event"'}
+DEFAULT_BRANCH = {"if": "$CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH"}
+GITLAB_PROJECTS = {
+    "branch pipelines": {"own": {}},
+    "no stage called test": {"stages": ["check"], "own": {"stage": "check"}},
+    "merge request pipelines by workflow": {"workflow": {"rules": [MERGE_REQUESTS, DEFAULT_BRANCH]}, "own": {}},
+    "merge request pipelines by job": {"own": {"rules": [MERGE_REQUESTS, DEFAULT_BRANCH]}},
+    "both": {"own": {}, "lint": {"rules": [MERGE_REQUESTS]}},
+}
+CHANGES = ("branch", "merge request", "merged results")
+PIPELINES = (*CHANGES, "default branch", "tag", "schedule", "schedule of a branch")
+
+
+@pytest.mark.parametrize("own", GITLAB_PROJECTS.values(), ids=GITLAB_PROJECTS)
+@pytest.mark.parametrize("path", sorted(ROOT.glob("recipes/gitlab/*.yml")), ids=lambda path: path.name)
+def test_a_gitlab_recipe_joins_the_projects_pipelines_and_makes_none(path, own):
+    recipe = load(path)
+    for kind in PIPELINES:
+        before = gitlab_pipeline(own, gitlab_variables(kind))
+        after = gitlab_pipeline(own | recipe, gitlab_variables(kind))
+        assert bool(after) == bool(before), kind
+        assert set(after) - set(recipe) == set(before), kind
+        if before and path.stem == "refresh-baseline":
+            assert ("propose-baseline" in after) == (kind == "schedule"), kind
+        elif before and kind in CHANGES:
+            assert "compile-time" in after, kind
+
+
+@pytest.mark.parametrize("kind", CHANGES)
+@pytest.mark.parametrize("recipe", ["ab", "main-branch-baseline"])
+def test_the_base_on_gitlab_is_the_commit_that_the_pipeline_builds_on(project, tmp_path, monkeypatch, recipe, kind):
+    git = project.git
+    git("init", "-q", "-b", "main")
+    git("commit", "-q", "--allow-empty", "-m", "Where the branch leaves")
+    merge_base = git("rev-parse", "HEAD")
+    git("commit", "-q", "--allow-empty", "-m", "Someone else's change")
+    tip = git("rev-parse", "HEAD")
+    git("checkout", "-qb", "change", merge_base)
+    git("commit", "-q", "--allow-empty", "-m", "Change")
+    if kind == "merged results":
+        git("checkout", "-qb", "merged", "main")
+        git("merge", "-q", "--no-ff", "-m", "Merge", "change")
+
+    def print_the_command(words, folder, **variables):
+        return Result(0, " ".join(words), "")
+
+    monkeypatch.setattr(project, "command", print_the_command)
+    config = load(ROOT / "recipes" / "gitlab" / f"{recipe}.yml")
+    outcome = Runner(project, tmp_path).run_jobs(gitlab_jobs(config, gitlab_variables(kind, merge_base, tip)))
+    assert outcome.codes == [0], outcome.text
+    assert re.findall(r"(?:--base |git:)(\w*)", outcome.text) == [tip if kind == "merged results" else merge_base]
+
+
+def test_a_checkout_of_the_plugin_inside_a_project_is_not_collected(project):
+    checkout = project.path / "vendor" / "any-name"
+    (checkout / "tests").mkdir(parents=True)
+    for name in ("setup.py", "pytest_compiletime.pth", "tests/conftest.py", "tests/test_docs.py"):
+        (checkout / name).write_bytes((ROOT / name).read_bytes())
+    project.write(**{"test_own": "def test_own(): pass", "vendor/test_other": "def test_other(): pass"})
+    result = project.pytest()
+    assert result.ret == 0
+    result.assert_outcomes(passed=2)

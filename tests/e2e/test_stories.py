@@ -259,13 +259,14 @@ def test_the_compilers_own_helpers_specialised_again_for_every_kernel(project):
     project.write(test_helpers=HELPERS.format(flags="{'nsz'}"))
     before = project.run("--compile-timing-save=main").report["compilations"]
     project.write(test_helpers=HELPERS.format(flags="next(FLAGS)"))
-    result = project.run("--compile-timing-baseline=main")
+    result = project.run("--compile-timing-baseline=main", "--compile-timing-explain=5min")
     after = result.report["compilations"]
     assert sum(each["internal"] for each in after) >= 2 + sum(each["internal"] for each in before)
     assert result.ret == 1
     assert {each["name"] for each in blamed(result)} == {"test_helpers.high", "test_helpers.middle"}
     assert {each["basis"] for each in blamed(result)} == {"count"}
-    assert "compiles again numba." in result.text
+    assert "compiles again 1 of the compiler's own helpers" in result.text
+    assert "np.sort" in {line["construct"] for each in blamed(result) for line in each["lines"]}
     # No helper's time falls between the phases.
     assert all(sum(each["phases"].values()) == pytest.approx(each["self_seconds"]) for each in after)
 

@@ -15,7 +15,7 @@ def test_what_a_kernel_pulls_in_is_charged_to_it():
     result = compare(run(kernel("f")), run(f, callee, kernel("numba.sort", parent=callee, seconds=1.0)))
     assert blamed(result) == [("f", "new-kernel")]
     assert result.findings[0].added_seconds == pytest.approx(1.2)
-    assert "pulls in numba.sort, g" in sentences(result.findings[0].details)
+    assert "pulls in g, and 1 of the compiler's own helpers" in sentences(result.findings[0].details)
 
 
 def test_one_helper_in_place_of_another_costs_the_difference():
@@ -57,3 +57,9 @@ def test_a_kernels_link_is_part_of_its_finding_and_no_caller():
     [finding] = compare(side(1), side(2)).findings
     assert finding.added_seconds == pytest.approx(0.28)
     assert sentences(finding.details) == ["source unchanged"]
+
+
+def test_the_helpers_of_a_kernel_that_was_loaded_are_no_gain():
+    top = kernel("lib.top")
+    result = compare(run(top, kernel("numba.helper", parent=top)), run(kernel("lib.top", cache="disk")))
+    assert result.net_seconds == 0

@@ -107,3 +107,11 @@ def test_order_selection_and_workers_never_make_a_finding_nor_hide_one(seed):
         assert result.findings == []
     name, code, *_ = rng.choice(suite.tests["t0.py::t0"])
     assert blamed(compare(base, suite.run(rng, rng.choice([1, 2]), grow=code))) == [(name, "more-work")]
+
+
+def test_a_new_signature_of_a_known_function_is_no_new_name_for_one_that_has_gone():
+    result = compare(
+        run(kernel("lib.f"), kernel("lib.gone")), run(kernel("lib.f"), kernel("lib.f", signature="(int8)"))
+    )
+    assert blamed(result) == [("lib.f", "new-signature")]
+    assert blamed(result, "improved") == [("lib.gone", "dropped")]

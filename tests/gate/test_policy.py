@@ -4,7 +4,7 @@ import pytest
 from generated import blamed, build, compare, kernel, run
 
 from pytest_compiletime.model.runs import Limits
-from pytest_compiletime.report import wording
+from pytest_compiletime.report import commands
 from pytest_compiletime.report.facts import sentences
 
 A, B = "t.py::a", "t.py::b"
@@ -83,8 +83,8 @@ def test_dropped_signatures_are_a_gain():
     assert result.net_seconds == pytest.approx(-0.6)
     assert finding.change == pytest.approx(-0.75)
     assert sentences(finding.details)[0].startswith("from 4 signatures to 1; gone: (f4), (i8)")
-    assert wording.commands(result)[0][0] == "refresh"
-    assert wording.commands(result._replace(stale=()))[0][0] == "lock in"
+    assert commands.offered(result)[0][0] == "refresh"
+    assert commands.offered(result._replace(stale=()))[0][0] == "lock in"
 
 
 def test_a_function_that_is_no_longer_compiled_is_one_gain_with_its_helpers():
@@ -154,4 +154,4 @@ def test_the_kernels_of_new_tests_are_part_of_the_suite_that_the_net_threshold_i
     new = run(kernel("lib.f", A, 1, work=1.2), kernel("lib.new", B, 9))
     result = compare(run(kernel("lib.f", A, 1)), new, net_threshold=0.03)
     assert result.net_change == pytest.approx(0.02)
-    assert wording.commands(result._replace(stale=())) == [("gate", 'compiletime accept --reason "new tests"')]
+    assert commands.offered(result._replace(stale=())) == [("gate", 'compiletime accept --reason "new tests"')]

@@ -45,7 +45,7 @@ def test_a_new_signature_says_which_argument_differs():
     result = compare(run(kernel("f", signature=old)), run(kernel("f", signature=old), kernel("f", signature=new)))
     assert blamed(result) == [("f", "new-signature")]
     assert sentences(result.findings[0].details) == [
-        "new signature: argument 2 is float64[::1, :], was float64[:, ::1]"
+        "new signature: argument 2 is float64[::1, :], was float64[:, ::1] (from 1 signature to 2)"
     ]
 
 

@@ -5,7 +5,7 @@ from generated import PACE, blamed, build, compare, kernel, run
 
 from pytest_compiletime.model.runs import Clocks
 from pytest_compiletime.model.spans import Interference
-from pytest_compiletime.report import terminal, wording
+from pytest_compiletime.report import commands, terminal
 from pytest_compiletime.report.facts import sentences
 
 A, B = "t.py::a", "t.py::b"
@@ -103,7 +103,7 @@ def test_a_notice_changes_no_verdict_and_offers_the_command_that_settles_it():
     assert not result.failed
     assert not result.suspects
     assert blamed(result, "notice") == [("f", "slower")]
-    assert wording.commands(result) == [("settle", "compiletime ab --base a1b2c3d -- t.py::a")]
+    assert commands.offered(result) == [("settle", "compiletime ab --base a1b2c3d -- t.py::a")]
 
 
 def test_a_suspect_that_shrinks_in_fresh_runs_becomes_a_notice():

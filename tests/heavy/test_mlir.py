@@ -326,3 +326,23 @@ def test_a_missing_hook_warns_and_the_tests_go_on(suite, monkeypatch):
     result.assert_outcomes(passed=3)
     assert "has no numba_cuda_mlir.mlir_optimization:_compile_to_ltoir" in result.text
     assert "wave(float32[::1])" in named(result.report["compilations"])
+
+
+def test_a_dry_run_reaches_the_kernels_that_tests_launch(project):
+    project.write(
+        kernels=KERNELS,
+        test_it="""
+        import kernels, numpy as np
+        from numba_cuda_mlir import cuda
+
+        def test_launches():
+            assert cuda.is_available()
+            a = cuda.to_device(np.zeros(4, np.float32))
+            kernels.wave[1, 4](a)
+            assert a.copy_to_host().all()
+            kernels.scale[1, 1](np.zeros(4))
+        """,
+    )
+    result = project.run("--compile-timing-dry-run")
+    assert {"kernels.wave", "kernels.scale"} <= {each["kernel"] for each in passed(result)}
+    assert [(test["outcome"], test["stopped_early"]) for test in result.report["tests"]] == [("compiled-only", None)]

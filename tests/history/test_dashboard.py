@@ -1,83 +1,16 @@
-"""Steps and creep in the stored runs, and the page that shows them."""
+"""Steps, creep and figures in the stored runs, as the dashboard's data and the Datasette queries give them."""
 
-import json
-import random
-import re
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from browsing import HOSTILE, opened
-from generated import baseline_text, compare, kernel, run
-from programs import cli
+from generated import compare, kernel
+from histories import ROOT, accepted, at, command, creeping, query, steps, store, story, trend, when, written
 
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.snapshots import Acceptance
-from pytest_compiletime.report import dashboard
-from pytest_compiletime.report.facts import sentence
-from pytest_compiletime.report.text import visible
-from pytest_compiletime.store import database, named, runs
-
-TESTS = ["t.py::a", "t.py::b"]
-
-
-def when(day):
-    return (datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day)).isoformat()
-
-
-def at(day, *spans, **info):
-    made = run(
-        *spans, **{"tests": TESTS, "commit": f"{day:07}".ljust(40, "a"), "branch": "main", "dirty": False, **info}
-    )
-    return made._replace(info=made.info._replace(started=when(day)))
-
-
-def store(*stored, comparison=None):
-    with database.writing(database.DEFAULT) as db:
-        for each in stored:
-            number = runs.add(db, each)
-            if comparison is not None:
-                runs.set_comparison(db, number, comparison, sentence)
-
-
-def command(*args):
-    return cli("dashboard", *args)
-
-
-def written(*args):
-    result = command("site", *args)
-    assert result.ret == 0, result.text
-    text = Path("site/index.html").read_text(encoding="utf-8")
-    return json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', text)[1])
-
-
-def steps(data):
-    return [(event["at"], move["name"]) for event in data["events"] for move in event["moves"]]
-
-
-def creeping(data):
-    return {each["name"] for each in data["series"] if each["creep"] and each["scope"] != "phase"}
-
-
-def accepted(base, *notes):
-    return baseline_text(base, notes)
-
-
-def story(days=24, others=0, name="lib.stencil"):
-    """A step a third of the way in, an upgrade at two thirds, and creep throughout, on a noisy machine."""
-    noise = random.Random(0).uniform
-    for day in range(days):
-        upgraded = day >= 2 * days // 3
-        spans = [
-            kernel(name, work=1 + (day >= days // 3), slow=noise(0.8, 1.3)),
-            kernel("lib.reduce", seconds=0.3, work=1 + 0.6 * day / days, slow=noise(0.8, 1.3)),
-            kernel("lib.matmul", seconds=0.9, work=0.8 if upgraded else 1, slow=noise(0.8, 1.3)),
-            *(kernel(f"lib.small{i}", seconds=0.01) for i in range(others)),
-        ]
-        spans += [kernel("lib.matmul", seconds=0.001, cache="memory")] * upgraded
-        yield at(day, *spans, environment={"versions": {"numba": "0.69.0" if upgraded else "0.68.1"}})
+from pytest_compiletime.store import database, named
 
 
 @pytest.fixture(autouse=True)
@@ -108,30 +41,6 @@ def test_a_thin_cost_is_a_step_of_the_suite():
     assert steps(written()) == [(1, "Whole suite")]
 
 
-@pytest.mark.parametrize(
-    "odd",
-    [
-        {"dirty": True},
-        {"status": "interrupted"},
-        {"tests_failed": 1},
-        {"branch": "feature"},
-        {"filters": "-k a", "deselected": 1, "tests": TESTS[:1]},
-        {"paths": ["t.py::a"], "tests": TESTS[:1]},
-    ],
-    ids=lambda odd: next(iter(odd)),
-)
-def test_an_odd_run_is_no_point(odd):
-    store(at(0, kernel("a")), at(1, kernel("a", work=3), **odd), at(2, kernel("a")))
-    data = written()
-    assert len(data["points"]) == 2
-    assert steps(data) == []
-
-
-def test_a_selection_that_every_run_makes_is_the_suite():
-    store(*(at(day, kernel("a"), filters="-m 'not gpu'", deselected=3, paths=["tests"]) for day in range(2)))
-    assert len(written()["points"]) == 2
-
-
 def test_shards_workers_repeats_and_loads_count_once():
     shards = [at(1, kernel("a")), at(1, kernel("b"))]
     joined = at(1, kernel("a"), kernel("a", process=2), kernel("b"), shards=[each.info.uuid for each in shards])
@@ -149,23 +58,107 @@ def test_work_is_not_compared_across_pythons():
     assert data["events"][0]["changes"] == ["python 3.11.7 → 3.13.1"]
 
 
-def test_git_gives_the_order_and_the_subjects(project):
-    project.git("init", "-q", "-b", "main")
-    commits = []
-    for subject in ("first", "second"):
-        project.git("commit", "-q", "--allow-empty", "-m", subject)
-        commits.append(project.git("rev-parse", "HEAD"))
-    store(at(0, kernel("a"), commit=commits[1]), at(1, kernel("a"), commit=commits[0], branch=None))
-    assert [point["subject"] for point in written()["points"]] == ["first", "second"]
+def test_creep_is_not_summed_across_setups():
+    sizes = (1, 1.07, 1.07, 1.14)
+    pythons = ("3.11.7", "3.11.7", "3.13.1", "3.13.1")
+    store(*(at(day, kernel("a", seconds=1, work=sizes[day]), environment={"python": pythons[day]}) for day in range(4)))
+    assert creeping(written()) == set()
 
 
-def test_branches():
-    store(at(0, kernel("a")), at(1, kernel("a"), branch="next"), at(2, kernel("a"), branch="next"))
-    assert len(written()["points"]) == 1
-    assert len(written("--branch", "next")["points"]) == 2
-    result = command("site", "--branch", "nxet")
-    assert result.ret == 2
-    assert "stored: main, next" in result.text
+@pytest.mark.parametrize(
+    "renamed",
+    [
+        {"name": "lib.new", "source": "same", "test": "t.py::b"},
+        {"name": "lib.old", "signature": "(int32)", "test": "t.py::b"},
+        {"name": "other.old", "source": "edited", "test": "t.py::b"},
+        {"name": "lib.new", "source": "edited"},
+    ],
+    ids=["name", "signature", "module", "name and source"],
+)
+def test_a_renamed_kernel_keeps_its_trend_and_only_its_difference_is_a_step(renamed):
+    # The new name is measured on a slower machine, which must not change the price of its work.
+    store(
+        at(0, kernel("lib.old", source="same")),
+        at(1, kernel(**renamed, slow=1.5)),
+        at(2, kernel(**renamed, slow=1.5, work=2)),
+    )
+    data = written()
+    assert steps(data) == [(2, renamed["name"])]
+    followed = trend(data, renamed["name"])
+    assert followed["work"] == [2000, 2000, 4000]
+    assert [former["name"] for former in followed["formerly"]] == ["lib.old"]
+
+
+def test_a_rename_that_is_undone_is_no_step_and_a_kernel_that_returns_beside_its_successor_is_one():
+    old, new = ({"name": name, "source": "same"} for name in ("old", "new"))
+    days = [[old], [new], [old], [new], [old, new]]
+    store(*(at(day, *(kernel(**each) for each in kernels)) for day, kernels in enumerate(days)))
+    data = written()
+    assert steps(data) == [(4, "old")]
+    assert data["series"][0]["work"] == [2000, 2000, 2000, 2000, 4000]
+
+
+def test_a_signature_is_told_from_a_kernel():
+    both = [kernel("a"), kernel("a", signature="(int32)"), kernel("b", test="t.py::b", seconds=0.1)]
+    store(at(0, kernel("a")), at(1, *both), at(2, kernel("a")))
+    kinds = [[move["kind"] for move in event["moves"]] for event in written()["events"]]
+    assert kinds == [["new signature", "new kernel"], ["dropped signature", "dropped kernel"]]
+
+
+def test_time_is_the_same_in_the_page_and_in_the_queries_and_its_parts_add_up():
+    built = kernel("a", sleep=0.05)
+    waiting = {phase: cost._replace(seconds=cost.seconds + 1) for phase, cost in built.costs.items()}
+    left_out = dict.fromkeys(("startup", "gc", "cache"), built.costs["lowering"])
+    spans = [
+        built._replace(costs=waiting | left_out),
+        kernel("a", sleep=0.05, process=2),
+        kernel("a", seconds=0.01, cache="memory"),
+        *(kernel("twice", seconds=0.1) for _ in range(2)),
+        kernel("loaded", seconds=0.02, cache="disk"),
+        kernel("numba.helper", seconds=0.03),
+    ]
+    store(at(0, *spans))
+    data = written()
+    times = {each["name"]: each["time"][0] / data["unitsPerSecond"] for each in data["series"]}
+    kernels = {"a": 0.25, "twice": 0.2, "loaded": 0.02, "helpers of numba": 0.03}
+    assert {name: times[name] for name in kernels} == kernels
+    assert times["Whole suite"] == 0.5
+    assert [row["steady_seconds"] for row in query("suite_trend")] == [0.5]
+    assert [row["steady_seconds"] for row in query("dearest_kernels")] == [0.25, 0.2, 0.03, 0.02]
+    assert [row["steady_seconds"] for row in query("kernel_trend", kernel="twice", phase="typing")] == [0.04]
+
+    phases = {each["name"]: times[each["name"]] for each in data["series"] if each["scope"] == "phase"}
+    assert sum(phases.values()) == pytest.approx(0.5)
+    assert {row["phase"]: row["steady_seconds"] for row in query("phase_trend")} == phases | {
+        "gc": None,
+        "startup": None,
+    }
+    assert sum(phase["time"][0] for phase in trend(data, "a")["phases"].values()) == 2500
+    assert data["hits"] == [row["percent"] for row in query("cache_hit_rate")] == [33.3]
+
+
+def test_compare_runs_counts_neither_loads_nor_workers_nor_another_setup():
+    hits = [kernel("a", seconds=0.001, cache="memory") for _ in range(3)]
+    store(
+        at(0, kernel("a"), *hits, kernel("b"), kernel("c")),
+        at(1, kernel("a"), kernel("a", process=2), kernel("b", work=1.5), kernel("c", cache="disk"), kernel("d")),
+        at(2, kernel("a", work=2), environment={"python": "3.13.1"}),
+    )
+    rows = {row["kernel"]: (row["percent"], row["not_compared"]) for row in query("compare_runs", base="1", new="2")}
+    assert rows == {"a": (0, None), "b": (50, None), "c": (None, "loaded from a cache"), "d": (None, "only in new")}
+    [row] = [row for row in query("compare_runs", base="1", new="3") if row["kernel"] == "a"]
+    assert row["percent"] is None
+    assert row["not_compared"] == "other setup"
+    assert {row["percent"] for row in query("compare_runs", base="1", new="1")} == {0}
+
+
+def test_a_confirmed_slowdown_is_marked_once_with_its_phase():
+    before, after = at(0, kernel("a")), at(1, kernel("a", sleep=2))
+    store(before)
+    store(after, at(2, kernel("a", sleep=2)), comparison=compare(before, after, samples=[after] * 3))
+    assert [(event["at"], event["slower"]) for event in written()["events"]] == [
+        (1, [{"name": "a", "phase": "typing"}])
+    ]
 
 
 def test_reasons_come_from_names_and_files_and_land_on_their_step():
@@ -199,58 +192,9 @@ def test_bad_input_is_refused_and_a_users_page_is_kept():
     assert [path.read_text() for path in Path("own").iterdir()] == ["mine"]
 
 
-def test_the_page_picks_sorts_and_filters_and_names_stay_text():
-    name = '<a href="x">b</a>' + HOSTILE
-    history = list(story(name=name))
-    store(*history)
-    Path("b.json").write_text(accepted(history[0], Acceptance(when(8), None, name, [name])))
-    written("--baseline", "b.json")
-    shown = visible(name)
-    with opened(Path("site/index.html").absolute(), width=390, scheme="dark") as page:
-        names = page.locator("#kernels tbody button")
-        assert names.all_text_contents() == ["lib.matmul", "lib.reduce", shown]
-        assert f"Accepted: {shown}" in page.text_content("#events")
-        for trace in (2, 4):  # the step and its reason
-            page.evaluate("n => Plotly.Fx.hover('trend', [{curveNumber: n, pointNumber: 0}])", trace)
-            page.locator("#trend .hovertext", has_text='<a href="x">').wait_for()
-            assert page.locator("img, #trend a").count() == 0
-            page.evaluate("Plotly.Fx.unhover('trend')")
-        page.press("[data-sort=change]", "Enter")
-        assert names.all_text_contents() == [shown, "lib.reduce", "lib.matmul"]
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
-        page.fill("#filter", "REDU")
-        names.press("Enter")
-        assert page.text_content("#picked").startswith("lib.reduce(float64)")
-        work = page.evaluate("document.getElementById('trend').data[1].y")
-        assert work[-1] / work[0] == pytest.approx(1.575, abs=0.01)
-        page.select_option("#measure", "time")
-        page.locator("#phases button", has_text="typing").click()
-        assert page.locator("#pick option:checked").text_content() == "typing"
-
-
-def test_a_thousand_runs_stay_small_and_usable(monkeypatch):
-    most = dashboard.MAX_CELLS
-    monkeypatch.setattr(dashboard, "MAX_CELLS", 8000)
-    store(*story(1000, others=7))
-    kept = [each for each in written()["series"] if each["scope"] == "kernel"]
-    assert len(kept) == 8
-    assert {each["name"] for each in kept[:3]} == {"lib.stencil", "lib.reduce", "lib.matmul"}
-    # At the limit each cell adds two figures, of six characters each for a kernel that takes up to ten seconds.
-    assert sum(path.stat().st_size for path in Path("site").iterdir()) + most * 12 < 15e6
-    with opened(Path("site/index.html").absolute()) as page:
-        page.select_option("#pick", label="lib.stencil(float64)")
-        page.evaluate("Plotly.relayout('trend', {'xaxis.range': [330, 335]}).then(() => null)")
-        page.locator("#trend .xtick", has_text="0000333").wait_for()
-        assert page.evaluate("document.getElementById('trend').data.map(trace => trace.x.length)")[:3] == [
-            1000,
-            1000,
-            1,
-        ]
-
-
 def test_the_demo_history_has_a_step_with_its_reason(project, monkeypatch):
     monkeypatch.setenv("PYTEST_ADDOPTS", "-k seven_points")
-    script = Path(__file__).parents[2] / "dashboards" / "demo_history.py"
+    script = ROOT / "dashboards" / "demo_history.py"
     subprocess.run([sys.executable, script, "demo", "--commits=2", "--tests=tests/test_stencil.py"], check=True)
     monkeypatch.chdir("demo")
     [event] = written()["events"]

@@ -154,30 +154,11 @@ def test_the_whole_job_is_in_the_key(change, tmp_path):
     assert kernel.miss_reason.endswith(f"to {next(iter(change.values()))}")
 
 
-@pytest.mark.parametrize(
-    ("source", "named"),
-    [
-        ("def f(x): pass\n@overload(f)\ndef ov(x): return lambda x: x * K\ndef k(a): a[0] = f(a[1])", "kern.ov"),
-        ("@overload_method(cuda.types.Array, 'odd')\ndef m(a): return lambda a: K\ndef k(a): a[0] = a.odd()", "odd"),
-        (
-            "@intrinsic\ndef i(t): return cuda.float64(), lambda c, *_: c.get_constant(cuda.float64, K)\n"
-            "def k(a): a[0] = i()",
-            "i in kern.k",
-        ),
-        (
-            "@overload(operator.matmul)\ndef mm(x, y):\n    if x == y == cuda.float64: return lambda x, y: K\n"
-            "def k(a): a[0] = a[1] @ a[2]",
-            "kern.mm",
-        ),
-        ("def k(a):\n    alias = me\n    a[0] = alias.K", "the module kern"),
-    ],
-    ids=["overload", "method", "intrinsic", "operator", "module"],
-)
-def test_what_cannot_be_fingerprinted_is_named_and_built_afresh(source, named):
-    m, compiler = module(source), KernelCompiler()
+def test_what_cannot_be_fingerprinted_is_named_and_built_afresh():
+    m, compiler = module("def k(a):\n    alias = me\n    a[0] = alias.K"), KernelCompiler()
     m.me = m
     for m.K in (3.0, 5.0):
-        with pytest.warns(CacheWarning, match=named):
+        with pytest.warns(CacheWarning, match="the module kern"):
             kernel = compiler.compile(m.k, SIGNATURE)
         assert kernel.cache == "off"
         assert holds(kernel.ptx, m.K)

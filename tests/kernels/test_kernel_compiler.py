@@ -291,3 +291,13 @@ def test_missing_extra(module, call):
 def test_simulator_is_refused():
     result = run_python("KernelCompiler().compile(lambda: None, 'void()')", NUMBA_ENABLE_CUDASIM="1")
     assert "unset NUMBA_ENABLE_CUDASIM" in result.stderr.splitlines()[-1]
+
+
+def test_linked_cpp_may_have_a_kernel_of_its_own():
+    source = 'extern "C" __device__ int seven(int *result) { *result = 7; return 0; }\n__global__ void own() {}'
+    seven = cuda.declare_device("seven", "int32()", link=[cuda.CUSource(source)])
+
+    def kernel(out):
+        out[0] = seven()
+
+    assert KernelCompiler().compile(kernel, "void(int32[::1])").cubin.startswith(b"\x7fELF")

@@ -1,3 +1,7 @@
+import shutil
+import sys
+from pathlib import Path
+
 import pytest
 
 from pytest_compiletime.kernels import KernelCompiler, NoDeviceError
@@ -109,7 +113,7 @@ def test_degenerate_arrays_have_both_layouts(shape):
         ("float32", 1j, "converts to float32, not complex"),
         ("float32", zeros(1), "must be a scalar"),
         ("UniTuple(int32, 2)", (1, 2, 3), "tuple of 2"),
-        ("CPointer(float32)", 0, "launch passes only"),
+        ("Optional(float32)", 0, "launch passes only"),
     ],
 )
 def test_mismatched_argument(type_, argument, message):
@@ -160,23 +164,11 @@ def test_launch_with_no_device():
         compile_for("int32").launch(1, 1, 5)
 
 
-def test_launch_loads_once_for_each_device(monkeypatch):
-    from pytest_compiletime.kernels import cupy_backend
-
-    loads, calls = [], []
-
-    def load(cubin, symbol, arch):
-        loads.append(symbol)
-        return lambda *args, **kwargs: calls.append(args)
-
-    devices = iter([0, 0, 1])
-    monkeypatch.setattr(cupy_backend, "current_device", lambda name: next(devices))
-    monkeypatch.setattr(cupy_backend, "load", load)
-    kernel = compile_for("int32")
-    for _ in range(3):
-        kernel.launch((2, 3), 32, 5, shared_bytes=64)
-    assert loads == [kernel.symbol] * 2
-    assert calls == [((2, 3, 1), (32, 1, 1), (5,), 64)] * 3
+@pytest.mark.skipif(sys.platform != "linux", reason="the stand-in driver is for Linux")
+def test_the_driver_gets_from_us_what_it_gets_from_numba_cuda(project):
+    shutil.copy(Path(__file__).with_name("with_driver.py"), project.path / "test_with_driver.py")
+    project.write_ini("[pytest]\ncompile_timing_arch = sm_80")
+    project.pytest("-p", "driver_only").assert_outcomes(passed=52)
 
 
 @pytest.mark.gpu

@@ -63,7 +63,7 @@ def _(x, y):
         return add
 assert [build(adds), build(adds)] == [("miss", False), ("memory", False)]
 ON = True
-assert build(adds) == ("off", True)
+assert [build(adds), build(adds)] == [("miss", True), ("memory", True)]
 ON = False
 assert build(adds) == ("memory", False)
 
@@ -74,14 +74,15 @@ assert build(divides) == ("miss", False)
 def divide(x, y):
     if x == types.float64: return lambda x, y: QUOTIENT
 for QUOTIENT in (3.0, 5.0):
-    assert build(divides) == ("off", QUOTIENT == 5.0)
+    assert build(divides) == ("miss", QUOTIENT == 5.0)
 
-SETTINGS = {{"on": False}}
+import argparse
+SETTINGS = argparse.Namespace(on=False)
 @overload(operator.sub)
 def hidden(x, y):
-    if SETTINGS["on"] and x == types.float64: return lambda x, y: 5.0
+    if SETTINGS.on and x == types.float64: return lambda x, y: 5.0
 assert [build(subtracts), build(multiplies), build(multiplies)] == [("off", False), ("miss", False), ("memory", False)]
-SETTINGS["on"] = True
+SETTINGS.on = True
 assert build(subtracts) == ("off", True)
 
 from numba.cuda.typing.templates import AbstractTemplate, infer_global, signature

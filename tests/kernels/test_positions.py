@@ -434,6 +434,7 @@ def test_a_compile_goes_through_the_names_that_we_hook():
     assert len(hooks) > 10
 
     def kernel(out):
+        cuda.syncthreads()
         out[0] = abs(complex(out[1], out[2]) * 1j) + max(out[1], out[2]) ** 2
 
     with cProfile.Profile() as profile:

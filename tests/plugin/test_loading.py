@@ -30,18 +30,18 @@ def test_our_modules_are_not_rewritten_and_the_suite_is_as_usual(project):
 
 
 @pytest.mark.new_interpreter
-def test_a_run_with_no_baseline_never_imports_the_stages_of_the_gate(project):
+def test_a_run_with_no_baseline_imports_neither_the_stages_of_the_gate_nor_unused_options(project):
     conftest = """
         import sys
 
         def pytest_unconfigure():
-            stages = ("pytest_compiletime.gate.match", "pytest_compiletime.gate.attribute")
-            print("stages:", [name for name in stages if name in sys.modules])
+            needless = ("gate.match", "gate.attribute", "compilers.wrapped", "model.arch")
+            print("imported:", [name for name in needless if f"pytest_compiletime.{name}" in sys.modules])
     """
     project.write(conftest=conftest, test_it=BUILD)
     result = project.pytest("--compile-timing")
     assert result.ret == 0
-    assert "stages: []" in result.outlines
+    assert "imported: []" in result.outlines
 
 
 @pytest.mark.new_interpreter

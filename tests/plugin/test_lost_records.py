@@ -35,7 +35,7 @@ def test_child():
 # Only the child's descriptors lead to /dev/full, since the parent would read zeros from it for ever.
 FULL_DISK = """
 from pytest_compiletime.record.meters import Real
-Real.open = lambda path, *args: os.open("/dev/full" if path == spool() else path, *args)
+Real.open = lambda path, *args: os.open("/dev/full", os.O_WRONLY) if spool() in path else os.open(path, *args)
 """
 FAULTS = {
     "full disk": (FULL_DISK, f"({os.strerror(errno.ENOSPC)}); make room there, or set TMPDIR"),
@@ -44,7 +44,15 @@ FAULTS = {
     "no descriptors": ("resource.setrlimit(resource.RLIMIT_NOFILE, (0, 0))", "ulimit -n"),
     "spool deleted": ("os.unlink(spool())", "temporary files were deleted; keep the tests from"),
     "folder deleted": ("shutil.rmtree(os.path.dirname(spool()))", "temporary files were deleted; keep the tests from"),
-    "cut off": ("open(spool(), 'a').write('[\"span\", ['); os._exit(0)", "stopped while it wrote a record"),
+    "records deleted": ("shutil.rmtree(spool() + '.records')", "temporary files were deleted; keep the tests from"),
+    "cut off": (
+        "open(spool() + '.records/0', 'w').write('[\"span\", ['); os._exit(0)",
+        "stopped while it wrote a record",
+    ),
+    "cut off in an older release": (
+        "open(spool(), 'a').write('[\"span\", ['); os._exit(0)",
+        "stopped while it wrote a record",
+    ),
     "problem and no span": (
         "from pytest_compiletime.record.recorder import recorder; recorder.report('a hook is missing'); os._exit(0)",
         "a hook is missing",

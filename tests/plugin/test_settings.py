@@ -156,3 +156,25 @@ def test_budgets_need_no_baseline_and_bad_markers_exit_4(project, workers):
     assert "bad compile_timing marker on test_lib.py::test_a: it does not take max_second" in result.text
     assert "passed" not in result.outlines[-1]
     assert project.sql("SELECT name FROM baselines") == []
+
+
+@pytest.mark.parametrize(
+    ("line", "fix"),
+    [
+        ('compile_timing_ignore = "lib.a", "lib.b"', "without quotes"),
+        ("compile_timing_ignore = ['lib.a', 'lib.b']", "without quotes"),
+        ("compile_timing_db = own.db  # ours", "put a comment on a line of its own"),
+    ],
+)
+def test_a_list_or_a_comment_in_an_ini_value_is_refused_and_not_taken_for_a_name(project, line, fix):
+    project.write_ini(f"[pytest]\n{line}")
+    result = project.pytest("--compile-timing")
+    assert result.ret == 4
+    assert fix in result.text
+
+
+def test_quotes_around_an_ini_value_are_no_part_of_it(project):
+    project.write(test_it="def test_it(): pass")
+    project.write_ini("[pytest]\ncompile_timing_threshold = \"12%\"\ncompile_timing_db = 'own.db'")
+    assert project.pytest("--compile-timing").ret == 0
+    assert (project.path / "own.db").exists()

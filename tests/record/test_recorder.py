@@ -2,7 +2,6 @@
 
 import gc
 import linecache
-import os
 import subprocess
 import sys
 import textwrap
@@ -14,8 +13,7 @@ from installed import needs_counter
 from spans import allocate, compiling, spent
 
 from pytest_compiletime.model.spans import Interference
-from pytest_compiletime.record import guards, meters, pace, wire
-from pytest_compiletime.record.children import Spool
+from pytest_compiletime.record import guards, meters, pace
 from pytest_compiletime.record.patching import targets
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.record.stack import Stack
@@ -204,21 +202,6 @@ def test_a_tracer_is_noted(heard):
     finally:
         sys.settrace(before)
     assert Interference.TRACER in heard["kernel"].interference
-
-
-def test_a_span_survives_the_trip_from_a_child(heard, tmp_path):
-    with compiling("kernel"), recorder.phase("codegen", size=3):
-        pass
-    spool = Spool(os.fspath(tmp_path / "spool"))
-    spool.create()
-    with open(spool.path, "a") as file:
-        file.write(wire.dumps(["span", wire.span_to_row(heard["kernel"])])[:40])  # as a killed child leaves it
-    spool.send_span(heard["kernel"])
-    assert spool.receive().spans == [heard["kernel"]]
-    assert spool.receive().spans == []
-    spool.report_losses()
-    [problem] = recorder.problems
-    assert problem.startswith("a child process was stopped while it wrote a record")
 
 
 @pytest.mark.skipif(not hasattr(sys, "monitoring"), reason="sys.monitoring came with Python 3.12")

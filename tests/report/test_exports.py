@@ -168,6 +168,13 @@ def test_time_and_work_are_in_each_tools_units():
     assert row["extra_info"]["input_size"] == 1500
 
 
+def test_the_export_of_work_alone_has_the_same_rows_without_time():
+    of = run(kernel("lib.f"), build("scene"))
+    work = exported("github-action-benchmark-work", of)
+    assert work == [row for row in exported("github-action-benchmark", of) if row["unit"] != "ms"]
+    assert {row["unit"] for row in work} == {"allocations", "input size"}
+
+
 def test_work_that_was_not_counted_is_left_out():
     span = kernel("lib.f")
     span = span._replace(costs={phase: cost._replace(allocations=None) for phase, cost in span.costs.items()})

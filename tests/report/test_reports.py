@@ -1,14 +1,17 @@
-"""The reports for people: the terminal, Markdown and the HTML page."""
+"""The reports for people: the terminal and Markdown, and the commands that they offer."""
 
 import html
 import json
 import re
+import shlex
 import sys
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
-from browsing import HOSTILE, opened
-from generated import baseline_text, build, compare, kernel, run, ungated
+from browsing import HOSTILE
+from examples import hostile, sides
+from generated import baseline_text, compare, kernel, read_back, run, ungated
 from markdown_it import MarkdownIt
 from programs import cli
 
@@ -17,9 +20,9 @@ from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.verdicts import Policy
-from pytest_compiletime.report import formats, markdown, summary, terminal, wording
+from pytest_compiletime.report import commands, formats, summary, terminal, wording
 from pytest_compiletime.report.text import visible
-from pytest_compiletime.store import files
+from pytest_compiletime.store import database, files
 from pytest_compiletime.workflows import finish, outputs
 
 
@@ -28,112 +31,12 @@ def test_a_total_names_the_kernel_to_explain():
     after = [kernel(f"k{i}", seconds=0.05, work=1.3 if i == 7 else 1.2) for i in range(20)]
     comparison = compare(run(*before), run(*after))
     assert [each.name for each in comparison.findings] == ["all kernels"]
-    assert wording.commands(comparison)[0] == ("why", "compiletime explain k7")
-
-
-A, B = "t.py::test_a", "t.py::test_b"
-
-
-def sides():
-    def side(work):
-        top = kernel("lib.top", A, 0.3)
-        rest = kernel("lib.inner", A, work=work, parent=top), kernel("lib.other", B, 0.5), build("scene", B, 0.1)
-        return top, *rest
-
-    base = run(*side(1), kernel("lib.gone", "t.py::test_gone", 2.0, line=40))
-    return base, run(*side(2), kernel("lib.fresh", "t.py::test_new"), environment={"versions": {"numba": "0.69"}})
-
-
-def hostile():
-    def side(work):
-        names = {"signature": f"({HOSTILE})", "file": HOSTILE}
-        return kernel(HOSTILE, HOSTILE, work=work, **names), kernel("`x`", "@a", work=work), build(HOSTILE, HOSTILE)
-
-    info = {"branch": HOSTILE, "commit": "<b>@a", "problems": [HOSTILE, "```\n@name"]}
-    new = run(*side(2), kernel(HOSTILE + "2", HOSTILE + "2"), environment={"cpu": HOSTILE}, **info)
-    return new, pipeline.compare(take_snapshot(run(*side(1), **info)), new, Policy(), Reference.parse(HOSTILE))
-
-
-def written(tmp_path, new, comparison):
-    path = tmp_path / "report.html"
-    files.write_whole(path, formats.render("html", new, comparison))
-    return path
-
-
-def names(page, table):
-    return [text.split("\n")[0] for text in page.locator(f"#{table} td.name").all_inner_texts()]
-
-
-def test_the_page_sorts_filters_and_drills_down_by_mouse_and_keyboard(tmp_path):
-    base, new = sides()
-    with opened(written(tmp_path, new, compare(base, new))) as page:
-        assert page.inner_text("h1").startswith("FAILED compile time: 1 regression against main")
-        assert "lib.py:3" in page.inner_text(".finding.regressed")
-        assert re.search(r"lowering\s+300 ms\s+360 ms\s+≈ \+60 ms", page.inner_text("#phases"))
-        assert all(name in page.inner_text("#membership") for name in ("lib.gone", "lib.fresh"))
-        assert re.search(r"numba\s+0.68.1\s+0.69", page.inner_text("#environment"))
-
-        assert names(page, "kernels")[0] == "lib.inner"
-        page.click("#kernels th >> text=This run")
-        assert names(page, "kernels") == ["lib.other", "lib.inner", "lib.top", "lib.fresh", "scene"]
-        page.keyboard.press("Enter")
-        assert names(page, "kernels")[0] == "scene"
-        page.fill("#kernels input", "REGRESSED")
-        assert names(page, "kernels") == ["lib.inner"]
-        assert page.inner_text("#kernels .count") == "1 of 5"
-        page.fill("#tests input", "test_b")
-        assert names(page, "tests") == [B]
-
-        page.click(".icicle [title^='t.py::test_a']")
-        page.keyboard.press("Tab")
-        page.keyboard.press("Tab")
-        page.keyboard.press("Enter")
-        assert page.inner_text(".detail") == "lib.inner(float64): 400 ms, change ≈ +200 ms"
-        assert page.locator(".icicle .up").all_inner_texts()[:2] == ["▲ lib.inner", "▲ lowering"]
-        page.click("nav >> text=All tests")
-        assert page.locator(".icicle .new").first.inner_text() == "+ lib.fresh"
-
-
-def test_hostile_names_stay_text_on_a_narrow_dark_page(tmp_path):
-    with opened(written(tmp_path, *hostile()), width=390, scheme="dark") as page:
-        assert page.locator("img, b").count() == 0
-        for part in ("h1", ".finding >> nth=0", "#kernels", "#tests", "#membership", "#environment"):
-            assert visible(HOSTILE) in page.inner_text(part) or "`x`" in page.inner_text(part)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
-        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(18, 21, 27)"
-
-
-def test_a_run_with_nothing_in_it_has_a_page(tmp_path):
-    with opened(written(tmp_path, run(), ungated(run()))) as page:
-        assert page.inner_text(".detail") == "Nothing was compiled or built."
-
-
-def test_twelve_thousand_tests_stay_small_and_usable(tmp_path):
-    def side(work):
-        long = "package.subpackage.module.some_kernel_{}".format
-        tests = "tests/subpackage/test_module.py::test_something_or_other[float32-{}]".format
-        return run(
-            *(kernel(long(i), tests(i % 12_000), work=work if i % 7 else 1, source=f"{i}{work}") for i in range(16_000))
-        )
-
-    new = side(2)
-    comparison = compare(side(1), new)
-    assert len(markdown.render(new, comparison).encode()) < 65_536
-    path = written(tmp_path, new, comparison)
-    assert path.stat().st_size < 15e6
-    with opened(path) as page:
-        assert "1,000 smaller, unchanged kernels left out" in page.inner_text("#kernels")
-        page.fill("#tests input", "float32-11999]")
-        assert page.inner_text("#tests .count") == "1 of 12,000"
-        for _ in range(5):
-            page.locator(".icicle button").nth(1).click()
-        assert page.locator("nav button").count() >= 3
-        assert page.evaluate("document.querySelectorAll('*').length") < 5000
+    assert commands.offered(comparison)[0] == ("why", "compiletime explain k7")
 
 
 def test_markdown_leads_with_the_verdict_and_the_culprit():
     base, new = sides()
-    text = markdown.render(new, compare(base, new))
+    text = formats.render("md", new, compare(base, new))
     expected = [
         "### ❌ FAILED",
         "**More work** in `lib.inner(float64)` at `lib.py:3`",
@@ -163,7 +66,7 @@ class Outline(HTMLParser):
 
 
 def test_hostile_names_stay_text_in_markdown():
-    page = MarkdownIt("commonmark").enable("table").render(markdown.render(*hostile()))
+    page = MarkdownIt("commonmark").enable("table").render(formats.render("md", *hostile()))
     outline = Outline(page)
     assert not outline.tags & {"img", "script", "a", "b"}
     assert not re.search("@|内核|::", outline.prose)
@@ -179,7 +82,7 @@ def test_markdown_keeps_to_the_limit_whatever_the_names():
             )
         )
 
-    assert len(markdown.render(side(2), compare(side(1), side(2))).encode()) < 65_536
+    assert len(formats.render("md", side(2), compare(side(1), side(2))).encode()) < 65_536
 
 
 def test_hostile_names_command_no_terminal_and_no_runner(tmp_path):
@@ -241,3 +144,77 @@ def test_a_report_that_cannot_be_written_stops_the_run_first(project, monkeypatc
     monkeypatch.setitem(sys.modules, "jinja2", None)
     with pytest.raises(UserError, match="the extra `report`"):
         formats.format_of(project.path / "a.html")
+
+
+def test_a_busy_runner_does_not_make_an_improvement_read_as_a_slowdown():
+    faster = kernel("lib.f", seconds=2.0, work=0.5)
+    waiting = {phase: cost._replace(seconds=8 * cost.seconds) for phase, cost in faster.costs.items()}
+    comparison = compare(run(kernel("lib.f", seconds=2.0)), run(faster._replace(costs=waiting)))
+    lines = [line.text.strip() for line in terminal.verdict(comparison)]
+    first = lines.index("2.00 s -> 1.00 s measured; work -50% (about -1.00 s), limit 10%")
+    assert "by the wall clock: 2.00 s -> 8.00 s" in lines[first + 1 :]
+
+
+def test_no_estimate_is_called_measured():
+    one, two = run(kernel("lib.f")), run(kernel("lib.f"), kernel("lib.f", seconds=0.3, signature="(int8)"))
+    [added], [dropped] = compare(one, two).findings, compare(two, one).findings
+    assert wording.figures(added).startswith("200 ms in the baseline, and 300 ms in new compilations; cost +150%")
+    assert wording.figures(dropped).startswith("500 ms in the baseline; cost -60% (about -300 ms)")
+
+
+def store_two_failures(db):
+    """Store a run that doubles a kernel's work and then one that triples it. Return the first."""
+    base = run(kernel("lib.f"))
+    files.write_whole(Path("b.json"), baseline_text(base))
+    made = [run(kernel("lib.f", work=work)) for work in (2, 3)]
+    for each in made:
+        finish.store(db, each, pipeline.compare(take_snapshot(base), each, Policy(), Reference.parse("b.json")))
+    return made[0]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [("export", "1", "--format=md"), ("export", "1", "--format=html"), ("show", "1"), ("compare", "b.json", "1")],
+)
+def test_a_copied_accept_takes_the_figures_of_the_run_that_it_was_copied_from(project, arguments):
+    db = Path("other folder/t.db")
+    store_two_failures(db)
+    store_two_failures(database.DEFAULT)
+    text = html.unescape(cli(*arguments, "--db", db).stdout)
+    [command] = re.findall(r'compiletime (accept .*?) --reason "\.\.\."', text)
+    assert cli(*shlex.split(command), "--reason", "wanted").ret == 0
+    [entry] = read_back(Path("b.json").read_text()).entries.values()
+    assert entry.members[0].steady_seconds == pytest.approx(0.4, rel=0.01)
+
+
+def test_an_accept_that_is_copied_from_ci_to_another_database_takes_nothing(project):
+    elsewhere = store_two_failures(Path("ci.db"))
+    store_two_failures(database.DEFAULT)
+    done = cli("accept", "--run", elsewhere.info.uuid[:8], "--reason", "wanted")
+    assert done.ret == 2
+    assert "give that job's database as --db" in done.text
+
+
+def test_two_baseline_files_offer_no_command_that_needs_a_run(project):
+    store_two_failures(database.DEFAULT)
+    files.write_whole(Path("new.json"), baseline_text(run(kernel("lib.f", work=2))))
+    done = cli("compare", "b.json", "new.json")
+    assert done.ret == 1
+    assert "compiletime " not in done.stdout
+
+
+@pytest.mark.parametrize("name", ["md", "html"])
+def test_with_no_baseline_a_report_says_how_to_save_one(name):
+    alone = run(kernel("lib.f"))
+    assert "--compile-timing-save=compiletime.json" in formats.render(name, alone, ungated(alone))
+    assert "--compile-timing-save" not in formats.render(name, alone, compare(alone, alone))
+
+
+def test_a_run_that_saves_a_baseline_does_not_say_how_to_save_one(project):
+    project.write(test_scene="def test_scene(compile_timer):\n    with compile_timer.build('scene'):\n        pass")
+    flags = "--compile-timing-report=a.md", "--compile-timing-report=a.html"
+    for saving in ([], ["--compile-timing-save=b.json"]):
+        assert project.run(*flags, *saving).ret == 0
+        for name in ("a.md", "a.html"):
+            says_how = "--compile-timing-save=compiletime.json" in (project.path / name).read_text()
+            assert says_how == (not saving)

@@ -69,6 +69,7 @@ def test_a_full_disk_damages_nothing(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["b.json", "t.db"]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="chmod cannot make a folder read-only on Windows")
 def test_a_read_only_folder_is_refused_up_front(tmp_path, monkeypatch):
     tmp_path.chmod(0o555)
     if os.access(tmp_path, os.W_OK):  # root may write anywhere

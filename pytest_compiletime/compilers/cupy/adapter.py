@@ -1,4 +1,4 @@
-"""The adapter for CuPy: its NVRTC compiles and its disk cache."""
+"""The adapter for CuPy: its translation of Python, its NVRTC and nvcc compiles, and its disk cache."""
 
 from __future__ import annotations
 
@@ -8,16 +8,19 @@ import re
 import sys
 from typing import Any
 
+from pytest_compiletime.api import Kernel
 from pytest_compiletime.compilers import architectures, nvidia
-from pytest_compiletime.compilers.cupy import device
+from pytest_compiletime.compilers.cupy import device, outlines
 from pytest_compiletime.compilers.texts import COMMENT, TOKEN, tokens
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.identity import Identity, call_site, digest, printable
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.record.stack import OpenSpan
+from pytest_compiletime.record.wrappers import unmeasured
 
 COMPILER = "cupy"
 _MODULE = "cupy.cuda.compiler"
+_JIT = "cupyx.jit._compile"
 _BOUNDS = re.compile(r"__launch_bounds__\s*\([^)]*\)")
 _KERNEL = re.compile(r"__global__[^(;{]*?(\w+)\s*\(([^)]*)\)")
 _TYPEDEF = re.compile(r"^\s*typedef ([^;\n]+) (\w+);", re.MULTILINE)
@@ -25,14 +28,20 @@ _TYPEDEF = re.compile(r"^\s*typedef ([^;\n]+) (\w+);", re.MULTILINE)
 
 def install(hooks: CompilerHooks) -> None:
     """Hook CuPy's compiler module, and point its cache at the cold folder."""
+    if hooks.profiling_lines:
+        from pytest_compiletime.compilers.cupy import lines
+
+        lines.install(hooks)
     hooks.span(f"{_MODULE}:_compile_module_with_cache", _module)
     hooks.span(f"{_MODULE}:_compile_using_nvrtc_no_warning", _module)
     hooks.observe(f"{_MODULE}:_NVRTCProgram.compile", _nvrtc)
-    hooks.phase(f"{_MODULE}:compile_using_nvcc", "codegen", "nvcc", _source_size)
+    hooks.observe(f"{_MODULE}:compile_using_nvcc", _nvcc, elsewhere="processes")
     hooks.phase(f"{_MODULE}:_preprocess", "startup", "probe NVRTC")
     hooks.phase("cupy.cuda._compiler_cache:DiskKernelCacheBackend.load", "cache", "load")
     hooks.cache("cupy.cuda._compiler_cache:DiskKernelCacheBackend.load", _cache_state)
     hooks.phase("cupy.cuda._compiler_cache:DiskKernelCacheBackend.save", "cache", "save")
+    hooks.compilation(f"{_JIT}:transpile", _translation, phase="frontend")
+    hooks.first_use(f"{_JIT}:_parse_function_object", "read the source")  # `inspect` indexes all modules once
     device.install(hooks)
 
     # If CuPy was imported before the plugin was, it has not seen the cold cache yet.
@@ -83,12 +92,36 @@ def _nvrtc(program: Any, options: Any = (), *args: Any, **kwargs: Any) -> None:
     recorder.enter("codegen", "nvrtc", tokens(program.src))
     span = recorder.current
     if span is not None:
-        span.target = architectures.cuda(*options)
+        _note_compile(span, *options)
+        _note_outline(span, program.src, options)
         nvidia.count_unless_cached(span, "libnvrtc", "codegen", program.src, program.name_expressions, options)
 
 
-def _source_size(source: str, *args: Any, **kwargs: Any) -> int:
-    return tokens(source)
+def _nvcc(source: str, options: Any = (), arch: str | None = None, *args: Any, **kwargs: Any) -> None:
+    if not source:  # the probe
+        return
+    if not _compiling():
+        recorder.open(span_for(source))
+    recorder.enter("codegen", "nvcc", tokens(source))
+    if recorder.current is not None:
+        _note_compile(recorder.current, f"sm_{arch}")
+        _note_outline(recorder.current, source, options)
+
+
+@unmeasured
+def _note_outline(span: OpenSpan, source: str, options: Any) -> None:
+    span.outline = outlines.of_source(source, options)
+
+
+def _note_compile(span: OpenSpan, *options: str) -> None:
+    """Note the target. If the cache had an entry, CuPy has found that it cannot use it."""
+    span.target = architectures.cuda(*options)
+    if span.cache == "disk":
+        span.cache = "miss"
+
+
+def _translation(func: Any, attributes: Any, mode: str, in_types: Any, *args: Any, **kwargs: Any) -> Kernel:
+    return Kernel(func, f"({', '.join(map(str, in_types))}) to C++")
 
 
 def _cache_state(payload: bytes | None, *args: Any, **kwargs: Any) -> str:

@@ -32,6 +32,7 @@ _compiling = _Compiling()
 
 @functools.cache
 def _has_device() -> bool:
+    # Asked at the first compile, not at import: starting the driver early would break a later fork.
     try:
         return bool(runtime.getDeviceCount())
     except runtime.CUDARuntimeError:
@@ -125,9 +126,7 @@ def _without_device_memo(original: Function) -> Function:
 
 
 def install(hooks: CompilerHooks) -> None:
-    """Stand in for the device in CuPy, unless there is a real one."""
-    if _has_device():
-        return
+    """Stand in for the device in CuPy, in each compile that finds no real one."""
     hooks.replace("cupy.cuda.compiler:_get_arch_for_options_for_nvrtc", _without_device_memo)
     targets.replace_value("cupy.cuda.compiler:function", _Functions)
     targets.replace_value("cupy:RawKernel", _with_compile)

@@ -50,6 +50,10 @@ def install(hooks: CompilerHooks) -> None:
     for module in ("source_info_util", "traceback_util"):
         sys.modules[f"jax._src.{module}"].register_exclusion(os.path.dirname(pytest_compiletime.__file__))
 
+    if hooks.profiling_lines:
+        from pytest_compiletime.compilers.jax import lines
+
+        lines.install(hooks)
     hooks.observe("jax._src.pjit:_trace_for_jit", functools.partial(_trace, hooks), _trace_done)
     hooks.observe("jax._src.interpreters.pxla:lower_sharding_computation", _remember)
     hooks.observe("jax._src.interpreters.mlir:lower_jaxpr_to_module", _lower, _lower_done)

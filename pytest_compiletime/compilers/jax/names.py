@@ -41,8 +41,8 @@ def of_call(fun: Any, info: Any, debug: Any, avals: Sequence[Any], args: Sequenc
     who = _functions[debug.func_src_info] = _of_function(function, static)
     if who.internal:
         return who
-    shown = [*_dynamic(debug.arg_names, avals), *(_short(_static(value)) for value in static)]
-    shown += [f"{name}={_short(_static(kwargs[name]))}" for name in sorted(kwargs) if name in info.static_argnames]
+    shown = [*_dynamic(debug.arg_names, avals), *(_short(static_text(value)) for value in static)]
+    shown += [f"{name}={_short(static_text(kwargs[name]))}" for name in sorted(kwargs) if name in info.static_argnames]
     return who._replace(signature=identity.stable(f"({', '.join(shown)})"))
 
 
@@ -56,7 +56,7 @@ def of_jaxpr(fallback: str, jaxpr: Any) -> Identity:
         who = who._replace(file=file, line=line)
         # An eager `scan` or `cond` is the user's code, and is told from another by the functions in it.
         if [each.primitive.name for each in top] in (["scan"], ["while"], ["cond"]):
-            bodies = [each.debug_info.func_name for each in _nested_jaxprs(top[0])]
+            bodies = [each.debug_info.func_name for each in nested_jaxprs(top[0])]
             signature += f" with {' and '.join(bodies)}"
             who = who._replace(internal=False)
     # Of closures that share their source, the last to be traced would lend its digest.
@@ -77,13 +77,14 @@ def equations(jaxpr: Any, with_callees: bool = True) -> Iterator[Any]:
             yield equation
             if not with_callees and equation.primitive.name == "jit":
                 continue
-            for inner in _nested_jaxprs(equation):
+            for inner in nested_jaxprs(equation):
                 if id(inner) not in seen:
                     seen.add(id(inner))
                     pending.append(inner)
 
 
-def _nested_jaxprs(equation: Any) -> Iterable[Any]:
+def nested_jaxprs(equation: Any) -> Iterable[Any]:
+    """Return the jaxprs in an equation, such as the body of a loop."""
     jaxprs: Iterable[Any] = sys.modules["jax._src.core"].jaxprs_in_params(equation.params)
     return jaxprs
 
@@ -160,17 +161,17 @@ def _dynamic(paths: Sequence[str] | None, avals: Sequence[Any]) -> Iterator[str]
         yield _arrays(leaf_avals) if is_one_array else f"[{_arrays(leaf_avals)}]"
 
 
-def _static(value: Any, depth: int = _MAX_STATIC_DEPTH) -> str:
+def static_text(value: Any, depth: int = _MAX_STATIC_DEPTH) -> str:
     """Spell a static argument: by value where that is safe and the same in every process, else by name or type."""
     kind = type(value)
     if kind in _PLAIN or (_package(kind) == "numpy" and kind.__name__ != "ndarray"):
         return repr(value) if kind in _PLAIN else str(value)
     if isinstance(value, tuple) and depth:
-        return f"[{', '.join(_static(each, depth - 1) for each in value)}]"
+        return f"[{', '.join(static_text(each, depth - 1) for each in value)}]"
     if isinstance(value, type) or kind.__name__ in ("function", "builtin_function_or_method"):
         return str(value.__name__)
     if hasattr(kind, "__dataclass_fields__") and depth:
-        return kind.__name__ + _static(tuple(_field(value, name) for name in kind.__dataclass_fields__), depth)
+        return kind.__name__ + static_text(tuple(_field(value, name) for name in kind.__dataclass_fields__), depth)
     name = _field(value, "_name_") or _field(value, "__name__")  # of an enum's member, or of a wrapped function
     return name if isinstance(name, str) else kind.__name__
 

@@ -31,6 +31,12 @@ _looped: WeakSet[Any] = WeakSet()  # the libraries whose ufunc loop has been bui
 
 def install(hooks: CompilerHooks) -> None:
     """Hook each way in which numba starts a compilation, and its calls of LLVM."""
+    if hooks.profiling_lines:  # first, so that these wrappers are inside those that open spans
+        from pytest_compiletime.compilers.numba import declared, lines
+
+        lines.install(hooks, "numba.core", "numba.core.lowering", _LIBRARY)
+        lines.install_loops(hooks)
+        declared.install(hooks)
     pipeline.install(hooks, "numba.core", "numba.core.typing", "numba.core.base:BaseContext")
 
     entry_points: dict[str, Any] = {

@@ -34,7 +34,7 @@ def signature_text(signature: Any) -> str:
     arguments = getattr(signature, "args", signature)
     if not isinstance(arguments, Iterable):
         return str(arguments)
-    return f"({', '.join(map(_type_text, arguments))})"
+    return f"({', '.join(map(type_text, arguments))})"
 
 
 def is_internal(function: Any) -> bool:
@@ -48,7 +48,7 @@ def is_generated(function: Any) -> bool:
     return str(getattr(function, "__name__", "")).startswith("__numba_")
 
 
-def _type_text(numba_type: Any) -> str:
+def type_text(numba_type: Any) -> str:
     """Spell an array as users write it, a jitted function by its name, and all else as numba does."""
     kind = type(numba_type).__name__
     if kind in _DISPATCHER_TYPES:

@@ -37,6 +37,10 @@ def install(hooks: CompilerHooks) -> None:
     # The simulator compiles nothing, and the copy inside numba itself runs on numba's own pipeline.
     if compiler is None or f"{_CUDA}.core.compiler" not in sys.modules or "simulator" in str(compiler.__file__):
         return
+    if hooks.profiling_lines:  # first, so that these wrappers are inside those that open spans
+        from pytest_compiletime.compilers.numba import lines
+
+        lines.install(hooks, f"{_CUDA}.core", f"{_CUDA}.lowering", f"{_CUDA}.codegen:CUDACodeLibrary")
     pipeline.install(hooks, f"{_CUDA}.core", f"{_CUDA}.typing", f"{_CUDA}.target:CUDATargetContext")
 
     lock = sys.modules["numba.core.compiler_lock"].global_compiler_lock._lock

@@ -55,8 +55,7 @@ def _default_capability(arch: Arch, original: Function, cc: Any) -> Any:
 
 
 def _library_capability(arch: Arch, original: Function, library: Any, cc: Any) -> Any:
-    # For a real device from sm_90 on, numba-cuda picks the chip's own instructions too.
-    return cc or (*_capability(arch), arch.suffix or ("a" if arch.major >= 9 else ""))
+    return cc or (*_capability(arch), arch.with_own_instructions().suffix)
 
 
 def _cache_key(arch: Arch, original: Function, codegen: Any) -> object:

@@ -47,8 +47,7 @@ def _capability(arch: Arch, original: Function, as_type: type = str) -> str | tu
     _check(arch)
     if as_type is tuple:
         return arch.major, arch.minor
-    # For a real device from sm_90 on, it picks the chip's own instructions too.
-    return f"{arch}a" if arch.major >= 9 and not arch.suffix else str(arch)
+    return str(arch.with_own_instructions())
 
 
 def _with_suffix(arch: Arch, original: Function, targetoptions: dict[str, Any] | None = None) -> Any:

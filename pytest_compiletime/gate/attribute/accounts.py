@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from pytest_compiletime.gate.match.result import Extra, Matching, Pair
@@ -46,6 +48,7 @@ class PairedAccount(Account):
     """The account of something that both sides have."""
 
     pair: Pair
+    times: int = 1  # how many of its compilations both sides have; its seconds are those of all of them
 
     @property
     def tests(self) -> tuple[str | None, ...]:
@@ -80,4 +83,27 @@ class Ledger:
     paired: list[PairedAccount]
     new: list[NewAccount]
     dropped: list[DroppedAccount]
-    signatures: Mapping[str, list[str]]  # the baseline's, by function name; empty if no finding can need them
+
+    @functools.cached_property
+    def signatures(self) -> Mapping[str, list[str]]:
+        """The baseline's signatures, by function name."""
+        return _signatures_by_name(self.matching.base.entries.values())
+
+    @functools.cached_property
+    def run_signatures(self) -> Mapping[str, list[str]]:
+        """The run's signatures, by function name."""
+        return _signatures_by_name(self.matching.run.entries.values())
+
+    @functools.cached_property
+    def settled_signatures(self) -> Mapping[str, list[str]]:
+        """The baseline's signatures that the run has either compiled too or dropped, by function name."""
+        paired = [pair.base_entry for pair in self.matching.pairs]
+        return _signatures_by_name([*self.matching.vanished.values(), *paired])
+
+
+def _signatures_by_name(entries: Iterable[Entry]) -> dict[str, list[str]]:
+    """Return the signatures of these entries, by function name."""
+    signatures = defaultdict(list)
+    for entry in entries:
+        signatures[entry.name].append(entry.signature)
+    return signatures

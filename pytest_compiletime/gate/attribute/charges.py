@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
 import statistics
-from collections import defaultdict
 from collections.abc import Sequence
 
 from pytest_compiletime.gate import pricing
@@ -13,7 +13,7 @@ from pytest_compiletime.gate.attribute.extras import charge_extras
 from pytest_compiletime.gate.attribute.gains import credit_gains
 from pytest_compiletime.gate.match.result import Matching, Pair
 from pytest_compiletime.model.phases import IMPORT_PASS_PREFIX
-from pytest_compiletime.model.snapshots import Scope
+from pytest_compiletime.model.snapshots import Entry, Scope
 from pytest_compiletime.model.verdicts import Cause
 
 
@@ -21,8 +21,10 @@ def attribute(matching: Matching, ignored: Sequence[str] = ()) -> Ledger:
     """Charge every difference between the two sides to one account. `ignored` are the policy's patterns."""
     paired = []
     for pair in matching.pairs:
-        account = PairedAccount(pair.run_entry, pair.after, _baseline_seconds(pair), pair=pair)
-        account.charge(added_by_work(matching, pair), Cause.MORE_WORK)
+        times = _times_on_both_sides(pair)
+        account = PairedAccount(pair.run_entry, pair.after, times * _baseline_seconds(pair), pair=pair, times=times)
+        added = added_by_work(matching, pair)
+        account.charge({phase: times * seconds for phase, seconds in added.items()}, Cause.MORE_WORK)
         paired.append(account)
 
     new = charge_extras(matching, paired, _median_pace(matching), ignored)
@@ -30,7 +32,7 @@ def attribute(matching: Matching, ignored: Sequence[str] = ()) -> Ledger:
     _cancel_false_gains(matching, paired)
     _charge_new_imports(matching, paired)
     move_charges_to_callees(paired)
-    return Ledger(matching, paired, new, dropped, _signatures(matching))
+    return Ledger(matching, paired, new, dropped)
 
 
 def added_by_work(matching: Matching, pair: Pair) -> dict[str, float]:
@@ -58,6 +60,21 @@ def added_by_work(matching: Matching, pair: Pair) -> dict[str, float]:
             if phase not in pair.after.phases and before.work:
                 added[phase] = -min(before.busy_seconds, before.work * pricing.max_unit_price(before))
     return added
+
+
+def _times_on_both_sides(pair: Pair) -> int:
+    """Return how often one process compiled a kernel on each side. More work is paid for each of those times."""
+    old, new = pair.base_entry, pair.run_entry
+    # How often a helper is compiled follows the order of the tests. With several members, it is not known of each.
+    if new.internal or not _has_one_built_member(old) or not _has_one_built_member(new) or pair.after.loaded:
+        return 1
+    return max(1, min(old.most_in_process, new.most_in_process))
+
+
+def _has_one_built_member(entry: Entry) -> bool:
+    built = (member for member in entry.members if not member.loaded)
+    first_two = list(itertools.islice(built, 2))  # there may be thousands, and each of them asks
+    return len(first_two) == 1
 
 
 def _cancel_false_gains(matching: Matching, paired: list[PairedAccount]) -> None:
@@ -101,11 +118,3 @@ def _charge_new_imports(matching: Matching, paired: list[PairedAccount]) -> None
             # Whether a known package is imported lazily or by a test follows the order of the tests.
             if package not in known_modules:
                 account.charge({name: seconds}, Cause.MORE_WORK)
-
-
-def _signatures(matching: Matching) -> dict[str, list[str]]:
-    signatures = defaultdict(list)
-    if matching.extras or matching.vanished:
-        for entry in matching.base.entries.values():
-            signatures[entry.name].append(entry.signature)
-    return signatures

@@ -32,10 +32,13 @@ def credit_gains(matching: Matching, paired: list[PairedAccount], ignored: Seque
 
     # With several members, it is not known which of them was the caller.
     callers = {each.pair.base_entry.id: each for each in paired if len(each.pair.base_entry.members) == 1}
+    loaded = {pair.base_entry.id for pair in matching.cache_mismatches if pair.after.loaded}
     for entry in matching.vanished.values():
         if entry.scope is Scope.STARTUP:
             continue
         root = _outermost_vanished(entry, matching.vanished, ignored)
+        if root.members[0].parent in loaded:  # it came out of the cache with its caller
+            continue
         caller = callers.get(root.members[0].parent or "")
         if caller is not None and not matches_any(root.name, ignored):
             if not caller.member.loaded:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 from pytest_compiletime.gate.match.members import match_members
@@ -11,6 +11,8 @@ from pytest_compiletime.gate.match.result import Extra, Matching, Pair
 from pytest_compiletime.gate.pricing import total_work
 from pytest_compiletime.gate.selection import TestOverlap
 from pytest_compiletime.gate.setups import Comparability
+from pytest_compiletime.gate.snapshot import in_one_process
+from pytest_compiletime.model.events import EventKind, of_kind
 from pytest_compiletime.model.snapshots import Entry, Member, Occurrence, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Cause
 
@@ -38,6 +40,7 @@ def match(base: Snapshot, run: Snapshot) -> Matching:
     if base.info.environment.cache == run.info.environment.cache == "cold":
         _match_shared_cache_entries(matching)
     _drop_steps_of_new_tests(matching)
+    _allow_for_known_fallbacks(matching)
     return matching
 
 
@@ -77,10 +80,8 @@ def _add_new_entries(matching: Matching, entries: Sequence[Entry]) -> None:
             continue
         cause = Cause.NEW_SIGNATURE if (entry.compiler, entry.name) in known_functions else Cause.NEW_KERNEL
         # Only one process is charged, or the number of workers would change the cost.
-        [(busiest, _)] = Counter(each.process for each in gated).most_common(1)
-        for occurrence in gated:
-            if occurrence.process == busiest:
-                matching.extras.append(Extra(entry, occurrence.member, cause))
+        for occurrence in in_one_process(gated):
+            matching.extras.append(Extra(entry, occurrence.member, cause))
 
 
 def _is_pulled_in(run: Snapshot, member: Member, paired_callers: set[tuple[str, str | None]]) -> bool:
@@ -126,3 +127,22 @@ def _drop_steps_of_new_tests(matching: Matching) -> None:
         if pair.after.stepwise and matching.tests.is_new(pair.after):
             phases = {phase: cost for phase, cost in pair.after.phases.items() if phase in pair.before.phases}
             matching.pairs[position] = pair._replace(after=pair.after._replace(phases=phases))
+
+
+def _allow_for_known_fallbacks(matching: Matching) -> None:
+    """Where the baseline has a function reach its compiler's limit, let the order decide which of its calls compile."""
+    limited = set()
+    for entry in matching.base.entries.values():
+        if any(member.events and _fell_back(member) for member in entry.members):
+            limited.add(entry.name)
+    if not limited:
+        return
+    matching.extras = [extra for extra in matching.extras if extra.entry.name not in limited]
+    for position, pair in enumerate(matching.pairs):
+        if pair.run_entry.name in limited and _fell_back(pair.before) != _fell_back(pair.after):
+            unchanged = pair.after._replace(phases=pair.before.phases, pace=pair.before.pace)
+            matching.pairs[position] = pair._replace(after=unchanged)
+
+
+def _fell_back(member: Member) -> bool:
+    return bool(of_kind(member.events, EventKind.FALLBACK))

@@ -15,6 +15,8 @@ def why_missing(matching: Matching, entry: Entry, member: Member) -> GapCause | 
     fate = matching.tests.fate(member)
     if fate not in (Fate.PASSED, Fate.DREW_AGAIN):
         return GAP_OF_FATE.get(fate)
+    if member.test in matching.run.stopped_early:
+        return GapCause.STOPPED_EARLY
     if entry.compiler in matching.run.info.environment.disabled:
         return GapCause.JIT_DISABLED
     if matching.run.info.problems:

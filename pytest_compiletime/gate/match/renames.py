@@ -27,7 +27,16 @@ def match_renamed(matching: Matching, unmatched: list[Entry]) -> list[Entry]:
     unmatched = _pair_by(matching, unmatched, _name_and_test, _replaced_by_the_user)
     unmatched = _pair_by(matching, unmatched, _function, _outdated)
     unmatched = _pair_by(matching, unmatched, _short_name_and_signature, _outdated)
-    return _pair_by(matching, unmatched, _test_alone, _replaced_by_the_user)
+    if not unmatched:
+        return []
+    known = {entry.name for entry in matching.base.entries.values() if entry.scope is Scope.KERNEL}
+
+    def renamed_and_edited(tests: TestOverlap, old: Entry, new: Entry) -> bool:
+        # Another signature of a function that the baseline has is no new name for some other function.
+        is_known = new.name in known and "<" not in new.name
+        return not is_known and _replaced_by_the_user(tests, old, new)
+
+    return _pair_by(matching, unmatched, _test_alone, renamed_and_edited)
 
 
 def _pair_by(matching: Matching, unmatched: list[Entry], key: Key, condition: Condition) -> list[Entry]:

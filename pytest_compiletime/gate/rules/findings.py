@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from pytest_compiletime.gate.attribute.accounts import Account, DroppedAccount, Ledger, NewAccount, PairedAccount
 from pytest_compiletime.gate.pricing import has_same_work, is_close, total_native_allocations
+from pytest_compiletime.gate.rules.edits import edits_of
+from pytest_compiletime.gate.snapshot import in_one_process
 from pytest_compiletime.model import facts
+from pytest_compiletime.model.events import EventKind, of_kind
+from pytest_compiletime.model.signatures import arguments_of
 from pytest_compiletime.model.snapshots import Entry, Member, Scope
-from pytest_compiletime.model.verdicts import Basis, Cause, Finding, Status
+from pytest_compiletime.model.spans import is_final_step
+from pytest_compiletime.model.verdicts import Basis, Cause, Finding, Measured, Status
 
 T = TypeVar("T")
-
-# A function can gain dozens of signatures at once. A few are enough to see the pattern.
-_MAX_NEW_SIGNATURES = 3
 
 
 def finding_for(account: Account, cause: Cause, threshold: float, ledger: Ledger) -> Finding:
@@ -25,11 +27,14 @@ def finding_for(account: Account, cause: Cause, threshold: float, ledger: Ledger
     relative_to = account.baseline_seconds
     if isinstance(account, PairedAccount):
         covered.append(account.pair.base_entry)
-        before, after = account.pair.before.seconds, account.pair.after.seconds
+        pair, times = account.pair, account.times
+        before, after = times * pair.before.seconds, times * pair.after.seconds
+        measured = Measured(times * pair.before.steady_seconds, _steady_seconds_in_run(account))
     else:
         if isinstance(account, NewAccount) and account.pool is not None:
             relative_to = 0.0  # it was judged against its pool's baseline, and has none of its own
         before = after = relative_to
+        measured = Measured(relative_to or None, None)
         if isinstance(account, DroppedAccount):
             after = max(0.0, before + added)
 
@@ -54,8 +59,19 @@ def finding_for(account: Account, cause: Cause, threshold: float, ledger: Ledger
             *_other_kernels(account),
         ],
         entries=sorted({entry.id for entry in covered}),
+        measured=measured._replace(extra=sum(extra.member.steady_seconds for extra in account.extras)),
     )
     return located(finding, account.entry, account.member.test)
+
+
+def _steady_seconds_in_run(account: PairedAccount) -> float:
+    """Return the run's time for those compilations of a kernel that the baseline has too."""
+    if account.times == 1:
+        return account.member.steady_seconds
+    built = [each for each in account.entry.occurrences if not each.member.loaded]
+    if not built:  # the run is a baseline file
+        return account.times * account.member.steady_seconds
+    return sum(each.member.steady_seconds for each in in_one_process(built)[: account.times])
 
 
 def located(finding: Finding, entry: Entry, test: str | None) -> Finding:
@@ -68,6 +84,7 @@ def located(finding: Finding, entry: Entry, test: str | None) -> Finding:
         file=entry.file,
         line=entry.line,
         test=test,
+        internal=entry.internal,
     )
 
 
@@ -95,14 +112,11 @@ def _what_changed(account: Account, ledger: Ledger) -> Iterator[facts.Detail]:
     if not isinstance(account, PairedAccount) or account.entry.scope is not Scope.KERNEL:
         return
     pair, comparable = account.pair, ledger.matching.comparable
-    if comparable.sources and pair.before.source and pair.after.source:
-        yield facts.SourceCompared(changed=pair.edited)
+    yield from edits_of(pair, ledger.matching)
     if ledger.matching.usable(pair).native_allocations:
         yield from _native_work(pair.before, pair.after)
     if comparable.upgrades and not pair.edited:
         yield facts.VersionsCompared(comparable.upgrades)
-    if pair.base_entry.id != pair.run_entry.id:
-        yield facts.Renamed(pair.base_entry.name, pair.base_entry.signature)
 
 
 def _native_work(before: Member, after: Member) -> Iterator[facts.Detail]:
@@ -135,13 +149,16 @@ def _own_compilations(account: Account, ledger: Ledger) -> Iterator[facts.Detail
     own = [extra for extra in account.extras if extra.entry.name == entry.name]
     times = Counter(extra.cause for extra in own)
 
-    new_signatures = {extra.entry.id: extra.entry.signature for extra in own if extra.cause is Cause.NEW_SIGNATURE}
-    for signature in list(new_signatures.values())[:_MAX_NEW_SIGNATURES]:
-        yield facts.NewSignature(signature, ledger.signatures.get(entry.name, ()))
+    new_signatures = [extra.entry.signature for extra in own if extra.cause is Cause.NEW_SIGNATURE]
+    if new_signatures:
+        yield _more_signatures(entry.name, new_signatures, ledger)
     if times[Cause.RECOMPILED]:
         yield facts.Recompiled(times[Cause.RECOMPILED])
-        if any(extra.member.after_clear for extra in own):
+        if any(extra.member.after_clear and not extra.member.events for extra in own):
             yield facts.CachesCleared()
+    guards = [event for extra in reversed(own) for event in of_kind(extra.member.events, EventKind.RECOMPILE)]
+    if guards:
+        yield facts.GuardFailed(list(dict.fromkeys(event.reason for event in guards)), guards[0].cure)
     if times[Cause.CACHE_MISS]:
         yield facts.LostCacheHit(times[Cause.CACHE_MISS])
     if times[Cause.NEW_KERNEL]:
@@ -150,24 +167,41 @@ def _own_compilations(account: Account, ledger: Ledger) -> Iterator[facts.Detail
         yield facts.PooledOperation(entry.compiler or "")
 
 
+def _more_signatures(name: str, new: Sequence[str], ledger: Ledger) -> facts.MoreSignatures:
+    known = _without_final_steps(ledger.signatures.get(name, ()))
+    settled = ledger.settled_signatures.get(name, ())
+    in_run = ledger.run_signatures.get(name, ())
+    # One that this run's selection has not reached still counts.
+    after = _without_final_steps([*in_run, *(each for each in known if each not in settled)])
+    new = _without_final_steps(new) or new
+    return facts.MoreSignatures(len(known), len(after), list(map(arguments_of, new)), list(map(arguments_of, known)))
+
+
+def _without_final_steps(signatures: Iterable[str]) -> list[str]:
+    return [signature for signature in dict.fromkeys(signatures) if not is_final_step(signature)]
+
+
 def _other_kernels(account: Account) -> Iterator[facts.Detail]:
-    """Yield which callees, helpers and callers are part of the finding."""
+    """Yield which callees and callers are part of the finding, and how many of the compiler's helpers."""
     name = account.entry.name
-    # In microseconds, so that helpers that differ by less keep the order in which they were compiled.
-    pulled_in: Counter[str] = Counter()
-    compiled_again: Counter[str] = Counter()
-    for extra in account.extras:
-        if extra.entry.name != name:
-            tally = compiled_again if extra.cause is Cause.RECOMPILED else pulled_in
-            tally[extra.entry.name] += round(extra.member.steady_seconds * 1e6)
+    others = [extra for extra in account.extras if extra.entry.name != name]
+    others.sort(key=lambda extra: -extra.member.steady_seconds)
+    pulled_in = [extra.entry for extra in others if extra.cause is not Cause.RECOMPILED]
+    compiled_again = [extra.entry for extra in others if extra.cause is Cause.RECOMPILED]
+    no_longer_needed = [entry for entry in account.dropped if entry.name != name]
     if pulled_in:
-        yield facts.PullsIn([callee for callee, _ in pulled_in.most_common()])
+        yield facts.PullsIn(*_callees_and_helpers(pulled_in))
     if compiled_again:
-        yield facts.CompilesAgain([callee for callee, _ in compiled_again.most_common()])
-    no_longer_needed = [entry.name for entry in account.dropped if entry.name != name]
+        yield facts.CompilesAgain(*_callees_and_helpers(compiled_again))
     if no_longer_needed:
-        yield facts.NoLongerNeeds(no_longer_needed)
+        yield facts.NoLongerNeeds(*_callees_and_helpers(no_longer_needed))
     # A kernel's own loop or link step is charged to it in the same way, but is no caller.
     callers = [entry.name for entry in account.callers if entry.name != name]
     if callers:
         yield facts.IncludesCallers(callers)
+
+
+def _callees_and_helpers(entries: Sequence[Entry]) -> tuple[list[str], int]:
+    """Return the names of the user's kernels, and the number of the others, whose names would mean nothing."""
+    callees = dict.fromkeys(entry.name for entry in entries if not entry.internal)
+    return list(callees), len({entry.id for entry in entries if entry.internal})

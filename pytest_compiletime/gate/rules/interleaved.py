@@ -21,7 +21,7 @@ from pytest_compiletime.gate.rules.limits import GateLimits
 from pytest_compiletime.model.facts import MeasuredInTurn, PythonCalls, Ratio
 from pytest_compiletime.model.snapshots import Member, Scope, Snapshot
 from pytest_compiletime.model.spans import Interference
-from pytest_compiletime.model.verdicts import TOTAL_NAMES, Basis, Cause, Finding, Policy, Status
+from pytest_compiletime.model.verdicts import TOTAL_NAMES, Basis, Cause, Finding, Measured, Policy, Status
 
 # Each side must have gone first once before anything is decided, and time alone needs one more round to convict.
 MIN_ROUNDS = 2
@@ -203,6 +203,7 @@ def _judge(
     # The number of calls is exact, but some calls are cheap. So it proves only what the time has shown too.
     proven_by_calls = calls is not None and calls.after / calls.before - 1 > limit
     is_proven = change > limit and (proven_by_time or proven_by_calls)
+    head = statistics.median(times.head for times in rounds)
     return Finding(
         scope=Scope.SUITE,
         name=TOTAL_NAMES[Scope.KERNEL],
@@ -210,12 +211,13 @@ def _judge(
         basis=Basis.TIME,
         cause=Cause.SLOWER,
         baseline_seconds=base,
-        seconds=statistics.median(times.head for times in rounds),
+        seconds=head,
         estimated_seconds=base * ratio.middle,
         change=change,
         added_seconds=base * change,
         limit=policy.threshold,
         details=[MeasuredInTurn(ratio, len(rounds)), *([] if calls is None else [calls])],
+        measured=Measured(base, head),
     )
 
 

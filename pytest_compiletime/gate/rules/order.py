@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_compiletime.gate.rules.fresh import was_cold
+from pytest_compiletime.model.events import EventKind, of_kind
 from pytest_compiletime.model.facts import OrderEffect, Reordered
 from pytest_compiletime.model.snapshots import Member, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Basis, Cause, Finding, Status
@@ -66,6 +67,11 @@ def possible_effect(finding: Finding, run: Snapshot) -> OrderEffect | None:
     # A build is the user's own code, whose caches we cannot see. The first one to run pays for the others.
     if finding.basis is Basis.WORK and builds and len(builds) == len(finding.entries):
         return OrderEffect.MOVES_BUILD_WORK
+    # What a compiler with guards assumes follows the order of the calls, and so does what it can trace.
+    if finding.cause in (Cause.RECOMPILED, Cause.FALLBACK, Cause.GRAPH_BREAK):
+        for entry in entries:
+            if any(of_kind(member.events, EventKind.RECOMPILE) for member in entry.members):
+                return OrderEffect.CHANGES_GUARDS
     if finding.cause is Cause.RECOMPILED:
         for entry in entries:
             if any(occurrence.member.after_clear for occurrence in entry.occurrences):

@@ -14,14 +14,15 @@ from typing import NamedTuple
 from pytest_compiletime.gate.attribute.accounts import Ledger, PairedAccount
 from pytest_compiletime.gate.match.result import Matching
 from pytest_compiletime.gate.rules import margins
+from pytest_compiletime.gate.rules.edits import edits_of
 from pytest_compiletime.gate.rules.expected import Timing, sum_seconds, timings
 from pytest_compiletime.gate.rules.findings import located, moved_most
 from pytest_compiletime.gate.rules.fresh import was_cold
 from pytest_compiletime.gate.rules.limits import GateLimits
 from pytest_compiletime.gate.setups import Time
 from pytest_compiletime.model import facts
-from pytest_compiletime.model.snapshots import Member, Scope
-from pytest_compiletime.model.verdicts import TOTAL_NAMES, Basis, Cause, Finding, Status
+from pytest_compiletime.model.snapshots import Member, PhaseCost, Scope
+from pytest_compiletime.model.verdicts import TOTAL_NAMES, Basis, Cause, Finding, Measured, Status
 
 # The median of this many fresh runs decides, so that one odd run cannot.
 CONFIRMATIONS = 3
@@ -113,7 +114,9 @@ def _check_each(
         bars = evidence.bars(entry.scope, widening, evidence.limits.threshold(account))
         finding = _judge(_Subject(entry.scope, entry.name, [timing], bars), evidence)
         if finding is not None:
-            finding = finding._replace(grew_most=None)
+            finding = finding._replace(
+                grew_most=None, details=[*edits_of(timing.pair, evidence.matching), *finding.details]
+            )
             findings[timing.key] = located(finding, entry, account.member.test)
     return findings
 
@@ -210,7 +213,9 @@ def _decide(fresh_changes: Sequence[float], to_convict: float) -> Status:
 def _finding(subject: _Subject, status: Status, change: float, expected: float, details: list[facts.Detail]) -> Finding:
     added_by_phase = _added_by_phase(subject)
     bar = subject.bars.notice if status is Status.NOTICE else subject.bars.suspect
-    before = _wall_seconds([timing.pair.before for timing in subject.group], subject.phase)
+    base_costs = _costs([timing.pair.before for timing in subject.group], subject.phase)
+    run_costs = _costs(_run_members(subject.group), subject.phase)
+    before = sum(cost.seconds for cost in base_costs)
     grew_most = max(subject.group, key=lambda each: each.measured.of(subject.phase) - each.expected.of(subject.phase))
     return Finding(
         scope=subject.scope,
@@ -219,7 +224,7 @@ def _finding(subject: _Subject, status: Status, change: float, expected: float, 
         basis=Basis.TIME,
         cause=Cause.SLOWER,
         baseline_seconds=before,
-        seconds=_wall_seconds(_run_members(subject.group), subject.phase),
+        seconds=sum(cost.seconds for cost in run_costs),
         estimated_seconds=before + change * expected,
         phase=moved_most(added_by_phase),
         change=change,
@@ -229,6 +234,7 @@ def _finding(subject: _Subject, status: Status, change: float, expected: float, 
         details=details,
         entries=sorted({timing.pair.run_entry.id for timing in subject.group}),
         grew_most=grew_most.pair.run_entry.name,
+        measured=Measured(_steady_seconds(base_costs), _steady_seconds(run_costs)),
     )
 
 
@@ -245,10 +251,14 @@ def _added_by_phase(subject: _Subject) -> dict[str, float]:
     return dict(added)
 
 
-def _wall_seconds(members: Sequence[Member], only_phase: str | None) -> float:
-    total = 0.0
+def _costs(members: Sequence[Member], only_phase: str | None) -> list[PhaseCost]:
+    costs = []
     for member in members:
         for phase, cost in member.phases.items():
             if only_phase in (None, phase):
-                total += cost.seconds
-    return total
+                costs.append(cost)
+    return costs
+
+
+def _steady_seconds(costs: Sequence[PhaseCost]) -> float:
+    return sum(cost.steady_seconds for cost in costs)

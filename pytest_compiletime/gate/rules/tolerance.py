@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_compiletime.gate.attribute.accounts import Account, Ledger, PairedAccount
@@ -11,7 +11,7 @@ from pytest_compiletime.gate.match.result import Matching
 from pytest_compiletime.gate.rules.limits import GateLimits
 from pytest_compiletime.model.facts import MeasuredInTurn, Tolerance, Tolerated
 from pytest_compiletime.model.snapshots import Scope
-from pytest_compiletime.model.verdicts import Basis, Finding, Policy, Status
+from pytest_compiletime.model.verdicts import Basis, Cause, Finding, Policy, Status
 
 
 class Net(NamedTuple):
@@ -19,6 +19,9 @@ class Net(NamedTuple):
 
     seconds: float
     baseline_seconds: float
+    # What `seconds` is the sum of. A finding's seconds are put in with 1, and taken out with -1.
+    accounts: Sequence[Account]
+    corrections: Sequence[tuple[Finding, int]]
 
 
 def net_change(ledger: Ledger, limits: GateLimits, counted: Sequence[Finding], final: Sequence[Finding]) -> Net:
@@ -35,11 +38,15 @@ def net_change(ledger: Ledger, limits: GateLimits, counted: Sequence[Finding], f
     for finding in final:
         if finding.status is Status.REGRESSED and any(isinstance(each, MeasuredInTurn) for each in finding.details):
             if finding.scope is Scope.SUITE:
-                return Net(finding.added_seconds, baseline_seconds)
+                return Net(finding.added_seconds, baseline_seconds, (), [(finding, 1)])
             measured.update(finding.entries)
 
-    seconds = sum(account.added_seconds for account in accounts if account.entry.id not in measured)
-    return Net(seconds + _proven_seconds(final) - _proven_seconds(counted), baseline_seconds)
+    accounts = [account for account in accounts if account.entry.id not in measured]
+    corrections = [(finding, 1) for finding in _proven_only_in(final, counted)]
+    corrections += [(finding, -1) for finding in _proven_only_in(counted, final)]
+    seconds = sum(account.added_seconds for account in accounts)
+    seconds += sum(sign * finding.added_seconds for finding, sign in corrections)
+    return Net(seconds, baseline_seconds, accounts, corrections)
 
 
 def _unchanged_seconds(matching: Matching, accounts: Sequence[Account], limits: GateLimits) -> float:
@@ -48,7 +55,7 @@ def _unchanged_seconds(matching: Matching, accounts: Sequence[Account], limits: 
     for account in accounts:
         seconds += sum(seconds_of(entry) for entry in account.dropped if entry.id in matching.vanished)
         if isinstance(account, PairedAccount):
-            seconds += account.baseline_seconds * times_per_member(account.pair.base_entry)
+            seconds += account.baseline_seconds / account.times * times_per_member(account.pair.base_entry)
     # They are not gated, but they are part of the suite. Without them, an old baseline makes every change look larger.
     for entry in (*matching.appeared, *matching.drawn):
         if not limits.leaves_out_entry(entry, entry.members[0].test):
@@ -73,7 +80,13 @@ def check(findings: Sequence[Finding], net: Net, policy: Policy) -> list[Finding
         within_limit.add(Status.REGRESSED)
     if net.seconds + in_doubt <= limit:  # so measuring the suspects again could not change the verdict
         within_limit.add(Status.INCONCLUSIVE)
-    return [tolerated(each, Tolerance.NET_THRESHOLD) if each.status in within_limit else each for each in excused]
+    result = []
+    for finding in excused:
+        # These two cost run time, which no gain in compile time makes up for.
+        if finding.status in within_limit and finding.cause not in (Cause.GRAPH_BREAK, Cause.FALLBACK):
+            finding = tolerated(finding, Tolerance.NET_THRESHOLD)
+        result.append(finding)
+    return result
 
 
 def tolerated(finding: Finding, by: Tolerance) -> Finding:
@@ -83,5 +96,8 @@ def tolerated(finding: Finding, by: Tolerance) -> Finding:
     return finding._replace(status=status, details=[*finding.details, Tolerated(by)])
 
 
-def _proven_seconds(findings: Iterable[Finding]) -> float:
-    return sum(each.added_seconds for each in findings if each.status in (Status.REGRESSED, Status.IMPROVED))
+def _proven_only_in(findings: Sequence[Finding], others: Sequence[Finding]) -> list[Finding]:
+    """Return the regressions and improvements among `findings` that `others` do not have."""
+    shared = set(map(id, others))
+    proven = [each for each in findings if each.status in (Status.REGRESSED, Status.IMPROVED)]
+    return [each for each in proven if id(each) not in shared]

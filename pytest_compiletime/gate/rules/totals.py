@@ -12,20 +12,21 @@ from pytest_compiletime.gate.rules.limits import GateLimits
 from pytest_compiletime.gate.rules.work import moved_past_limit
 from pytest_compiletime.model import facts
 from pytest_compiletime.model.snapshots import Scope
-from pytest_compiletime.model.verdicts import TOTAL_NAMES, Cause, Finding, Status
+from pytest_compiletime.model.verdicts import TOTAL_NAMES, Cause, Finding, Measured, Status
 
 # A phase counts as at least this share of the suite, or a tiny phase could fail a run over next to nothing.
 PHASE_SHARE_FLOOR = 0.1
 # A kernel is listed as part of a total's change if it moved by more than this share of its own time.
 _MOVED = 0.01
-# A finding names this many of the helpers that were compiled more often, which is enough to see the pattern.
-_MAX_HELPERS = 3
+# A finding names this many of the callees that were compiled more often, which is enough to see the pattern.
+_MAX_CALLEES = 3
 
 
-class PhaseSums(NamedTuple):
+class _PhaseSums(NamedTuple):
     """Seconds by phase, summed over some accounts."""
 
     steady_before: dict[str, float]  # without waiting for a CPU
+    steady_after: dict[str, float]
     before: dict[str, float]
     after: dict[str, float]
     added: dict[str, float]
@@ -44,16 +45,17 @@ def check(ledger: Ledger, limits: GateLimits) -> list[Finding]:
     return findings
 
 
-def sum_phases(accounts: Sequence[PairedAccount]) -> PhaseSums:
+def _sum_phases(accounts: Sequence[PairedAccount]) -> _PhaseSums:
     """Add up the measured and the estimated seconds of some accounts, by phase."""
-    sums = PhaseSums(defaultdict(float), defaultdict(float), defaultdict(float), defaultdict(float))
+    sums = _PhaseSums(*(defaultdict(float) for _ in _PhaseSums._fields))
     for account in accounts:
         for phase, cost in account.pair.before.phases.items():
-            sums.steady_before[phase] += cost.steady_seconds
-            sums.before[phase] += cost.seconds
-        for member in (account.member, *(extra.member for extra in account.extras)):
+            sums.steady_before[phase] += account.times * cost.steady_seconds
+            sums.before[phase] += account.times * cost.seconds
+        for member, times in ((account.member, account.times), *((extra.member, 1) for extra in account.extras)):
             for phase, cost in member.phases.items():
-                sums.after[phase] += cost.seconds
+                sums.steady_after[phase] += times * cost.steady_seconds
+                sums.after[phase] += times * cost.seconds
         for phase, seconds in account.by_phase.items():
             sums.added[phase] += seconds
     return sums
@@ -61,7 +63,7 @@ def sum_phases(accounts: Sequence[PairedAccount]) -> PhaseSums:
 
 def _check_total(name: str, accounts: Sequence[PairedAccount], limits: GateLimits) -> list[Finding]:
     """Judge the whole first. Phases are reported only where they say something that the whole does not."""
-    sums = sum_phases(accounts)
+    sums = _sum_phases(accounts)
     phases = list({**sums.steady_before, **sums.added})
     whole = None
     if limits.exceeded(abs(sum(sums.added.values())), sum(sums.steady_before.values()), limits.policy.threshold):
@@ -76,7 +78,7 @@ def _check_total(name: str, accounts: Sequence[PairedAccount], limits: GateLimit
     return findings
 
 
-def _moved_phases(phases: Sequence[str], sums: PhaseSums, limits: GateLimits) -> list[str]:
+def _moved_phases(phases: Sequence[str], sums: _PhaseSums, limits: GateLimits) -> list[str]:
     """Return the phases that have moved past both limits. If none has grown so, those that have done it together."""
     threshold, minimum = limits.policy.threshold, limits.policy.min_delta
     floor = PHASE_SHARE_FLOOR * sum(sums.steady_before.values())
@@ -93,7 +95,7 @@ def _describe(
     name: str,
     phases: Sequence[str],
     accounts: Sequence[PairedAccount],
-    sums: PhaseSums,
+    sums: _PhaseSums,
     limits: GateLimits,
 ) -> Finding:
     """Return the finding for these phases of these accounts together."""
@@ -108,8 +110,9 @@ def _describe(
     moved = [account for account in accounts if direction * added_by(account) > _MOVED * account.baseline_seconds]
     extras = [extra for account in moved for extra in account.extras]
     details: list[facts.Detail] = [facts.SpreadThinly(len(moved), len(accounts))]
-    for helper, times in Counter(extra.entry.name for extra in extras).most_common(_MAX_HELPERS):
-        details.append(facts.CompiledMore(helper, times))
+    names = Counter(None if extra.entry.internal else extra.entry.name for extra in extras)
+    for callee, times in names.most_common(_MAX_CALLEES):
+        details.append(facts.CompiledMore(callee, times))
 
     cause = _main_cause(accounts, direction)
     before = sum(sums.before[phase] for phase in phases)
@@ -130,6 +133,7 @@ def _describe(
         details=details,
         entries=sorted({each.entry.id for each in moved} | {each.entry.id for each in extras}),
         grew_most=max(accounts, key=added_by).entry.name,
+        measured=Measured(baseline, sum(sums.steady_after[phase] for phase in phases)),
     )
 
 

@@ -11,13 +11,14 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pytest_compiletime.kernels.frontend.linking import LinkInput
+from pytest_compiletime.kernels.frontend.linking import Callbacks, LinkInput
 from pytest_compiletime.kernels.launch import parameters
 from pytest_compiletime.kernels.launch.parameters import Parameter
 
 _FILE = re.compile(r'(\.file\s+\d+\s+")((?:\\.|[^"\\])*)"')
 _PARAMETERS: dict[str, Any] = {
-    kind.__name__: kind for kind in (parameters.Scalar, parameters.Array, parameters.Slot, parameters.Unsupported)
+    kind.__name__: kind
+    for kind in (parameters.Scalar, parameters.Array, parameters.Record, parameters.Slot, parameters.Unsupported)
 }
 
 
@@ -34,8 +35,9 @@ class Artifact:
     cubin: bytes | None = None  # when no link is needed
     files: tuple[str, ...] = ()  # the fingerprint's, when this was built
     packages: tuple[str, ...] = ()  # where numba's own sources were
+    callbacks: Callbacks = field(default_factory=Callbacks)  # never stored
     # Device handles, shared by every kernel that is made from this in memory.
-    loaded: dict[tuple[int, bytes], Any] = field(default_factory=dict, compare=False)
+    loaded: dict[object, Any] = field(default_factory=dict, compare=False)
 
     def encode(self) -> bytes:
         """Return the bytes that the disk cache stores."""

@@ -7,11 +7,15 @@ import functools
 import hashlib
 import itertools
 import struct
+import sys
+from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
 _MOST_REMEMBERED = 4096  # more code objects than a suite has, but a bound for one that generates them
 _MEANINGFUL_FLAGS = 0x2FF  # of a code object; the others record `from __future__` imports and the like
+_CACHE = dis.opmap["CACHE"]  # room for the interpreter's own notes
+_FLAG_IN_LOWEST_BIT = ("LOAD_GLOBAL", "LOAD_ATTR") if sys.version_info >= (3, 12) else ("LOAD_GLOBAL",)
 
 
 class Read(NamedTuple):
@@ -86,14 +90,13 @@ def _summarise(code: CodeType) -> Summary:
     names = set(code.co_names)
     reads: list[Read] = []
     extendable = imports = False
-    for instruction in dis.get_instructions(code):
-        operation, argument = instruction.opname, instruction.argval
-        if operation == "EXTENDED_ARG":
-            continue
+    variables = tuple(dict.fromkeys(code.co_varnames + code.co_cellvars + code.co_freevars))
+    for opcode, argument in _instructions(code):
+        operation = dis.opname[opcode]
         imports = imports or operation == "IMPORT_NAME"
-        if instruction.opcode not in dis.hasconst:
-            said.append((operation, instruction.arg))
-        elif isinstance(constant := code.co_consts[instruction.arg or 0], CodeType):
+        if opcode not in dis.hasconst:
+            said.append((opcode, argument))
+        elif isinstance(constant := code.co_consts[argument], CodeType):
             inner = summary(constant)
             said.append((operation, constant.co_name, inner.instructions))
             lines.append(inner.lines)
@@ -107,19 +110,35 @@ def _summarise(code: CodeType) -> Summary:
         else:
             # By value, so that a docstring, which nothing loads, does not count.
             said.append((operation, _constant(constant)))
-        if operation in ("LOAD_ATTR", "LOAD_METHOD") and extendable and not instruction.is_jump_target:
-            reads[-1] = reads[-1]._replace(attributes=(*reads[-1].attributes, argument))
+        if operation in ("LOAD_ATTR", "LOAD_METHOD") and extendable:
+            cell, name, attributes = reads[-1]
+            reads[-1] = Read(cell, name, (*attributes, _name(code, operation, argument)))
             continue
         extendable = True
         if operation in ("LOAD_GLOBAL", "LOAD_NAME"):
-            reads.append(Read(None, argument, ()))
-        elif operation == "LOAD_DEREF" and argument in code.co_freevars:
-            reads.append(Read(code.co_freevars.index(argument), argument, ()))
+            reads.append(Read(None, _name(code, operation, argument), ()))
+        elif operation == "LOAD_DEREF" and variables[argument] in code.co_freevars:
+            reads.append(Read(code.co_freevars.index(variables[argument]), variables[argument], ()))
         else:
             extendable = False
     return Summary(
         code, digest(repr(said)), digest(repr(lines)), tuple(dict.fromkeys(reads)), frozenset(names), imports
     )
+
+
+def _instructions(code: CodeType) -> Iterator[tuple[int, int]]:
+    """Yield each opcode and its argument. `dis.get_instructions` would take a third of a process's first cache hit."""
+    high_bits = 0
+    for opcode, low_bits in zip(code.co_code[::2], code.co_code[1::2], strict=True):
+        if opcode == dis.EXTENDED_ARG:
+            high_bits = (high_bits | low_bits) << 8
+        elif opcode != _CACHE:
+            yield opcode, high_bits | low_bits
+            high_bits = 0
+
+
+def _name(code: CodeType, operation: str, argument: int) -> str:
+    return code.co_names[argument >> 1 if operation in _FLAG_IN_LOWEST_BIT else argument]
 
 
 def _constant(value: Any) -> object:

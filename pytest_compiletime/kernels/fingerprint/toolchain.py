@@ -8,17 +8,18 @@ import functools
 import os
 import re
 import sys
-from pathlib import Path
+import zlib
 
 from pytest_compiletime.kernels.fingerprint.bytecode import digest
 from pytest_compiletime.kernels.job import DEFAULT_ARCH
 from pytest_compiletime.model.arch import Arch
 
 _DISTRIBUTION = re.compile(
-    r"((?:numba|numba_cuda|llvmlite|numpy|cupy\w*|cuda_\w+|nvidia_(?:cuda_\w+|nvvm\w*|nvjitlink\w*)))"
-    r"-(.+)\.(?:dist|egg)-info",
+    r"(?:numba|numba_cuda|llvmlite|numpy|cupy\w*|cuda_\w+|nvidia_(?:cuda_\w+|nvvm\w*|nvjitlink\w*))"
+    r"-.+\.(?:dist|egg)-info$",
     re.IGNORECASE,
 )
+_COMPILER_WHEELS = ("nvidia_nvvm", "nvidia_cuda_nvrtc", "nvidia_nvjitlink", "nvidia_cuda_runtime")
 _LIBRARY = re.compile(r"(?:lib)?(?:nvvm|nvrtc|nvJitLink|device\.|cudadevrt)")
 _LIBRARY_FOLDERS = ("lib", "lib64", "bin", "nvvm/lib64", "nvvm/bin", "nvvm/libdevice", "Library/bin")
 # The driver's CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR.
@@ -33,36 +34,52 @@ def versions() -> dict[str, str]:
     Versions are read from folder names, since ``importlib.metadata`` would take as long as a hundred cache hits.
     """
     found = {"the version of Python": ".".join(map(str, sys.version_info[:3]))}
+    standard_library = os.path.dirname(os.__file__)
     for folder in sys.path:
-        for name in _listing(folder or "."):
-            if match := _DISTRIBUTION.fullmatch(name):
-                found.setdefault(f"the version of {match[1].lower()}", match[2])
-    found["the CUDA libraries outside wheels"] = digest(repr(_libraries()))
+        if folder in (standard_library, f"{standard_library}{os.sep}lib-dynload"):
+            continue
+        for name in _listing(folder or ".", _DISTRIBUTION):
+            package, _, version = name.rpartition(".")[0].partition("-")
+            found.setdefault(f"the version of {package.lower()}", version)
+    has_wheels = all(any(wheel in part for part in found) for wheel in _COMPILER_WHEELS)
+    found["the CUDA libraries outside wheels"] = digest(repr(_libraries(has_wheels)))
     # By content, so that a development checkout never reads what its earlier self wrote.
-    found["pytest-compiletime's compiler"] = source_digest(Path(__file__).parent.parent)
+    found["pytest-compiletime's compiler"] = source_digest(os.path.dirname(os.path.dirname(__file__)))
     return dict(sorted(found.items()))
 
 
-def source_digest(folder: Path) -> str:
-    """Return a hash of all Python files in a folder and in its subfolders."""
-    return digest(b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py"))))
+def source_digest(folder: str | os.PathLike[str]) -> str:
+    """Return a checksum of all Python files in a folder and in its subfolders. It only has to tell edits apart."""
+    checksums = []
+    for name in sorted(os.listdir(folder)):
+        path = f"{folder}{os.sep}{name}"
+        if name.endswith(".py"):
+            with open(path, "rb", buffering=0) as file:
+                checksums.append(f"{zlib.crc32(file.readall()):08x}")
+        elif name != "__pycache__" and os.path.isdir(path):
+            checksums.append(source_digest(path))
+    return digest(" ".join(checksums))
 
 
-def _libraries() -> list[tuple[str, int]]:
-    roots = [*map(os.environ.get, ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX")), sys.prefix, "/usr/local/cuda"]
-    folders = [os.path.join(root, folder) for root in roots if root for folder in _LIBRARY_FOLDERS]
-    folders += [*os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep), "/usr/lib/x86_64-linux-gnu"]
+def _libraries(has_wheels: bool) -> list[tuple[str, int]]:
+    """Return the names and sizes of the compilers' libraries. Only conda's come before those of wheels."""
+    roots = [os.environ.get("CONDA_PREFIX"), sys.prefix]
+    folders = []
+    if not has_wheels:
+        roots += [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
+        folders += [*os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep), "/usr/lib/x86_64-linux-gnu"]
+    folders += [f"{root}/{folder}" for root in roots if root for folder in _LIBRARY_FOLDERS]
     found = []
     for folder in folders:
-        for name in filter(_LIBRARY.match, _listing(folder)):
+        for name in _listing(folder, _LIBRARY):
             with contextlib.suppress(OSError):  # a dangling link
                 found.append((name, os.path.getsize(os.path.join(folder, name))))
     return list(dict.fromkeys(found))
 
 
-def _listing(folder: str) -> list[str]:
+def _listing(folder: str, wanted: re.Pattern[str]) -> list[str]:
     try:
-        return sorted(os.listdir(folder))
+        return sorted(filter(wanted.match, os.listdir(folder)))
     except OSError:
         return []
 
@@ -78,7 +95,12 @@ def device_arch() -> Arch:
     for value, attribute in ((major, _MAJOR), (minor, _MINOR)):
         if driver.cuDeviceGetAttribute(ctypes.byref(value), attribute, device):
             return DEFAULT_ARCH
-    return Arch(major.value, minor.value)
+    return Arch(major.value, minor.value).with_own_instructions()
+
+
+def has_device() -> bool:
+    """Say whether there is a GPU, or a dry run's stand-in for one. This starts the driver."""
+    return _driver() is not None
 
 
 @functools.cache

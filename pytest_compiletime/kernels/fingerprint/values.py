@@ -33,7 +33,7 @@ def describe(value: Any, other: Callable[[Any], str | None], path: str | None = 
     if kind in _PLAIN:
         return repr(value)
     if id(value) in extensions.by_value:
-        raise Opaque(f"implemented by {extensions.by_value[id(value)]}, which can run any code while compiling")
+        raise Opaque(f"implemented by {extensions.by_value[id(value)]}, a typing template or a lowering")
     if known := _stock.get(id(value)):
         return known[1]
     if kind is tuple:
@@ -135,7 +135,7 @@ def _kind(value: Any) -> str:
     if isinstance(value, ModuleType):
         return f"the module {value.__name__}, used other than as `module.name`"
     if is_a(value, "Intrinsic"):
-        return "an @intrinsic, which can run any code while compiling"
+        return "an @intrinsic for another target"
     if is_a(value, "Type"):
         return f"the numba type {value}"
     kind = type(value)

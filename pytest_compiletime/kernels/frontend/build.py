@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from pytest_compiletime.kernels import spans
@@ -13,6 +14,7 @@ from pytest_compiletime.kernels.frontend import linking
 from pytest_compiletime.kernels.job import FunctionJob
 from pytest_compiletime.kernels.launch import parameters
 from pytest_compiletime.model.arch import Arch
+from pytest_compiletime.record.patching import targets
 
 try:
     from numba import cuda
@@ -25,7 +27,10 @@ if cuda.config.ENABLE_CUDASIM:
 
 from numba.cuda import compiler, dispatcher, types
 from numba.cuda.core import sigutils
+from numba.cuda.core.errors import NumbaNotImplementedError
 from numba.cuda.cudadrv import driver, libs, nvrtc
+from numba.cuda.descriptor import cuda_target
+from numba.cuda.np import numpy_support
 
 from pytest_compiletime.kernels.frontend import isolation, positions, validation
 
@@ -60,9 +65,14 @@ def build(job: FunctionJob, share: bool) -> tuple[Artifact, str | None]:
         )
     [symbol] = parameters.entries(ptx)
     described = tuple(_describe(name, type_) for name, type_ in arguments.items())
-    inputs = tuple(linking.snapshot([*options.link, *attempt.library._linking_files]))
+    files = [*options.link, *attempt.library._linking_files]
+    # This adds numba's runtime, if the kernel allocates. The method needs no more of a kernel than its class has.
+    dispatcher._Kernel.maybe_link_nrt(dispatcher._Kernel, files, cuda_target.target_context, ptx)
+    inputs = tuple(linking.snapshot(files))
     signature = spans.signature_text(tuple(arguments.values()))
-    return Artifact(ptx, symbol, described, signature, attempt.library.use_cooperative, inputs), attempt.opaque
+    cooperative = attempt.library.use_cooperative
+    built = Artifact(ptx, symbol, described, signature, cooperative, inputs, callbacks=linking.callbacks(files, inputs))
+    return built, attempt.opaque
 
 
 def link(job: FunctionJob, built: Artifact) -> bytes:
@@ -73,7 +83,9 @@ def link(job: FunctionJob, built: Artifact) -> bytes:
     linker = driver._Linker(cc=_capability(job.arch), max_registers=options.max_registers, lto=True)
     linker.add_ptx(ptx.encode(), job.name)
     for name, kind, data in built.link:
-        if kind == "cu":
+        if kind == "cu" and b"__global__" in data:
+            linker.add_cubin(_relocatable_cubin(data, name, linker.cc), name)
+        elif kind == "cu":
             linker.add_cu(data, name)
         elif kind in driver.FILE_EXTENSION_MAP:
             linker.add_data(data, driver.FILE_EXTENSION_MAP[kind], name)
@@ -85,6 +97,29 @@ def link(job: FunctionJob, built: Artifact) -> bytes:
     if any(name in ptx for name in dispatcher.reshape_funcs):
         linker.add_file_guess_ext(str(Path(dispatcher.__file__).with_name("reshape_funcs.cu")))
     return bytes(linker.complete().code)
+
+
+def _relocatable_cubin(source: bytes, name: str, capability: Any) -> bytes:
+    """Compile C++ that has a kernel of its own, as numba's runtime has.
+
+    As LTO-IR it would be taken for the whole program, and lose the functions that only our PTX calls.
+    """
+
+    def to_cubin(program: Any) -> Any:
+        def make(*args: Any, **kwargs: Any) -> Any:
+            real = program(*args, **kwargs)
+            return SimpleNamespace(compile=lambda target, **options: real.compile("cubin", **options))
+
+        return make
+
+    with compiler.global_compiler_lock:
+        patch = targets.prepare("numba.cuda.cudadrv.nvrtc:Program", to_cubin)
+        patch.apply()
+        try:
+            compiled, _ = nvrtc.compile(source, name, capability)
+        finally:
+            patch.undo()
+    return bytes(compiled.code)
 
 
 def _supported_capabilities() -> list[tuple[int, int]]:
@@ -116,11 +151,26 @@ def _arguments(job: FunctionJob) -> dict[str, Any]:
 
 
 def _describe(name: str, type_: Any) -> parameters.Parameter:
-    if isinstance(type_, types.Number | types.Boolean):
-        return parameters.Scalar(name, str(type_))
-    if isinstance(type_, types.Array) and isinstance(type_.dtype, types.Number | types.Boolean):
-        return parameters.Array(name, str(type_.dtype), type_.ndim, type_.layout, type_.mutable)
+    try:
+        return _describe_supported(name, type_)
+    except (NotImplementedError, NumbaNotImplementedError):  # NumPy has no such dtype
+        return parameters.Unsupported(name, str(type_))
+
+
+def _describe_supported(name: str, type_: Any) -> parameters.Parameter:
+    if isinstance(type_, types.Number | types.Boolean | types.NPDatetime | types.NPTimedelta | types.EnumMember):
+        return parameters.Scalar(name, _dtype(type_))
+    if isinstance(type_, types.CPointer):
+        return parameters.Scalar(name, "uint64")
+    if isinstance(type_, types.Record):
+        return parameters.Record(name, _dtype(type_))
+    if isinstance(type_, types.Array):
+        return parameters.Array(name, _dtype(type_.dtype), type_.ndim, type_.layout, type_.mutable)
     if isinstance(type_, types.BaseTuple):
         members = (_describe(f"{name}[{index}]", member) for index, member in enumerate(type_))
         return parameters.Tuple(name, tuple(members))
     return parameters.Unsupported(name, str(type_))
+
+
+def _dtype(type_: Any) -> str:
+    return str(numpy_support.as_dtype(type_))

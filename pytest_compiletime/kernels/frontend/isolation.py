@@ -19,7 +19,7 @@ from numba.cuda import compiler, dispatcher
 
 from pytest_compiletime.kernels import spans
 from pytest_compiletime.kernels.errors import Opaque
-from pytest_compiletime.kernels.fingerprint import keys
+from pytest_compiletime.kernels.fingerprint import decisions, keys
 from pytest_compiletime.kernels.frontend import numba_state, ownership, private_helpers
 from pytest_compiletime.kernels.frontend.extensions import extensions, users_overload
 from pytest_compiletime.kernels.job import FunctionJob
@@ -41,6 +41,7 @@ class Attempt:
     library: Any = None
     opaque: str | None = None  # what the build used that no key can hold, so that the output must not be kept
     asked: set[Any] = field(default_factory=set)  # the user's unnamed overloads
+    in_key: set[Any] | None = None  # the overloads that the job's fingerprint holds, once one has been asked
     dispatchers: dict[Any, Any] = field(default_factory=dict)  # the private one for each that was met
     keys: dict[tuple[object, ...], Any] = field(default_factory=dict)
 
@@ -65,7 +66,7 @@ def compiling(job: FunctionJob, lineinfo: bool, share: bool) -> Iterator[Attempt
         compiler.global_compiler_lock.acquire()
     try:
         with spans.bookkeeping("fingerprint"):
-            if (unnamed := keys.of_unnamed()) != _helpers_saw:
+            if (unnamed := keys.of_unnamed(positions=False).parts) != _helpers_saw:
                 private_helpers.forget()
                 _helpers_saw.clear()
                 _helpers_saw.update(unnamed)
@@ -148,16 +149,35 @@ def _overload(stock: ownership.Function, template: Any, *args: Any) -> Any:
     attempt, author = _thread.attempt, template._overload_func
     if attempt is None:
         return found
+    if users_overload(template) is None or _is_in_key(attempt, author):
+        return found
     if author in extensions.unnamed and author not in attempt.asked:
         attempt.asked.add(author)
         try:
             with spans.bookkeeping("fingerprint"):
-                keys.of_decision(author)
+                decisions.describe(author)
         except Opaque as opaque:
             attempt.opaque = f"{extensions.unnamed[author]}, whose answer depends on {opaque}"
-    if found[0] is not None and (name := users_overload(template)):
-        attempt.opaque = f"the overload {name}, which can run any code while compiling"
+    if found[0] is not None:
+        attempt.opaque = f"the overload {users_overload(template)}: {_why_not_in_key(author)}"
     return found
+
+
+def _is_in_key(attempt: Attempt, author: Any) -> bool:
+    if not attempt.share:  # there is no key
+        return False
+    if attempt.in_key is None:
+        with spans.bookkeeping("fingerprint"):
+            attempt.in_key = keys.of_function(attempt.job).authors
+    return author in attempt.in_key
+
+
+def _why_not_in_key(author: Any) -> str:
+    for template in extensions.unnamed_templates:
+        if template.author is author:
+            with spans.bookkeeping("fingerprint"):
+                return keys.of_template(template, positions=False).refusal or "it changed while compiling"
+    return "no name in the kernel's code leads to it"
 
 
 @ownership.hook("numba.cuda.dispatcher:get_current_device")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 from pytest_compiletime.kernels.fingerprint import headers, toolchain
@@ -19,6 +19,13 @@ class LinkInput(NamedTuple):
     data: bytes
 
 
+class Callbacks(NamedTuple):
+    """What linked files want called once a kernel is loaded, and before it is unloaded. No cache can store these."""
+
+    setup: tuple[Callable[[Any], object], ...] = ()
+    teardown: tuple[Callable[[Any], object], ...] = ()
+
+
 _KINDS = {
     "CUSource": "cu",
     "PTXSource": "ptx",
@@ -32,17 +39,36 @@ _KINDS = {
 
 def snapshot(files: Iterable[Any]) -> list[LinkInput]:
     """Read paths and ``LinkableCode`` objects now. The result is sorted, since numba-cuda keeps them in a set."""
-    found = set()
-    for file in files:
-        if numba_state.is_a(file, "Linkable"):
-            [kind] = [_KINDS[base.__name__] for base in type(file).__mro__ if base.__name__ in _KINDS][:1]
-            data = file.data
-            found.add(LinkInput(file.name, kind, data.encode() if isinstance(data, str) else bytes(data)))
-        else:
-            name = os.path.basename(file)
-            with open(file, "rb") as opened:
-                found.add(LinkInput(name, os.path.splitext(name)[1][1:], opened.read()))
-    return sorted(found)
+    return sorted(set(map(_read, files)))
+
+
+def callbacks(files: Iterable[Any], linked: Collection[LinkInput]) -> Callbacks:
+    """Return the callbacks of those files that are among the linked ones, in the order of their names."""
+    # Every cache hit comes here, and few files have a callback, so only those are read.
+    objects = [file for file in dict.fromkeys(files) if _has_callback(file) and _read(file) in linked]
+    objects.sort(key=_read)
+    setup = tuple(file.setup_callback for file in objects if _is_users(file.setup_callback))
+    teardown = tuple(file.teardown_callback for file in objects if _is_users(file.teardown_callback))
+    return Callbacks(setup, teardown)
+
+
+def _has_callback(file: Any) -> bool:
+    return numba_state.is_a(file, "Linkable") and bool(file.setup_callback or file.teardown_callback)
+
+
+def _is_users(callback: object) -> bool:
+    """numba-cuda's own callback only advises link-time optimisation, which we use for C++ already."""
+    return callback is not None and not numba_state.is_toolchain(numba_state.home(callback))
+
+
+def _read(file: Any) -> LinkInput:
+    if numba_state.is_a(file, "Linkable"):
+        [kind] = [_KINDS[base.__name__] for base in type(file).__mro__ if base.__name__ in _KINDS][:1]
+        data = file.data
+        return LinkInput(file.name, kind, data.encode() if isinstance(data, str) else bytes(data))
+    name = os.path.basename(file)
+    with open(file, "rb") as opened:
+        return LinkInput(name, os.path.splitext(name)[1][1:], opened.read())
 
 
 def key(ptx: str, max_registers: int | None, inputs: Iterable[LinkInput]) -> str:

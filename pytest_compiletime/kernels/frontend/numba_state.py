@@ -17,7 +17,9 @@ from typing import Any
 from pytest_compiletime.kernels.job import Options
 
 # What these define is covered by the toolchain's versions.
-_TOOLCHAIN = frozenset(["numba", "numba_cuda", "numpy", "builtins", "math", "cmath", "operator", "_operator"])
+_TOOLCHAIN = frozenset(
+    ["numba", "numba_cuda", "llvmlite", "numpy", "builtins", "math", "cmath", "operator", "_operator"]
+)
 # The settings that change generated code, and their defaults.
 SETTINGS = {
     "OPT": 3,
@@ -47,7 +49,8 @@ def is_toolchain(module: object) -> bool:
 
 def home(value: Any) -> object:
     """Return the name of the module that defines a value. ``functools.wraps`` cannot fool this."""
-    value = getattr(value, "_defn", value) if is_a(value, "Intrinsic") else value
+    if not isinstance(value, FunctionType) and is_a(value, "Intrinsic"):
+        value = value._defn
     if isinstance(value, FunctionType):
         return value.__globals__.get("__name__")
     return getattr(value, "__module__", None) or type(value).__module__
@@ -67,12 +70,17 @@ _CLASSES = {
 
 def is_a(value: object, kind: str) -> bool:
     """Say whether a value is one of numba's or numba-cuda's objects of this kind, which is a key of `_CLASSES`."""
-    return any(isinstance(value, getattr(sys.modules.get(module), name, ())) for module, name in _CLASSES[kind])
+    return _derives_from(type(value), kind)
 
 
 def is_type_class(kind: type) -> bool:
     """Say whether a class is a kind of numba type."""
-    return any(issubclass(kind, getattr(sys.modules.get(module), name, ())) for module, name in _CLASSES["Type"])
+    return _derives_from(kind, "Type")
+
+
+def _derives_from(cls: type, kind: str) -> bool:
+    # The first `issubclass` of each pair would ask all of numba's abstract classes, for longer than a cache hit takes.
+    return any(getattr(sys.modules.get(module), name, None) in cls.__mro__ for module, name in _CLASSES[kind])
 
 
 def unwrap(fn: Any) -> tuple[FunctionType, Options] | None:
@@ -177,7 +185,8 @@ def type_members(value: Any) -> tuple[Any, ...] | None:
     kind = type(value)
     if not (is_a(value, "Type") and kind.__name__ in _NAMED_TYPES and is_toolchain(kind.__module__)):
         return None
-    members = [*getattr(value, "types", ()), getattr(value, "dtype", None), getattr(value, "instance_class", None)]
+    # The dtype of a tuple only repeats its members, as a union where they differ.
+    members = [*getattr(value, "types", [getattr(value, "dtype", None)]), getattr(value, "instance_class", None)]
     if kind.__name__ == "Record":
         members += [field.type for field in value.fields.values()]
     return tuple(member for member in members if member is not None)

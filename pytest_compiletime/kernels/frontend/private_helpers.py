@@ -1,4 +1,4 @@
-"""Our own copies of the helpers that numba-cuda compiles once a process: subroutines and overloads.
+"""Our own copies of the helpers that numba-cuda compiles once a process: subroutines, overloads and intrinsics.
 
 A subroutine takes the options of its first caller and is then linked into every later one, also by way of an
 overload. Shared, they would carry one compile's positions into another's.
@@ -15,6 +15,7 @@ from pytest_compiletime.kernels.frontend.ownership import Function, Lineinfo, ho
 
 # numba's own @overload works in kernels too.
 _TEMPLATES = [f"{package}.typing.templates:_OverloadFunctionTemplate" for package in ("numba.cuda", "numba.core")]
+_INTRINSICS = [f"{package}.typing.templates:_IntrinsicTemplate" for package in ("numba.cuda", "numba.core")]
 
 _kept: dict[Any, Any] = {}
 
@@ -84,3 +85,18 @@ def _decorator(stock: Function, template: Any) -> Any:
     if mode is None or "_impl_cache" not in vars(template):
         return jit
     return lambda lineinfo=False, **options: jit(lineinfo=Lineinfo(mode, lineinfo), **options)
+
+
+@hook(*(f"{template}.{method}" for template in _INTRINSICS for method in ("generic", "get_impl_key")))
+def _intrinsic(stock: Function, template: Any, *args: Any) -> Any:
+    """A user's intrinsic is typed again for each kernel, since numba would keep what it first made of a global."""
+    store = _store(template._definition_func)
+    if store is _kept or thread.scratch is None or template.context is not cuda_target.typing_context:
+        return stock(template, *args)
+    # These hide those of its class.
+    template._impl_cache, template._overload_cache = store.setdefault(type(template), ({}, {}))
+    try:
+        return stock(template, *args)
+    finally:
+        vars(template).pop("_impl_cache", None)
+        vars(template).pop("_overload_cache", None)

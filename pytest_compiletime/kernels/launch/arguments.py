@@ -5,6 +5,9 @@ A kernel trusts its signature, so a mismatch that got past here would corrupt de
 
 from __future__ import annotations
 
+import ast
+import enum
+import functools
 import math
 import numbers
 from collections.abc import Iterator, Sequence
@@ -12,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_compiletime.kernels.launch.parameters import Array, Parameter, Scalar, Slot, Tuple
+from pytest_compiletime.kernels.launch.parameters import Array, Parameter, Record, Scalar, Slot, Tuple
 
 # The Python numbers that convert to each kind of dtype without dropping a fraction or an imaginary part.
 _CONVERTIBLE: dict[str, type | tuple[type, ...]] = {
@@ -21,6 +24,8 @@ _CONVERTIBLE: dict[str, type | tuple[type, ...]] = {
     "u": numbers.Integral,
     "f": numbers.Real,
     "c": numbers.Complex,
+    "M": np.datetime64,
+    "m": np.timedelta64,
 }
 
 
@@ -44,6 +49,15 @@ def pack(kernel_name: str, parameters: Sequence[Parameter], args: Sequence[objec
         raise TypeError(f"argument {parameter.name} of {kernel_name} {problem}") from None
 
 
+def streams(args: Sequence[object]) -> Iterator[int]:
+    """Yield the streams that the arrays among some arguments say may still be writing them."""
+    for argument in args:
+        if isinstance(argument, tuple):
+            yield from streams(argument)
+        elif stream := getattr(argument, "__cuda_array_interface__", {}).get("stream"):
+            yield stream
+
+
 class _Mismatch(Exception):
     """Carries a parameter, and what is wrong with its argument."""
 
@@ -54,6 +68,8 @@ def _flatten(parameter: Parameter, argument: object) -> Iterator[np.generic]:
             yield from _scalar(parameter, argument)
         case Array():
             yield from _array(parameter, argument)
+        case Record():
+            yield _record(parameter, argument)
         case Slot():
             yield _slot(parameter, argument)
         case Tuple(members=members):
@@ -62,26 +78,25 @@ def _flatten(parameter: Parameter, argument: object) -> Iterator[np.generic]:
             for member, item in zip(members, argument, strict=True):
                 yield from _flatten(member, item)
         case _:
-            raise _Mismatch(
-                parameter, f"is a {parameter.type}; launch passes only numbers, arrays of numbers and tuples"
-            )
+            raise _Mismatch(parameter, f"is a {parameter.type}; launch passes only numbers, arrays, records and tuples")
 
 
 def _scalar(parameter: Scalar, argument: object) -> list[np.generic]:
-    dtype = np.dtype(parameter.dtype)
+    dtype = _dtype(parameter.dtype)
+    if isinstance(argument, enum.Enum):
+        argument = argument.value
     if not isinstance(argument, _CONVERTIBLE[dtype.kind]):
         raise _Mismatch(parameter, f"must be a scalar that converts to {dtype}, not {_type_name(argument)}")
     number: Any = argument
     if dtype.kind in "iu" and not np.iinfo(dtype).min <= int(number) <= np.iinfo(dtype).max:
         raise _Mismatch(parameter, f"must fit in {dtype}, and {number} does not")
-    value = dtype.type(number)
+    value: Any = np.array(number, dtype)[()]
     return [value.real, value.imag] if dtype.kind == "c" else [value]
 
 
 def _array(parameter: Array, argument: object) -> list[np.generic]:
     array = _DeviceArray(parameter, argument)
-    if array.dtype != np.dtype(parameter.dtype):
-        raise _Mismatch(parameter, f"must have dtype {parameter.dtype}, not {array.dtype}")
+    _check_dtype(parameter, array)
     if len(array.shape) != parameter.ndim:
         raise _Mismatch(parameter, f"must be {parameter.ndim}-dimensional, not of shape {array.shape}")
     if parameter.layout != "A" and not array.is_contiguous(parameter.layout):
@@ -99,6 +114,27 @@ def _array(parameter: Array, argument: object) -> list[np.generic]:
         *map(np.int64, array.shape),
         *map(np.int64, array.strides),
     ]
+
+
+def _record(parameter: Record, argument: object) -> np.generic:
+    array = _DeviceArray(parameter, argument)
+    _check_dtype(parameter, array)
+    if array.shape:
+        raise _Mismatch(parameter, f"must be one record, not an array of shape {array.shape}")
+    return np.uint64(array.pointer)
+
+
+def _check_dtype(parameter: Array | Record, array: _DeviceArray) -> None:
+    if array.dtype != _dtype(parameter.dtype):
+        raise _Mismatch(parameter, f"must have dtype {parameter.dtype}, not {array.dtype}")
+
+
+@functools.cache
+def _dtype(text: str) -> np.dtype[Any]:
+    """Read a dtype. That of a record is written as a list or a dictionary of its fields."""
+    is_record = text.startswith(("[", "{"))
+    dtype: np.dtype[Any] = np.dtype(ast.literal_eval(text) if is_record else text)
+    return dtype
 
 
 def _slot(slot: Slot, argument: object) -> np.generic:
@@ -133,9 +169,13 @@ class _DeviceArray:
         if interface is None:
             raise _Mismatch(parameter, f"must be a device array, not {_type_name(argument)}; copy it with cupy.asarray")
         self.dtype = np.dtype(interface["typestr"])
+        if self.dtype.kind == "V":  # the interface need not name a record's fields, and numba-cuda's does not
+            self.dtype = np.dtype(getattr(argument, "dtype", None) or interface.get("descr") or self.dtype)
         self.shape: tuple[int, ...] = tuple(interface["shape"])
         self.pointer, self.readonly = interface["data"]
-        self.strides: tuple[int, ...] = tuple(interface.get("strides") or self._dense_strides("C"))
+        # The interface leaves out the strides of a dense array, though an axis of length 1 may have any.
+        strides = interface.get("strides") or getattr(argument, "strides", None) or self._dense_strides("C")
+        self.strides: tuple[int, ...] = tuple(strides)
 
     def is_contiguous(self, order: str) -> bool:
         # As in NumPy, a stride that no index ever multiplies does not count.

@@ -1,7 +1,5 @@
 """Replaces an attribute that is named by a target, which is written `pkg.mod:Class.name`."""
 
-from __future__ import annotations
-
 import enum
 import functools
 import importlib

@@ -13,15 +13,21 @@ _UNSAFE_IN_MARKDOWN = "`|"
 
 
 def render(run: Run, comparison: Comparison) -> str:
-    """Return the export."""
+    """Return the export of time and work."""
+    return export(run, with_time=True)
+
+
+def export(run: Run, with_time: bool) -> str:
+    """Return a row for each measure of each series. Time is left out unless `with_time` is true."""
     rows = []
     for series in named_series(run, _UNSAFE_IN_MARKDOWN):
         figures = series.figures
-        for measure, unit, value in (
-            ("time", "ms", round(figures.seconds * 1e3, 3)),
-            ("allocations", "allocations", figures.allocations),
-            ("input size", "input size", figures.input_size),
-        ):
+        measures: list[tuple[str, str, float | None]] = []
+        if with_time:
+            measures.append(("time", "ms", round(figures.seconds * 1e3, 3)))
+        measures.append(("allocations", "allocations", figures.allocations))
+        measures.append(("input size", "input size", figures.input_size))
+        for measure, unit, value in measures:
             if value is None:
                 continue
             row = {"name": f"{series.name}: {measure}", "unit": unit, "value": value}

@@ -6,6 +6,7 @@ import sys
 
 import msgspec
 
+from pytest_compiletime.model import events
 from pytest_compiletime.model.snapshots import Member, PhaseCost
 from pytest_compiletime.record import flat_fields
 from pytest_compiletime.store.decoding import Amount, Count, Number, WholeAmount
@@ -48,6 +49,8 @@ class StoredMember(msgspec.Struct, omit_defaults=True):
     # Release 0.1 has none of the rest.
     native: dict[str, Count] = {}  # the native allocations, by phase
     target: str = ""
+    outline: str = ""
+    events: list[tuple[str, str, str, int, str, str]] = []
     outdated: bool = False
     dropped: bool = False
 
@@ -80,6 +83,8 @@ def to_stored(member: Member) -> StoredMember:
         stepwise=member.stepwise,
         native={phase: cost.native_allocations for phase, cost in costs if cost.native_allocations is not None},
         target=member.target,
+        outline=member.outline,
+        events=events.to_rows(member.events),
         outdated=member.outdated,
         dropped=member.dropped,
     )
@@ -112,6 +117,8 @@ def from_stored(stored: StoredMember) -> Member:
         stepwise=stored.stepwise,
         after_clear=after_clear,
         target=sys.intern(stored.target),
+        outline=sys.intern(stored.outline),
+        events=events.from_rows(stored.events),
         outdated=stored.outdated,
         dropped=stored.dropped,
     )

@@ -34,6 +34,7 @@ class StoredEnvironment(msgspec.Struct, omit_defaults=True):
     clocks: Literal["wall", "cpu", "scheduler"] | None = None
     settings: dict[str, dict[str, str]] | None = None
     disabled: dict[str, str] = {}
+    dry_run: bool = False
 
 
 class StoredRunInfo(msgspec.Struct, omit_defaults=True):
@@ -56,6 +57,7 @@ class StoredRunInfo(msgspec.Struct, omit_defaults=True):
     tests_failed: WholeNumber = 0
     problems: list[str] = []
     not_collected: dict[str, Literal["skipped", "failed"]] = {}  # release 0.1 lacks this
+    backfill: str = ""  # and this
 
 
 def to_stored(info: RunInfo) -> StoredRunInfo:
@@ -81,6 +83,7 @@ def to_stored(info: RunInfo) -> StoredRunInfo:
         tests_failed=info.tests_failed,
         problems=list(info.problems),
         not_collected={path: _stored_outcome(outcome) for path, outcome in sorted(info.not_collected.items())},
+        backfill=info.backfill,
     )
 
 
@@ -109,6 +112,7 @@ def from_stored(stored: StoredRunInfo, number: int | None = None) -> RunInfo:
         tests_failed=int(stored.tests_failed),
         problems=tuple(stored.problems),
         not_collected={path: Outcome(outcome) for path, outcome in stored.not_collected.items()},
+        backfill=stored.backfill,
         number=number,
     )
 
@@ -126,6 +130,7 @@ def _environment_to_stored(environment: Environment) -> StoredEnvironment:
         simulator=environment.simulator,
         versions=dict(environment.versions),
         disabled=dict(environment.disabled),
+        dry_run=environment.dry_run,
     )
     if environment.clocks is not _usual_clocks(environment.system):
         stored.clocks = environment.clocks.value
@@ -149,6 +154,7 @@ def _environment_from_stored(stored: StoredEnvironment) -> Environment:
         clocks=Clocks(stored.clocks or _usual_clocks(stored.system)),
         settings=stored.settings,
         disabled=stored.disabled,
+        dry_run=stored.dry_run,
     )
 
 

@@ -16,16 +16,20 @@ from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.snapshots import Scope
 from pytest_compiletime.model.verdicts import (
     Basis,
+    BlamedLine,
     Cause,
     Comparison,
-    CostChange,
     Difference,
     FailOn,
     Finding,
+    LineRole,
+    ListedLine,
+    Measured,
     Policy,
     Status,
     Verdict,
 )
+from pytest_compiletime.store.format2 import changes
 
 InWords = Callable[[facts.Fact], str]
 
@@ -42,6 +46,15 @@ class _Policy(msgspec.Struct):
     net_threshold: float | None = None
     ignore: tuple[str, ...] = ()
     basis: tuple[str, ...] = ("count", "work", "time")
+
+
+class _Line(msgspec.Struct, omit_defaults=True):
+    file: str
+    line: int
+    source: str
+    added_seconds: float
+    role: str
+    construct: str = ""
 
 
 class _Finding(msgspec.Struct, omit_defaults=True):
@@ -66,14 +79,10 @@ class _Finding(msgspec.Struct, omit_defaults=True):
     details: list[str] = []
     entries: list[str] = []
     dearest: str | None = None
-
-
-class _CostChange(msgspec.Struct):
-    was: float
-    now: float
-    added: float
-    steady: float
-    phases: dict[str, float]
+    internal: bool = False
+    lines: list[_Line] = []
+    measured: tuple[float | None, float | None, float] | None = None  # before, after, extra
+    listing: list[tuple[str, int, str, float, float, bool, str]] = []  # as `_listed_to_stored` orders them
 
 
 class StoredComparison(msgspec.Struct, omit_defaults=True):
@@ -103,8 +112,10 @@ class StoredComparison(msgspec.Struct, omit_defaults=True):
     appeared: list[str] = []
     vanished: list[str] = []
     differences: list[tuple[str, str, str]] = []
-    entries: dict[str, _CostChange] = {}
-    phases: dict[str, _CostChange] = {}
+    figures: changes.StoredChanges | None = None
+    # Format 1 had these two in place of `figures`.
+    entries: dict[str, changes.OldChange] = {}
+    phases: dict[str, changes.OldChange] = {}
 
 
 def to_stored(comparison: Comparison, in_words: InWords) -> StoredComparison:
@@ -134,8 +145,7 @@ def to_stored(comparison: Comparison, in_words: InWords) -> StoredComparison:
         appeared=list(comparison.appeared),
         vanished=list(comparison.vanished),
         differences=[(each.what, each.before, each.after) for each in comparison.differences],
-        entries={key: _change_to_stored(change) for key, change in comparison.entries.items()},
-        phases={phase: _change_to_stored(change) for phase, change in comparison.phases.items()},
+        figures=changes.to_stored(comparison.changes),
     )
 
 
@@ -169,8 +179,7 @@ def from_stored(stored: StoredComparison) -> Comparison:
         appeared=stored.appeared,
         vanished=stored.vanished,
         differences=[Difference(what, before, after) for what, before, after in stored.differences],
-        entries={key: _change_from_stored(change) for key, change in stored.entries.items()},
-        phases={phase: _change_from_stored(change) for phase, change in stored.phases.items()},
+        changes=changes.from_stored(stored.figures or changes.upgraded(stored.entries, stored.phases)),
     )
 
 
@@ -197,6 +206,7 @@ def _policy_from_stored(stored: _Policy) -> Policy:
 
 
 def _finding_to_stored(finding: Finding, in_words: InWords) -> _Finding:
+    measured = finding.measured
     return _Finding(
         scope=finding.scope.value,
         name=finding.name,
@@ -219,7 +229,24 @@ def _finding_to_stored(finding: Finding, in_words: InWords) -> _Finding:
         details=[in_words(detail) for detail in finding.details],
         entries=list(finding.entries),
         dearest=finding.grew_most,
+        internal=finding.internal,
+        lines=[_line_to_stored(line) for line in finding.lines],
+        measured=None if measured is None else (measured.before, measured.after, measured.extra),
+        listing=[_listed_to_stored(line) for line in finding.listing],
     )
+
+
+def _listed_to_stored(line: ListedLine) -> tuple[str, int, str, float, float, bool, str]:
+    return line.file, line.line, line.source, line.baseline_seconds, line.added_seconds, line.is_new, line.construct
+
+
+def _line_to_stored(line: BlamedLine) -> _Line:
+    return _Line(line.file, line.line, line.source, line.added_seconds, line.role.value, line.construct)
+
+
+def _line_from_stored(stored: _Line) -> BlamedLine:
+    role = LineRole(stored.role)
+    return BlamedLine(stored.file, stored.line, stored.source, stored.added_seconds, role, stored.construct)
 
 
 def _finding_from_stored(stored: _Finding) -> Finding:
@@ -245,6 +272,10 @@ def _finding_from_stored(stored: _Finding) -> Finding:
         details=[_detail_from_stored(text) for text in stored.details],
         entries=stored.entries,
         grew_most=stored.dearest,
+        internal=stored.internal,
+        lines=tuple(map(_line_from_stored, stored.lines)),
+        measured=None if stored.measured is None else Measured(*stored.measured),
+        listing=tuple(ListedLine(*line) for line in stored.listing),
     )
 
 
@@ -258,15 +289,3 @@ def _detail_from_stored(text: str) -> facts.Detail:
     if pooled is not None:
         return facts.PooledOperation(pooled[1])
     return facts.Message(text)
-
-
-def _change_to_stored(change: CostChange) -> _CostChange:
-    return _CostChange(
-        was=change.before, now=change.after, added=change.added, steady=change.steady_before, phases=dict(change.phases)
-    )
-
-
-def _change_from_stored(stored: _CostChange) -> CostChange:
-    return CostChange(
-        before=stored.was, after=stored.now, added=stored.added, steady_before=stored.steady, phases=stored.phases
-    )

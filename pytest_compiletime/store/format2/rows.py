@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from pytest_compiletime.model import events
 from pytest_compiletime.model.runs import Limits, Outcome, TestResult
 from pytest_compiletime.model.spans import Cost, Span
 from pytest_compiletime.record import flat_fields, wire
@@ -15,6 +16,8 @@ from pytest_compiletime.store.decoding import from_json, to_json
 # Most passes have no size, and saying so took an eighth of a row. The space shows where to put it back.
 _NULL_SIZE = ",null]"
 _OMITTED_SIZE = " ]"
+
+_EventRow = tuple[str, str, str, int, str, str]
 
 
 class _Limits(msgspec.Struct, omit_defaults=True):
@@ -40,6 +43,7 @@ class TestRow(msgspec.Struct, gc=False):
     peak_memory: int | None
     limits: str | None
     draws: int
+    stopped_early: str
 
 
 class SpanRow(msgspec.Struct, gc=False):
@@ -76,6 +80,8 @@ class SpanRow(msgspec.Struct, gc=False):
     collector: str | None
     stepwise: int
     target: str
+    outline: str
+    events: str | None
 
 
 class CostRow(msgspec.Struct, gc=False):
@@ -114,6 +120,7 @@ def result_to_row(run_id: int, position: int, result: TestResult) -> TestRow:
         peak_memory=result.peak_memory,
         limits=limits,
         draws=result.draws,
+        stopped_early=result.stopped_early,
     )
 
 
@@ -135,6 +142,7 @@ def result_from_row(row: TestRow) -> TestResult:
         peak_memory=row.peak_memory,
         limits=limits,
         draws=bool(row.draws),
+        stopped_early=row.stopped_early,
     )
 
 
@@ -173,6 +181,8 @@ def span_to_row(run_id: int, span: Span, pass_list: int) -> SpanRow:
         collector=span.collector,
         stepwise=span.stepwise,
         target=span.target,
+        outline=span.outline,
+        events=to_json(events.to_rows(span.events)) if span.events else None,
     )
 
 
@@ -214,6 +224,8 @@ def span_from_row(row: SpanRow, costs: Mapping[str, Cost], pass_names: str) -> S
         stepwise=bool(row.stepwise),
         after_clear=after_clear,
         target=row.target,
+        outline=row.outline,
+        events=events.from_rows(from_json(row.events, list[_EventRow])) if row.events else (),
     )
 
 

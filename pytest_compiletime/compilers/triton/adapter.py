@@ -16,6 +16,7 @@ from pytest_compiletime.compilers.texts import function_name
 _COMPILER = "triton.compiler.compiler"
 _FILES = "triton.runtime.cache:FileCacheManager"
 _CACHE_VARIABLE = "TRITON_CACHE_DIR"
+_INDUCTOR = "torch._inductor.runtime.compile_tasks."  # the modules of the kernels that torch.compile generates
 # Any other stage is `optimize`.
 _PHASE_OF_STAGE = {"llir": "lowering", "ptx": "codegen", "amdgcn": "codegen", "cubin": "link", "hsaco": "link"}
 # What an autotuner varies, besides the constants.
@@ -26,6 +27,8 @@ _INSTRUCTION = re.compile(r"^[ \t]+(?![./;#}\s])", re.MULTILINE)
 
 def install(hooks: Hooks) -> None:
     """Hook Triton's compile function, its stages, its cache and its one-time costs."""
+    if hooks.profiling_lines:  # first, so that this wrapper is inside the one that opens the span
+        hooks.observe(f"{_COMPILER}:compile", functools.partial(_name_arguments, hooks))
     hooks.compilation(f"{_COMPILER}:compile", _describe)
     hooks.phase(f"{_COMPILER}:ASTSource.make_ir", "frontend", "ttir from Python")
     hooks.phase("triton.experimental.gluon._runtime:GluonASTSource.make_ir", "frontend", "ttir from Python")
@@ -87,7 +90,21 @@ def _describe(
     arguments = []
     for position, name in enumerate(src.fn.arg_names):
         arguments.append(_argument(src, (position,), name, src.signature.get(name)))
-    return Kernel(src.fn.fn, f"({', '.join(arguments + tuned)})", variant=str(target))
+    signature = f"({', '.join(arguments + tuned)})"
+    if src.fn.fn.__module__.startswith(_INDUCTOR):
+        # Its module is named by a hash, and its number follows the order of the graph's kernels.
+        name = re.sub(r"_\d+$", "", src.fn.fn.__name__)
+        return Kernel(f"inductor.{name}", signature, variant=str(target), internal=True)
+    return Kernel(src.fn.fn, signature, variant=str(target))
+
+
+def _name_arguments(hooks: Hooks, src: Any, *args: Any, **kwargs: Any) -> None:
+    if isinstance(src, str):
+        return
+    arguments = {}
+    for position, name in enumerate(src.fn.arg_names):
+        arguments[name] = _argument(src, (position,), "", src.signature.get(name))
+    hooks.name_arguments(arguments)
 
 
 def _argument(src: Any, path: tuple[int, ...], name: str, kind: Any) -> str:
@@ -130,6 +147,10 @@ def _timed(hooks: Hooks, name: str, stage: Function) -> Function:
         # Tiles become scalars here, and LLVM then optimises those, so the input alone would say too little.
         if name == "llir":
             hooks.add_size(size(result))
+        if name == "llir" and hooks.profiling_lines:
+            from pytest_compiletime.compilers.triton import lines
+
+            hooks.unmeasured(lines.weigh)(hooks, result)
 
     return hooks.observed(stage, before, after, elsewhere="processes" if phase == "link" else None)
 

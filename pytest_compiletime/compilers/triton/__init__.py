@@ -1,0 +1,1 @@
+"""Triton: its adapter, and its driver in a dry run."""

@@ -1,0 +1,111 @@
+"""Triton in a dry run. Our driver object replaces the one that would build a launcher and load cubins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia.driver import CudaDriver
+
+from pytest_compiletime.compilers.device import specs, tally
+from pytest_compiletime.model.arch import Arch
+from pytest_compiletime.record.patching import targets
+
+_AUTOTUNER = "triton.runtime.autotuner:Autotuner"
+_REGISTERS = 32
+
+
+def install(arch: Arch) -> None:
+    """Give Triton our driver, and have its autotuner find every candidate equally fast."""
+    config = targets.find("triton.runtime.driver:driver")
+    config._default = _Driver(arch)
+    config.set_active(config._default)
+    # Even where the user has given it a timer. It then picks the first candidate that compiles.
+    targets.replace_value(f"{_AUTOTUNER}.do_bench", lambda original: staticmethod(_benchmark))
+    targets.replace_value(f"{_AUTOTUNER}.check_disk_cache", lambda original: _tune_without_cache)
+
+
+def _benchmark(launch: Callable[[], object], quantiles: Sequence[float] | None = None, **options: Any) -> Any:
+    launch()
+    if quantiles is None:
+        return specs.ELAPSED_MILLISECONDS
+    return [specs.ELAPSED_MILLISECONDS] * len(quantiles)
+
+
+def _tune_without_cache(autotuner: Any, key: Any, configs: Any, tune: Callable[[], None]) -> bool:
+    """Neither skip a candidate, nor leave a made-up winner for a real GPU to find."""
+    tune()
+    return False
+
+
+class _Utilities:
+    """Answers what Triton asks of the C module that it builds for a real driver."""
+
+    def __init__(self, arch: Arch) -> None:
+        self.properties = specs.properties(arch)
+
+    def get_device_properties(self, device: int) -> dict[str, int]:
+        return {
+            "max_shared_mem": self.properties["sharedMemPerBlockOptin"],
+            "max_num_regs": self.properties["regsPerBlock"],
+            "multiprocessor_count": self.properties["multiProcessorCount"],
+            "warpSize": self.properties["warpSize"],
+            "sm_clock_rate": self.properties["clockRate"],
+            "mem_clock_rate": self.properties["memoryClockRate"],
+            "mem_bus_width": self.properties["memoryBusWidth"],
+        }
+
+    def load_binary(self, name: str, cubin: bytes, shared: int, device: int) -> tuple[int, int, int, int, int]:
+        """Return the handles of the module and the function, and its registers, spills and most threads."""
+        return 1, 1, _REGISTERS, 0, self.properties["maxThreadsPerBlock"]
+
+    def unload_module(self, module: int) -> None:
+        pass
+
+    def set_printf_fifo_size(self, size: int) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise tally.refusal(f"Triton's {name}")
+
+
+class _Launcher:
+    def __init__(self, source: Any, metadata: Any) -> None:
+        pass
+
+    def __call__(self, *arguments: Any) -> None:
+        tally.count_launch()
+
+
+class _Driver(CudaDriver):  # type: ignore[misc]
+    def __init__(self, arch: Arch) -> None:
+        self._arch = arch
+        self.utils = _Utilities(arch)
+        self.launcher_cls = _Launcher
+
+    def get_current_target(self) -> Any:
+        return GPUTarget("cuda", 10 * self._arch.major + self._arch.minor, self.utils.properties["warpSize"])
+
+    def get_device_capability(self, device: int = 0) -> tuple[int, int]:
+        return self._arch.major, self._arch.minor
+
+    def get_current_device(self) -> int:
+        return 0
+
+    def set_current_device(self, device: int) -> None:
+        pass
+
+    def get_current_stream(self, device: int = 0) -> int:
+        return 0
+
+    def get_benchmarker(self) -> Any:
+        return _benchmark
+
+    def get_empty_cache_for_benchmark(self) -> None:
+        pass
+
+    def clear_cache(self, cache: None) -> None:
+        pass

@@ -1,0 +1,116 @@
+"""The commands that a verdict offers to type next."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pytest_compiletime.model.snapshots import Scope
+from pytest_compiletime.model.verdicts import Cause, Comparison, Finding, Status, Verdict
+from pytest_compiletime.report.text import visible
+from pytest_compiletime.report.wording import short_commit
+
+# With more names than this, a command that is offered takes every finding, or runs every test, instead.
+_MAX_NAMES_IN_COMMAND = 3
+
+
+class Origin(NamedTuple):
+    """How a command finds the run and the baseline of a verdict. None stands for the command's own default."""
+
+    db: str | None = None
+    run: str | None = None
+    baseline: str | None = None
+    is_stored: bool = True  # if not, there is no run to explain or accept
+    is_saved: bool = False  # whether the run has just become a baseline
+
+
+LAST_RUN = Origin()
+
+
+def offered(comparison: Comparison, origin: Origin = LAST_RUN) -> list[tuple[str, str]]:
+    """Return what to type next, each with a label."""
+    regressed = [finding for finding in comparison.with_status(Status.REGRESSED) if finding.cause is not Cause.BUDGET]
+    commands = []
+    culprit = _to_explain(regressed)
+    if culprit is not None and _can_be_typed(culprit) and origin.is_stored:
+        commands.append(("why", command(["explain", culprit], origin)))
+    notices = comparison.with_status(Status.NOTICE)
+    if notices:
+        commands.append(("settle", _ab_command(comparison, notices)))
+    if not comparison.can_accept or not origin.is_stored:
+        return commands
+
+    to_accept = regressed or comparison.with_status(Status.IMPROVED)
+    if comparison.stale and not regressed:
+        commands.append(("refresh", _accept_command([], origin)))
+    elif to_accept or (comparison.failed and comparison.new_tests):
+        label = "lock in" if to_accept and not regressed else "accept"
+        commands.append((label, _accept_command(_names(to_accept), origin)))
+    elif comparison.appeared and comparison.verdict is Verdict.PASS:
+        commands.append(("gate", _accept_command([], origin, "new tests")))
+    return commands
+
+
+def to_save(comparison: Comparison, origin: Origin) -> str | None:
+    """Return pytest's option that makes the missing baseline, or None if there is one or it cannot be saved."""
+    if comparison.baseline_run is not None or origin.is_saved:
+        return None
+    baseline = comparison.baseline
+    if baseline is not None and not baseline.writable:
+        return None
+    return shlex.quote(f"--compile-timing-save={baseline or 'compiletime.json'}")
+
+
+def to_advise(origin: Origin) -> str:
+    """Return the command that gives a run's advice with its lines."""
+    return command(["advise", origin.run] if origin.run else ["advise"], origin._replace(run=None))
+
+
+def command(words: Sequence[str], origin: Origin) -> str:
+    """Return a `compiletime` command that works on the run of `origin`."""
+    words = ["compiletime", *words]
+    if origin.db is not None:
+        words += ["--db", origin.db]
+    if origin.run is not None:
+        words += ["--run", origin.run]
+    return shlex.join(words)
+
+
+def _accept_command(names: Sequence[str], origin: Origin, reason: str = "...") -> str:
+    baseline = [] if origin.baseline is None else ["--baseline", origin.baseline]
+    return f'{command(["accept", *names, *baseline], origin)} --reason "{reason}"'
+
+
+def _names(findings: Sequence[Finding]) -> list[str]:
+    """Return the names to give `accept`. With none, it takes every finding."""
+    names = list(dict.fromkeys(finding.name for finding in findings))
+    if len(names) > _MAX_NAMES_IN_COMMAND or not all(map(_can_be_typed, names)):
+        return []
+    if any(finding.internal for finding in findings):  # nobody should have to name a compiler's helper
+        return []
+    return names
+
+
+def _ab_command(comparison: Comparison, notices: Sequence[Finding]) -> str:
+    """Return the command that measures both sides in turn, for only the notices' tests if that will do."""
+    commit = short_commit(comparison.baseline_commit or "")
+    words = ["compiletime", "ab", "--base", commit if commit.isalnum() else "REF"]
+    tests = list(dict.fromkeys(finding.test or "" for finding in notices))
+    if all(test and _can_be_typed(test) for test in tests) and len(tests) <= _MAX_NAMES_IN_COMMAND:
+        words += ["--", *tests]
+    return shlex.join(words)
+
+
+def _to_explain(regressed: Sequence[Finding]) -> str | None:
+    for finding in sorted(regressed, key=lambda each: each.internal):
+        if finding.scope in (Scope.KERNEL, Scope.BUILD):
+            return finding.name
+    for finding in regressed:
+        if finding.grew_most:
+            return finding.grew_most
+    return None
+
+
+def _can_be_typed(name: str) -> bool:
+    return name == visible(name) and not name.startswith("-")

@@ -1,0 +1,47 @@
+"""Writes the recipes that come from the templates of `compiletime init`. A test fails if they are out of date."""
+
+from pathlib import Path
+
+from pytest_compiletime.model.plans import Job, Step
+from pytest_compiletime.report import ci_files
+
+FOLDER = Path(__file__).resolve().parent.parent / "recipes"
+GATE = [
+    "--compile-timing-baseline=compiletime.json",
+    "--compile-timing-net-threshold=3%",
+    "--compile-timing-report=.compiletime/report.html",
+    "--compile-timing-report=.compiletime/report.md",
+]
+AUDIT = Step(
+    "Audit the cache", ["compiletime", "audit-cache"], "Runs the suite twice more. Drop it if nothing uses cache=True."
+)
+# The first lines and the steps of each recipe.
+RECIPES = {
+    "committed-baseline": (
+        "# Gates against a baseline in the repository. Make it with: pytest --compile-timing-save=compiletime.json\n",
+        [Step("Gate", ["pytest", *GATE]), AUDIT],
+    ),
+    "gpu-on-cpu": (
+        "# Gates a suite that launches GPU kernels, on a runner with no GPU: they compile and do not run.\n"
+        "# Make the baseline with: pytest --compile-timing-dry-run --compile-timing-save=compiletime.json\n",
+        [Step("Gate", ["pytest", "--compile-timing-dry-run", *GATE])],
+    ),
+}
+HOSTS = {
+    "github": ("Copy this to .github/workflows/", ci_files.github_workflow),
+    "gitlab": ("Add this to .gitlab-ci.yml", ci_files.gitlab_job),
+}
+
+
+def texts():
+    """Yield the path and the text of each recipe."""
+    for name, (heading, steps) in RECIPES.items():
+        job = Job("3.12", "main", [["pip", "install", "-r", "requirements.txt"]], steps)
+        for host, (where, spell) in HOSTS.items():
+            usage = f"# {where}. requirements.txt must list pytest-compiletime with the extra `report`.\n"
+            yield FOLDER / host / f"{name}.yml", heading + usage + spell(job)
+
+
+if __name__ == "__main__":
+    for path, text in texts():
+        path.write_text(text, encoding="utf-8", newline="\n")

@@ -1,0 +1,232 @@
+"""Imitates as much of GitHub Actions and GitLab CI as the recipes and `compiletime init` use."""
+
+import itertools
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+import yaml
+
+IN_CI = bool(os.environ.get("CI"))
+# Each of these programs asks the test to run it, since the test can start Python far faster than a shell can.
+STAND_INS = """
+exec 3>&1 4<&0 1>&2 </dev/null
+hand_over() { printf '%s\\0' "$PWD" "$@" >&3; echo >&3; read -r status <&4; return "$status"; }
+pytest() { hand_over pytest "$@"; }
+compiletime() { hand_over compiletime "$@"; }
+pip() { hand_over pip "$@"; }
+"""
+
+
+def load(path):
+    return yaml.safe_load(path.read_text(encoding="utf-8"))
+
+
+def need(program):
+    if shutil.which(program) is None:
+        (pytest.fail if IN_CI else pytest.skip)(f"needs {program} on PATH")
+
+
+def check_with_actionlint(*paths):
+    need("actionlint")
+    done = subprocess.run(["actionlint", *paths], capture_output=True, text=True)
+    assert done.stdout + done.stderr == ""
+    assert done.returncode == 0
+
+
+class ShellResult(NamedTuple):
+    code: int
+    text: str
+    installs: list  # the arguments of each call of pip, which is not run
+
+
+def run_shell(project, script, folder, variables):
+    """Run a script in bash, which stops at the first command that fails."""
+    text, installs = "", []
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+    with tempfile.TemporaryFile() as output:
+        command = ["bash", "-ec", STAND_INS + script]
+        with subprocess.Popen(command, cwd=folder, env=os.environ | variables, stderr=output, **pipes) as shell:
+            for request in shell.stdout:
+                where, *words = request.split("\0")[:-1]
+                status = 0
+                if words[0] == "pip":
+                    installs.append(words[1:])
+                else:
+                    done = project.command(words, Path(where), **variables)
+                    text += done.stdout + done.stderr
+                    status = done.ret
+                print(status, file=shell.stdin, flush=True)
+        output.seek(0)
+        return ShellResult(shell.returncode, text + output.read().decode(), installs)
+
+
+class Job(NamedTuple):
+    scripts: list  # of (text, folder, variables), each for a shell of its own
+    clone_flags: list
+    restores: list  # paths, from the cache
+    saves: list
+    downloads: bool
+    uploads: list  # paths that are kept on failure too
+
+
+def github_jobs(recipe, event):
+    if event not in recipe[True]:  # YAML reads the key `on` as true
+        return
+    applies = {None: True, "${{ !cancelled() }}": True}
+    applies |= {f"github.event_name == '{each}'": each == event for each in ("push", "pull_request")}
+    for job in recipe["jobs"].values():
+        steps = [step for step in job["steps"] if applies[step.get("if")]]
+        used = {step["uses"].split("@")[0].removeprefix("actions/"): step for step in steps if "uses" in step}
+        paths = {name: [step["with"].get("path")] for name, step in used.items()}
+        upload = used["upload-artifact"]
+        kept = upload.get("if") == "${{ !cancelled() }}" and upload["with"].get("include-hidden-files")
+        folder = job.get("defaults", {}).get("run", {}).get("working-directory", ".")
+        depth = used["checkout"]["with"].get("fetch-depth", 1)
+        for shard in job.get("strategy", {}).get("matrix", {}).get("shard", [None]):
+            values = {"${{ matrix.shard }}": str(shard)}
+            scripts = []
+            for step in steps:
+                variables = {name: values[value] for name, value in step.get("env", {}).items()}
+                if "run" in step:
+                    scripts.append((step["run"], folder, variables | {"GITHUB_ACTIONS": "true"}))
+            yield Job(
+                scripts,
+                [f"--depth={depth}"] if depth else [],
+                paths.get("cache/restore", []),
+                paths.get("cache/save", []),
+                "download-artifact" in used,
+                paths["upload-artifact"] if kept else [],
+            )
+
+
+def gitlab_variables(kind, merge_base="1" * 40, target_tip="2" * 40):
+    """Return the variables that GitLab defines in a kind of pipeline."""
+    request = {"CI_MERGE_REQUEST_IID": "7", "CI_MERGE_REQUEST_DIFF_BASE_SHA": merge_base}
+    source, variables = {
+        "default branch": ("push", {"CI_COMMIT_BRANCH": "main"}),
+        "branch": ("push", {"CI_COMMIT_BRANCH": "change"}),
+        "tag": ("push", {"CI_COMMIT_TAG": "v1"}),
+        "schedule": ("schedule", {"CI_COMMIT_BRANCH": "main"}),
+        "schedule of a branch": ("schedule", {"CI_COMMIT_BRANCH": "change"}),
+        "merge request": ("merge_request_event", request | {"CI_MERGE_REQUEST_TARGET_BRANCH_SHA": ""}),
+        "merged results": ("merge_request_event", request | {"CI_MERGE_REQUEST_TARGET_BRANCH_SHA": target_tip}),
+    }[kind]
+    return variables | {"CI_PIPELINE_SOURCE": source, "CI_DEFAULT_BRANCH": "main"}
+
+
+def holds(condition, variables):
+    """Evaluate the `if` of a GitLab rule. It may have &&, ||, == and !=, but no brackets."""
+
+    def value(word):
+        return variables.get(word[1:]) if word.startswith("$") else json.loads(word)
+
+    def comparison(text):
+        left, operator, right = re.fullmatch(r"(\S+)(?: ([=!]=) (\S+))?", text).groups()
+        if operator is None:
+            return bool(value(left))
+        return (value(left) == value(right)) == (operator == "==")
+
+    return any(all(map(comparison, either.split(" && "))) for either in condition.split(" || "))
+
+
+def gitlab_pipeline(config, variables):
+    """Return the jobs of the pipeline that GitLab makes, by name. There are none if it makes no pipeline."""
+
+    def allow(rules):
+        matching = [rule for rule in rules if holds(rule["if"], variables)]
+        return bool(matching) and matching[0].get("when") != "never"
+
+    if "workflow" in config and not allow(config["workflow"]["rules"]):
+        return {}
+    stages = [".pre", *config.get("stages", ["build", "test", "deploy"]), ".post"]
+    jobs = {}
+    for name, job in config.items():
+        if name in ("workflow", "stages"):
+            continue
+        assert job.get("stage", "test") in stages, "GitLab refuses the whole file"
+        if "rules" in job:
+            included = allow(job["rules"])
+        else:  # such a job is for branches and tags only, unless the workflow has rules
+            included = "workflow" in config or "CI_MERGE_REQUEST_IID" not in variables
+        if included:
+            jobs[name] = job
+    for job in jobs.values():
+        assert set(job.get("needs", [])) <= set(jobs), "GitLab refuses the pipeline"
+    if all(job.get("stage") in (".pre", ".post") for job in jobs.values()):
+        return {}
+    return jobs
+
+
+def gitlab_jobs(recipe, variables):
+    """Yield the recipe's jobs, in a project that has a job of its own in every kind of pipeline."""
+    own = {"own": {"stage": "test", "rules": [{"if": "$CI_PIPELINE_SOURCE"}]}}
+    for name, job in gitlab_pipeline(own | recipe, variables).items():
+        if name in own:
+            continue
+        cache, total = job.get("cache", {}), job.get("parallel", 1)
+        depth = int(job.get("variables", {}).get("GIT_DEPTH", 1))
+        for index in range(1, total + 1):
+            node = {"CI_NODE_INDEX": str(index), "CI_NODE_TOTAL": str(total)}
+            yield Job(
+                [("\n".join(job["before_script"] + job["script"]), ".", variables | node)],
+                [f"--depth={depth}"] if depth else ["--single-branch"],  # other branches may be missing
+                cache.get("paths", []),
+                cache["paths"] if cache.get("policy") == "pull-push" else [],
+                bool(job.get("needs")),
+                job["artifacts"]["paths"] if job["artifacts"].get("when") == "always" else [],
+            )
+
+
+def carry(patterns, source, target):
+    for pattern in patterns:
+        for path in source.glob(pattern.rstrip("/")):
+            copy = target / path.relative_to(source)
+            if path.is_dir():
+                shutil.copytree(path, copy, dirs_exist_ok=True)
+            else:
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(path, copy)
+
+
+class Outcome(NamedTuple):
+    codes: list
+    text: str
+    artifacts: Path
+    installs: list
+
+
+class Runner:
+    """Runs jobs on the project's current commit. Each gets a new clone, and only what its file carries over."""
+
+    def __init__(self, project, folder):
+        self.project, self.folder = project, folder
+        self.numbers = itertools.count()
+
+    def run_jobs(self, jobs):
+        git, artifacts = self.project.git, self.folder / f"artifacts-{next(self.numbers)}"
+        codes, text, installs = [], "", []
+        for job in jobs:
+            clone = self.folder / f"job-{next(self.numbers)}"
+            git("clone", "-q", *job.clone_flags, self.project.path.as_uri(), str(clone))
+            git("-C", str(clone), "checkout", "-q", "--detach")
+            carry(job.restores, self.folder / "cache", clone)
+            if job.downloads:
+                carry(["*"], artifacts, clone)
+            for script, folder, variables in job.scripts:
+                done = run_shell(self.project, script, clone / folder, variables)
+                text += done.text
+                installs += done.installs
+                if done.code:
+                    break
+            else:
+                carry(job.saves, clone, self.folder / "cache")
+            codes.append(done.code)
+            carry(job.uploads, clone, artifacts)
+        return Outcome(codes, " ".join(text.split()), artifacts, installs)
