@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 READY := $(VENV)/.ready
+C_FILES := $(shell find pytest_compiletime -name "*.[ch]")
 
-.PHONY: demo test lint matrix heavy setup
+.PHONY: demo test lint matrix heavy wheel setup
 
 demo: $(READY)
 	"$(BIN)/python" scripts/demo.py
@@ -22,14 +23,18 @@ lint: $(READY)
 matrix:
 	$(PYTHON) scripts/matrix.py $(MATRIX)
 
-# The adapters of numba-cuda-mlir, Quadrants, DaCe and GT4Py, each in an environment of its own.
+# The adapters of numba-cuda-mlir, Quadrants, DaCe, GT4Py, PyTorch and Warp, each in an environment of its own.
 heavy:
-	$(PYTHON) scripts/matrix.py mlir quadrants dace gt4py
+	$(PYTHON) scripts/matrix.py mlir quadrants dace gt4py torch warp
+
+# A manylinux wheel for $(PYTHON) and this machine's kind of CPU, in dist/.
+wheel:
+	$(PYTHON) scripts/wheel.py
 
 setup: $(READY)
 
 # The stamp comes last, so that an install that was cut short is tried again.
-$(READY): pyproject.toml setup.py constraints.txt pytest_compiletime.pth $(wildcard pytest_compiletime/record/*.c)
+$(READY): pyproject.toml setup.py constraints.txt pytest_compiletime.pth $(C_FILES)
 	test -x "$(BIN)/pip" || $(PYTHON) -m venv $(VENV)
 	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[cuda13,dev]"
 	touch $@
