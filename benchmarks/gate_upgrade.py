@@ -40,13 +40,13 @@ def main():
         (folder / "test_clamp.py").write_text(TEST)
         harness.gated(folder, "--compile-timing-save=base.json", python=old)
         report = harness.gated(folder, "--compile-timing-baseline=base.json", python=new)
-        ab = subprocess.run([new, "-m", "pytest_compiletime", "ab", "--base", old], cwd=folder)
-    print(report["output"])
+        ab = harness.judged(folder, "ab", "--base", old, "--", "-p", "compiletime", python=new)
+    print(report["output"], ab["output"])
     blamed = [each for each in harness.regressions(report) if each["name"] == "test_clamp.clamp"]
     named = any(f"numba {OLD} -> {NEW}" in detail for each in blamed for detail in each["details"])
     met = [
         harness.verdict_line(named, "the gate fails through a baseline file, and names the kernel and both versions"),
-        harness.verdict_line(ab.returncode == 1, "ab against the old interpreter fails too"),
+        harness.verdict_line(ab["verdict"] == "regressed", "ab against the old interpreter fails too"),
     ]
     return 0 if all(met) else 1
 

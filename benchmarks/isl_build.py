@@ -41,7 +41,7 @@ def main():
         report = harness.gated(folder, "--compile-timing-baseline=wheel", PYTHONPATH=slow)
         shares = []
         for path in ("", slow):
-            text = harness.compiletime(folder, "explain", "wedge", PYTHONPATH=path).stdout
+            text = harness.compiletime(folder, "explain", "wedge", "--", "-p", "compiletime", PYTHONPATH=path).stdout
             shares += re.findall(r"one library takes most of the time: (\d+%) in islpy", text)
     [now] = report["compilations"]
     print(

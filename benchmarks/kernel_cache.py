@@ -1,4 +1,7 @@
-"""Cache hits against cold compiles, and the cost of 5,000 more modules. CPU time, interleaved, medians."""
+"""Cache hits against cold compiles, and the cost of 5,000 more modules. CPU time, interleaved, medians.
+
+Exits 1 when a target is missed.
+"""
 
 import gc
 import inspect
@@ -10,22 +13,28 @@ import types
 from pathlib import Path
 from statistics import median
 
+from harness import verdict_line
+
 SAMPLE = Path(__file__).parent.parent / "sample_project"
 sys.path.insert(0, str(SAMPLE))
 
-from gpusim import KERNELS, histogram, reduction  # noqa: E402
+from gpusim import KERNELS, histogram, nbody, reduction  # noqa: E402
 from numba import cuda  # noqa: E402
 
 from pytest_compiletime.kernels import KernelCompiler  # noqa: E402
 
 ROUNDS = 9
+# How many times faster than a cold compile a hit must be. The first hit in a new process is a disk hit too.
+DISK_TARGET = 100
+MEMORY_TARGET = 500
+MODULES_TARGET = 0.02  # the most that 5,000 more modules may add
 NEW_PROCESS = """
 import sys, time
 from gpusim import nbody
 from pytest_compiletime.kernels import KernelCompiler
 start = time.process_time()
 kernel = KernelCompiler(sys.argv[1], "sm_90").compile(nbody.step, nbody.SIGNATURE)
-print(f"first call in a new process: {kernel.cache}, {(time.process_time() - start) * 1e3:.1f} ms")
+print(kernel.cache, time.process_time() - start)
 """
 
 
@@ -37,6 +46,7 @@ def cpu(action, repeat=1):
 
 
 def hits(name, build, folder, stock=None):
+    """Return whether a disk hit and a memory hit both meet their targets."""
     warm = KernelCompiler(folder, "sm_90")
     build(warm)
     assert (build(warm).cache, build(KernelCompiler(folder, "sm_90")).cache) == ("memory", "disk")
@@ -50,10 +60,34 @@ def hits(name, build, folder, stock=None):
         for _ in range(ROUNDS)
     ]
     cold, disk, memory, theirs = map(median, zip(*rows, strict=True))
-    print(
-        f"{name:10} cold {cold * 1e3:4.0f} ms, disk {disk * 1e6:4.0f} us ({cold / disk:.0f}x),"
-        f" memory {memory * 1e6:4.0f} us ({cold / memory:.0f}x)" + (f", stock {theirs * 1e3:.0f} ms" if stock else "")
-    )
+    against_stock = f", stock {theirs * 1e3:.0f} ms" if stock else ""
+    print(f"{name}: cold {cold * 1e3:.0f} ms{against_stock}")
+    met = [
+        is_fast_enough("disk hit", disk, cold, DISK_TARGET),
+        is_fast_enough("memory hit", memory, cold, MEMORY_TARGET),
+    ]
+    return all(met)
+
+
+def is_fast_enough(label, hit, cold, target):
+    return verdict_line(cold >= target * hit, f"{label}: {hit * 1e6:,.0f} us, {cold / hit:,.0f}x (at least {target}x)")
+
+
+def in_new_process(folder, expected):
+    cache, seconds = subprocess.check_output([sys.executable, "-c", NEW_PROCESS, folder], cwd=SAMPLE, text=True).split()
+    assert cache == expected
+    return float(seconds)
+
+
+def first_hit(folder):
+    def compile_cold():
+        KernelCompiler(arch="sm_90", cache=False).compile(nbody.step, nbody.SIGNATURE)
+
+    miss = in_new_process(folder, "miss")
+    rows = [(cpu(compile_cold), in_new_process(folder, "disk")) for _ in range(ROUNDS)]
+    cold, hit = map(median, zip(*rows, strict=True))
+    print(f"step in a new process: miss {miss * 1e3:.0f} ms; cold in this warm one {cold * 1e3:.0f} ms")
+    return is_fast_enough("first hit", hit, cold, DISK_TARGET)
 
 
 def more_modules():
@@ -79,25 +113,30 @@ def more_modules():
     for turn in range(4 * ROUNDS):
         seconds = {loaded: measure(loaded) for loaded in ((True, False) if turn % 2 else (False, True))}
         ratios.append(seconds[True] / seconds[False])
-    print(f"5,000 more modules: {median(ratios) - 1:+.1%}")
+    added = median(ratios) - 1
+    return verdict_line(added <= MODULES_TARGET, f"5,000 more modules: {added:+.1%} (at most {MODULES_TARGET:.0%})")
 
 
 def main():
+    met = []
     with tempfile.TemporaryDirectory() as folder:
         for fn, signature in KERNELS:
+
+            def build(compiler, fn=fn, signature=signature):
+                return compiler.compile(fn, signature)
 
             def stock(fn=fn, signature=signature):
                 cuda.compile_ptx(fn.py_func, signature, lineinfo=True, cc=(9, 0))
 
             # With no driver, stock numba-cuda cannot compile a kernel that calls a device function.
             alone = fn.__name__ != "step"
-            hits(fn.__name__, lambda c, fn=fn, s=signature: c.compile(fn, s), folder, stock if alone else None)
-        hits("histogram", lambda compiler: compiler.compile_source(histogram.SOURCE, "histogram"), folder)
+            met.append(hits(fn.__name__, build, folder, stock if alone else None))
+        met.append(hits("histogram", lambda compiler: compiler.compile_source(histogram.SOURCE, "histogram"), folder))
     with tempfile.TemporaryDirectory() as folder:
-        for _ in range(2):
-            subprocess.run([sys.executable, "-c", NEW_PROCESS, folder], cwd=SAMPLE, check=True)
-    more_modules()
+        met.append(first_hit(folder))
+    met.append(more_modules())
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
