@@ -157,6 +157,8 @@ class Comparability:
             usable = usable._replace(native_allocations=False)
         if before.inherited != after.inherited:
             usable = _with_other_options(usable, before, after)
+        if fails_on_both_sides(before, after):
+            usable = _without_work(usable, GapCause.DOES_NOT_COMPILE)
         if before.interference is not after.interference:
             usable = _disturbed(usable, GapCause.INTERFERENCE)
         return usable
@@ -172,6 +174,16 @@ class Comparability:
         if not self.cpu_time:
             usable = _lacking(usable, GapCause.CLOCKS, time=Time.NOT_AT_ALL)
         return usable
+
+
+def fails_on_both_sides(before: Member, after: Member) -> bool:
+    """Say whether the same known source fails to compile on both sides. Its work then follows the order of the tests.
+
+    A compiler tries all that it knows before it gives up, and an earlier test can teach it more. numba-cuda, for one,
+    also tries numba's helpers once numba has compiled for the CPU.
+    """
+    # With a variant, that one target may be at fault, and not the source.
+    return after.failed and bool(after.source) and not after.variant and before.code == after.code
 
 
 def upgrades(base: Environment, run: Environment) -> tuple[Upgrade, ...]:
@@ -229,7 +241,11 @@ def _with_other_options(usable: Usable, before: Member, after: Member) -> Usable
     if before.source != after.source:  # time alone is too blunt to vouch for an edit
         return _nothing(GapCause.INHERITED_OPTIONS)
     # Mostly another test order is behind this. If that makes it a suspect, a fresh run in the baseline's order decides.
-    return _lacking(usable, GapCause.INHERITED_OPTIONS, sizes=False, allocations=False, native_allocations=False)
+    return _without_work(usable, GapCause.INHERITED_OPTIONS)
+
+
+def _without_work(usable: Usable, obstacle: GapCause) -> Usable:
+    return _lacking(usable, obstacle, sizes=False, allocations=False, native_allocations=False)
 
 
 def _nothing(obstacle: GapCause) -> Usable:

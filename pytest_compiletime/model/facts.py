@@ -397,6 +397,7 @@ class GapCause(enum.Enum):
     SETTINGS = enum.auto()
     TARGET = enum.auto()
     INHERITED_OPTIONS = enum.auto()
+    DOES_NOT_COMPILE = enum.auto()
 
 
 class Gap(_Fact, frozen=True):

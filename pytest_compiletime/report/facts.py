@@ -47,6 +47,7 @@ _GAP_CAUSES = {
     facts.GapCause.SETTINGS: "not comparable between compiler settings; save the baseline under each",
     facts.GapCause.TARGET: "not comparable between targets; save the baseline under each",
     facts.GapCause.INHERITED_OPTIONS: "not comparable with other options from its first caller, such as {example}",
+    facts.GapCause.DOES_NOT_COMPILE: "not comparable by work, since it fails to compile, such as {example}",
 }
 _WITHOUT_ALLOCATIONS = "the gate has only counts, sizes and time to go on"
 _ONE_PERCENT = 0.01

@@ -1,4 +1,4 @@
-"""Triton, JAX and loopy are gated with no configuration, in any order."""
+"""Triton, JAX, loopy, and numba together with numba-cuda, are gated with no configuration, in any order."""
 
 import json
 import re
@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from installed import needs
+from installed import needs, needs_cuda
 from reading import regressions
 
 SUITES = Path(__file__).parents[2] / "benchmarks" / "suites"
@@ -22,6 +22,21 @@ REVERSED = """
     def pytest_sessionfinish():
         with open("hooks.json", "w") as file:
             json.dump({name: hooks.missing for name, hooks in registry.hooked.items()}, file)
+"""
+ARCH = "--compile-timing-arch=sm_90"
+CPU_AND_GPU = """
+    import numba, numpy as np, pytest
+    from numba import cuda
+
+    def fill(a):
+        a[:, :] = np.ones((3, 2))
+
+    def test_gpu():
+        with pytest.raises(Exception, match="ones"):
+            cuda.compile_ptx(fill, (numba.float64[:, ::1],))
+
+    def test_cpu():
+        assert numba.njit(lambda x: x + 1)(1) == 2
 """
 PHASES = {
     "triton": {"frontend", "optimize", "lowering", "codegen", "link", "cache"},
@@ -68,3 +83,18 @@ def test_any_order_passes_and_two_more_specialisations_fail(project, monkeypatch
     assert result.ret == 1
     assert regressions(result) == {("softmax", "new-signature")}
     assert re.search(r"from \d+ signatures? to \d+: argument \d+ is ", result.text)
+
+
+@needs_cuda
+def test_the_cpu_helpers_that_numba_cuda_tries_after_numba_has_compiled_are_no_finding(project, monkeypatch):
+    project.write(conftest=REVERSED, test_both=CPU_AND_GPU)
+    gpu_first = project.run(ARCH, "--compile-timing-save=gpu-first.json")
+    assert gpu_first.ret == 0
+
+    monkeypatch.setenv("REVERSE", "1")
+    cpu_first = project.run(ARCH, "--compile-timing-baseline=gpu-first.json", "--compile-timing-confirm=0")
+    if len(cpu_first.report["compilations"]) == len(gpu_first.report["compilations"]):
+        pytest.skip("this numba-cuda tries the same helpers in each order")
+    assert cpu_first.ret == 0
+    assert cpu_first.report["compared_share"] == 1
+    assert [each for each in cpu_first.report["findings"] if each["basis"] != "time"] == []

@@ -30,6 +30,12 @@ def test_options_from_another_first_caller_are_no_finding(option, work):
     assert result.verdict == "pass"
 
 
+def test_a_helper_that_only_other_options_needed_is_no_gain():
+    other = kernel("callee", inherited="debuginfo")
+    base = run(other, kernel("numba.helper", parent=other, inherited="debuginfo"))
+    assert compare(base, run(kernel("callee"))).findings == []
+
+
 def test_with_other_options_an_unedited_callee_is_compared_by_time_and_an_edited_one_not_at_all():
     def callee(**fields):
         return run(kernel("callee", inherited="debuginfo", **fields))

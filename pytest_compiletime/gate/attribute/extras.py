@@ -49,8 +49,8 @@ def charge_extras(
             caller = None
         account: Account
         if caller is not None and (root.entry.internal or cause is Cause.NEW_KERNEL):
-            if caller.pair.before.inherited != caller.pair.after.inherited and not caller.pair.edited:
-                continue  # another first caller gave it other options, and so other helpers
+            if caller.pair.helpers_follow_order:
+                continue
             account = caller
             if cause is Cause.NEW_SIGNATURE:
                 cause = Cause.NEW_KERNEL  # to its caller, a helper's new signature is a new helper

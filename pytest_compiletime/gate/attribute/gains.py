@@ -41,7 +41,7 @@ def credit_gains(matching: Matching, paired: list[PairedAccount], ignored: Seque
             continue
         caller = callers.get(root.members[0].parent or "")
         if caller is not None and not matches_any(root.name, ignored):
-            if not caller.member.loaded:
+            if not caller.member.loaded and not caller.pair.helpers_follow_order:
                 _credit(caller, entry, entry.members[0], 1, Cause.NEW_KERNEL)
             continue
         # What a deleted test compiled is no gain, just as what a new test compiles is no regression.

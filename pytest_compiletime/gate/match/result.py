@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pytest_compiletime.gate.selection import TestOverlap
-from pytest_compiletime.gate.setups import Comparability, Usable
+from pytest_compiletime.gate.setups import Comparability, Usable, fails_on_both_sides
 from pytest_compiletime.model.snapshots import Entry, Member, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Cause
 
@@ -41,6 +41,14 @@ class Pair(NamedTuple):
     def outdated(self) -> bool:
         """Whether the run has just the change that was accepted, and the baseline's figures are from before it."""
         return self.before.outdated and not (self.before.source and self.edited)
+
+    @property
+    def helpers_follow_order(self) -> bool:
+        """Whether the order of the tests, and no edit, can be why it pulls in other things on each side."""
+        if self.edited:
+            return False
+        # Another first caller can give it other options, and so other helpers.
+        return self.before.inherited != self.after.inherited or fails_on_both_sides(self.before, self.after)
 
 
 def source_failed(member: Member) -> bool:
