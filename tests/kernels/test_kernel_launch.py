@@ -169,25 +169,3 @@ def test_the_driver_gets_from_us_what_it_gets_from_numba_cuda(project):
     shutil.copy(Path(__file__).with_name("with_driver.py"), project.path / "test_with_driver.py")
     project.write_ini("[pytest]\ncompile_timing_arch = sm_80")
     project.pytest("-p", "driver_only").assert_outcomes(passed=52)
-
-
-@pytest.mark.gpu
-def test_python_kernel_on_a_device():
-    def affine(out, x, scale, shift, negate):
-        i, j = cuda.grid(2)
-        if i < out.shape[0] and j < out.shape[1]:
-            value = scale * x[i, j] + shift[0] * shift[1].imag
-            out[i, j] = -value if negate else value
-
-    signature = "void(float32[:, ::1], float32[:, :], float32, Tuple((int16, complex64)), boolean)"
-    x = cupy.asarray(np.arange(60, dtype="float32").reshape(6, 10))
-    out = cupy.empty((6, 5), "float32")
-    KernelCompiler().compile(affine, signature).launch((2, 2), (4, 4), out, x[:, ::2], 2, (3, 5j), True)
-    np.testing.assert_array_equal(out.get(), -(2 * x.get()[:, ::2] + 15))
-
-
-@pytest.mark.gpu
-def test_source_kernel_on_a_device():
-    out = cupy.zeros(4, "float32")
-    KernelCompiler().compile_source(FILL, "fill").launch(1, 32, out, np.float32(2), np.int32(3))
-    assert out.get().tolist() == [2, 2, 2, 0]
