@@ -168,4 +168,4 @@ def test_launch_with_no_device():
 def test_the_driver_gets_from_us_what_it_gets_from_numba_cuda(project):
     shutil.copy(Path(__file__).with_name("with_driver.py"), project.path / "test_with_driver.py")
     project.write_ini("[pytest]\ncompile_timing_arch = sm_80")
-    project.pytest("-p", "driver_only").assert_outcomes(passed=52)
+    project.pytest("-p", "driver_only").assert_outcomes(passed=53)

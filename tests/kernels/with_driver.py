@@ -195,6 +195,17 @@ def test_a_linked_files_callbacks_are_called_also_after_a_cache_hit(declared, tm
     assert calls == [("setup", "ObjectCode")]
 
 
+def test_a_callback_may_be_a_built_in_method():
+    calls = []
+    seven = cuda.declare_device("seven", "int32()", link=[cuda.CUSource(LINKED, setup_callback=calls.append)])
+
+    def function(x):
+        x[0] = seven()
+
+    KernelCompiler().compile(function, "void(float64[::1])").launch(1, 1, cupy.zeros(1))
+    assert len(calls) == 1
+
+
 def test_a_kernel_that_allocates_is_linked_with_numbas_runtime(monkeypatch):
     monkeypatch.setattr(cuda.config, "CUDA_ENABLE_NRT", True)
 

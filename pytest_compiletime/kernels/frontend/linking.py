@@ -58,7 +58,7 @@ def _has_callback(file: Any) -> bool:
 
 def _is_users(callback: object) -> bool:
     """numba-cuda's own callback only advises link-time optimisation, which we use for C++ already."""
-    return callback is not None and not numba_state.is_toolchain(numba_state.home(callback))
+    return callback is not None and not str(numba_state.home(callback)).startswith("numba.cuda.")
 
 
 def _read(file: Any) -> LinkInput:
