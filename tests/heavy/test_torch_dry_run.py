@@ -3,6 +3,7 @@
 DRY = "--compile-timing-dry-run"
 TESTS = """
     import pytest, torch, triton, triton.language as tl
+    from torch.utils.checkpoint import checkpoint
 
     pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
@@ -32,6 +33,14 @@ TESTS = """
         torch.testing.assert_close(y, 2 * layer(x))
         y.sum().backward()
         torch.optim.Adam(layer.parameters()).step()
+
+    def test_gradients():
+        x = torch.ones(16, device="cuda", dtype=torch.bfloat16, requires_grad=True)
+        [gradient] = torch.autograd.grad(Double.apply(x).sum(), x)
+        launch(forward, gradient)
+        checkpoint(Double.apply, x, use_reentrant=True).sum().backward()
+        if torch.ones(1).is_cuda:
+            raise RuntimeError("the backward pass has not ended")
 
     def test_benchmark():
         x = torch.ones(16).cuda()
@@ -79,6 +88,7 @@ def test_a_suite_on_gpu_tensors(project):
     assert "limit of 100,000 reads" in found.pop("test_polling")
     assert found == {
         "test_training": "compiled-only",
+        "test_gradients": "compiled-only",
         "test_benchmark": "compiled-only",
         "test_where_tensors_are": "passed",
         "test_device": "passed",

@@ -23,7 +23,9 @@ def install(arch: Arch) -> None:
     targets.replace_value("torch.cuda:_lazy_init", lambda original: _refuse)
     targets.replace_value("torch:Generator", _on_cpu)
     _answer_others(torch.cuda, _cuda_members(arch))
-    GpuOnCpu().__enter__()
+    mode = GpuOnCpu()
+    targets.replace_value("torch.autograd:_engine_run_backward", mode.keep_on_in)
+    mode.__enter__()
 
 
 def _refuse() -> None:

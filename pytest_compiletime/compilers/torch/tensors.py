@@ -5,6 +5,8 @@ PyTorch's own operations really run. A mark on a tensor's storage says where it 
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import sys
 import threading
 import weakref
@@ -30,11 +32,16 @@ _ANSWERS = {
 _READS = {_TENSOR.item, _TENSOR.tolist, _TENSOR.cpu, _TENSOR.__bool__, _TENSOR.__int__, _TENSOR.__float__}
 _UNINITIALISED = {torch.empty, torch.empty_like, torch.empty_strided, _TENSOR.new_empty, _TENSOR.new_empty_strided}
 _BACKWARD = {_TENSOR.backward, torch.autograd.backward, torch.autograd.grad}
+# Looked up now, so that a PyTorch which lacks one is refused before any test runs.
+_parse_to = torch._C._nn._parse_to
+_has_storage = torch._C._has_storage
+_constructors = _device._device_constructors
 
 
 class _Backward(threading.local):
     """Autograd makes gradients where we cannot mark them, so in a backward pass from the GPU all tensors are on it."""
 
+    running = False  # and begun by a call that the mode has seen
     from_gpu = False
 
 
@@ -65,7 +72,7 @@ class GpuOnCpu(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         __tracebackhide__ = True
         kwargs = dict(kwargs or {})
-        if torch.compiler.is_compiling() or function in (torch.device, torch._C._nn._parse_to):
+        if torch.compiler.is_compiling() or function in (torch.device, _parse_to):
             return function(*args, **kwargs)
         on_gpu = any(_is_marked(tensor) for tensor in _tensors([args, list(kwargs.values())]))
         if on_gpu and function in _ANSWERS and not called_by_torch(1):
@@ -81,27 +88,38 @@ class GpuOnCpu(TorchFunctionMode):  # type: ignore[misc]
         if function in (_TENSOR.pin_memory, _TENSOR.record_stream):
             return args[0]
         if function in _BACKWARD:
-            return self._run_backward(on_gpu, function, types, args, kwargs)
+            return _run_backward(on_gpu, function, args, kwargs)
         return _run_on_cpu(on_gpu, function, args, kwargs)
 
-    def _run_backward(self, on_gpu: bool, function: Function, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        """Run a backward pass with this mode on. PyTorch takes it off for the length of each call that it sees."""
-        __tracebackhide__ = True
-        before, _backward.from_gpu = _backward.from_gpu, on_gpu
-        try:
-            with self:
-                result = torch.overrides.redispatch_function(function, types, args, kwargs)
-        finally:
-            _backward.from_gpu = before
-        if on_gpu:
-            _mark(result)
-        return result
+    def keep_on_in(self, run_engine: Function) -> Function:
+        """Wrap autograd's engine. PyTorch takes a mode off for the length of each call that it sees, as `backward`."""
+
+        @functools.wraps(run_engine)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            with self if _backward.running else contextlib.nullcontext():
+                return run_engine(*args, **kwargs)
+
+        return run
+
+
+def _run_backward(on_gpu: bool, function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    __tracebackhide__ = True
+    before = _backward.running, _backward.from_gpu
+    _backward.running, _backward.from_gpu = True, on_gpu
+    try:
+        result = function(*args, **kwargs)
+    finally:
+        _backward.running, _backward.from_gpu = before
+    if on_gpu:
+        _mark(result)
+    return result
 
 
 def _run_on_cpu(on_gpu: bool, function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
     __tracebackhide__ = True
     device = kwargs.get("device")
-    if device is None and function in _device._device_constructors():
+    if device is None and function in _constructors():
         device = _device.CURRENT_DEVICE  # from `torch.set_default_device`
     if device is not None:
         on_gpu = is_gpu(device)
@@ -122,7 +140,7 @@ def _move(function: Function, tensor: Any, *args: Any, **kwargs: Any) -> Any:
     copy = kwargs.pop("copy", False)
     was_on_gpu = _is_marked(tensor)
     if function is _TENSOR.to:
-        device, dtype, _, layout = torch._C._nn._parse_to(*args, **kwargs)
+        device, dtype, _, layout = _parse_to(*args, **kwargs)
         to_gpu = was_on_gpu if device is None else is_gpu(device)
         if args and isinstance(args[0], _TENSOR):
             to_gpu = _is_marked(args[0])
@@ -157,7 +175,7 @@ def _tensors(value: Any) -> Iterator[Any]:
 
 def _storage(tensor: Any) -> Any:
     """Return a tensor's storage, or None for one that has none, such as a sparse one."""
-    if tensor.is_meta or not torch._C._has_storage(tensor):
+    if tensor.is_meta or not _has_storage(tensor):
         return None
     return tensor.untyped_storage()
 
