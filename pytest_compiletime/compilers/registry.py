@@ -27,6 +27,8 @@ def _bundled(compiler: str, *, trigger: str, module: str, caches: list[str], pac
     return Adapter(compiler, trigger, install, cache_variables=caches, distributions=packages)
 
 
+# Most suites that import PyTorch never use torch.compile, and those must get a verdict with any version of it.
+_ENTRANCES = {"torch": "torch._dynamo.convert_frame:_compile"}
 _NVIDIA = ["cuda-core", "nvidia-nvvm", "nvidia-nvjitlink*", "nvidia-cuda-nvcc*"]
 # A compiler with no variable that moves its cache alone gets a COMPILETIME_ one, which its adapter reads.
 BUNDLED = (
@@ -182,7 +184,8 @@ def why_not_cold() -> str | None:
 
 
 def _hook(adapter: Adapter) -> None:
-    hooks = hooked[adapter.compiler] = CompilerHooks(adapter.compiler, wait_for_imports=True)
+    hooks = CompilerHooks(adapter.compiler, wait_for_imports=True, entrance=_ENTRANCES.get(adapter.compiler))
+    hooked[adapter.compiler] = hooks
     try:
         adapter.install(hooks)
     except Exception as error:

@@ -26,13 +26,18 @@ class CompilerHooks:
     """The hooks of one compiler. A target that this version of it lacks is reported, and the rest go on.
 
     With `wait_for_imports`, a target is hooked when the user's code imports its module, and not before.
+
+    `entrance` is a target that the compiler cannot be used without calling. As long as that one is hooked, no other
+    missing target hides anything before the first compilation, so the reports of those wait until then.
     """
 
-    def __init__(self, compiler: str, wait_for_imports: bool = False) -> None:
+    def __init__(self, compiler: str, wait_for_imports: bool = False, entrance: str | None = None) -> None:
         self.compiler = compiler
         self.installed: list[str] = []
         self.missing: list[str] = []
         self._wait_for_imports = wait_for_imports
+        self._entrance = entrance  # None once something has compiled
+        self._waiting_problems: list[str] = []
         self._caches_cleared = False
         self._native_libraries: dict[str, list[str]] = {}  # by phase
 
@@ -338,6 +343,10 @@ class CompilerHooks:
 
     def begin_identified(self, who: Identity, step: str | None = None, last: bool = False) -> None:
         """Begin a compilation or a step, unless the call is part of the compilation that is open."""
+        if self._entrance is not None:
+            self._entrance = None
+            for problem in self._waiting_problems:
+                recorder.report(problem)
         current = self.open_span
         if current is not None and current.identify().kernel == who.kernel:
             return
@@ -369,7 +378,10 @@ class CompilerHooks:
     def _give_up(self, target: str, problem: str) -> None:
         self.installed.remove(target)
         self.missing.append(target)
-        recorder.report(problem)
+        if self._entrance in (None, target):
+            recorder.report(problem)
+        else:
+            self._waiting_problems.append(problem)
 
     def _compilation_callback(
         self,

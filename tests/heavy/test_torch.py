@@ -23,6 +23,28 @@ def test_no_hook_is_missing(project):
     every_hook_is_there(project, "torch")
 
 
+def test_a_missing_hook_marks_only_a_run_that_uses_torch_compile(project):
+    project.write(
+        conftest="""
+        import torch._dynamo
+        from pytest_compiletime.compilers import registry
+
+        registry.hooked["torch"].phase("torch._dynamo:moved", "frontend")
+        """,
+        test_it="""
+        import torch
+
+        def test_eager():
+            torch.ones(1).sin()
+
+        def test_compiled():
+            torch.compile(lambda x: x.sin(), backend="eager")(torch.ones(1))
+        """,
+    )
+    assert "torch._dynamo:moved" not in project.run("-k", "eager").text
+    assert "torch._dynamo:moved" in project.run().text
+
+
 def test_a_suite_passes_in_any_order_and_each_edit_names_its_line(project):
     project.write(test_it=SUITE)
     result = project.run("--compile-timing-save=main")

@@ -73,6 +73,26 @@ def test_a_missing_hook_is_reported(heard, library):
     assert "this version of toy has no toy.core:moved" in recorder.problems[0]
 
 
+@pytest.mark.parametrize("missing_first", [True, False])
+def test_behind_an_entrance_a_missing_hook_is_reported_only_if_something_compiles(heard, library, missing_first):
+    toy = CompilerHooks("toy", entrance="toy.core:build")
+    toy.compilation("toy.core:build", lambda x: Kernel("kernel"))
+    if missing_first:
+        toy.phase("toy.core:moved", "typing")
+    assert recorder.problems == []
+    library.build(1)
+    library.build(2)
+    if not missing_first:
+        toy.phase("toy.core:moved", "typing")
+    [problem] = recorder.problems
+    assert "has no toy.core:moved" in problem
+
+
+def test_a_missing_entrance_is_reported_at_once(heard, library):
+    CompilerHooks("toy", entrance="toy.core:moved").compilation("toy.core:moved", lambda x: Kernel("kernel"))
+    assert "has no toy.core:moved" in recorder.problems[0]
+
+
 def parameters(function):
     return [(each.name, each.kind, each.default) for each in inspect.signature(function).parameters.values()]
 
