@@ -176,6 +176,30 @@ static void read_library(Library *library, const struct dl_phdr_info *loaded) {
     find_slots(library, dynamic, DT_RELA, dynamic_value(dynamic, DT_RELACOUNT), dynamic_value(dynamic, DT_RELASZ));
 }
 
+/* Return the function of this name that the process offers to all libraries, or NULL.
+ *
+ * A program that is not position-independent, such as Debian's and Ubuntu's Python, offers a stub of its own in place
+ * of a function whose address it takes. The stub leads to the first library that has the function. */
+static Allocator global_function(const char *symbol) {
+    void *found = dlsym(RTLD_DEFAULT, symbol);
+    Dl_info place;
+    Elf64_Sym *entry = NULL;
+    if (found == NULL || !dladdr1(found, &place, (void **)&entry, RTLD_DL_SYMENT)) return (Allocator)found;
+    if (entry == NULL || entry->st_shndx != SHN_UNDEF) return (Allocator)found;
+
+    struct link_map *program, *owner;
+    dladdr1(found, &place, (void **)&program, RTLD_DL_LINKMAP);
+    for (struct link_map *next = program->l_next; next != NULL; next = next->l_next) {
+        void *handle = dlopen(next->l_name, RTLD_LAZY | RTLD_NOLOAD);
+        if (handle == NULL) continue;
+        void *own = dlsym(handle, symbol); /* or one of its dependencies' */
+        dlclose(handle);
+        if (own == NULL || !dladdr1(own, &place, (void **)&owner, RTLD_DL_LINKMAP)) continue;
+        if (owner == next) return (Allocator)own;
+    }
+    return (Allocator)found;
+}
+
 /* Return the function that a slot stands for, or NULL if that cannot be told. */
 static Allocator allocator_of(const Library *library, const Slot *slot) {
     Allocator held = *slot->address;
@@ -184,7 +208,7 @@ static Allocator allocator_of(const Library *library, const Slot *slot) {
     if (!slot->is_import && held == local) return held;
     /* The slot is bound at its first call. If the process and the library's own dependencies offer different
      * functions, the choice depends on how the library was opened, which the loader does not tell. */
-    Allocator global = (Allocator)dlsym(RTLD_DEFAULT, slot->symbol);
+    Allocator global = global_function(slot->symbol);
     if (global == NULL) return local;
     return local == NULL || local == global ? global : NULL;
 }

@@ -144,6 +144,23 @@ def test_a_preloaded_allocator_keeps_its_calls(build):
     assert output.split() == [b"1", b"1"]
 
 
+def test_lazy_slots_are_counted_in_a_program_that_is_not_position_independent(build):
+    """Debian's and Ubuntu's Python is such a program. The system's Python is used here, whichever runs the tests."""
+    python = Path("/usr/bin", "python{}.{}".format(*sys.version_info) + sys.abiflags)
+    if not python.exists():
+        pytest.skip(f"needs {python}")
+    name, path = build(C, "-Wl,-z,lazy")
+    script = f"""if True:
+        import ctypes, os, _native
+        dlopen = ctypes.CDLL(None).dlopen
+        dlopen.restype = ctypes.c_void_p
+        library = ctypes.CDLL({path!r}, handle=dlopen({os.fsencode(path)!r}, os.RTLD_LAZY))
+        print(_native.attach({name!r}), library.work(), _native.count())
+    """
+    output = subprocess.check_output([python, "-c", script], cwd=Path(native.__file__).parent, text=True)
+    assert output.split() == ["True", "1", str(C_CALLS)]
+
+
 def compile_with(hooks, library):
     """Records a compilation with three passes that each call the library, and returns its span."""
 
