@@ -95,3 +95,22 @@ def test_a_suite_on_gpu_tensors(project):
         "test_unsupported": "Unsupported: a dry run does not stand in for this part of torch.cuda",
     }
     assert {each["kernel"] for each in result.report["compilations"]} == {"test_it.forward", "test_it.backward"}
+
+
+def test_torch_compile_records_only_the_users_functions(project):
+    project.write(
+        test_it="""
+        import torch
+
+        @torch.compile(backend="eager")
+        def clip(x):
+            return x.clamp(max=1) if x.sum() > 0 else x
+
+        def test_clip():
+            assert clip(torch.full((2,), 3.0, device="cuda")).tolist() == [1, 1]
+        """
+    )
+    result = project.run(DRY)
+    assert result.ret == 0
+    assert {each["kernel"] for each in result.report["compilations"]} == {"test_it.clip"}
+    assert "1 graph break: test_it.py:6" in result.text

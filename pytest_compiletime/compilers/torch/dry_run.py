@@ -23,9 +23,17 @@ def install(arch: Arch) -> None:
     targets.replace_value("torch.cuda:_lazy_init", lambda original: _refuse)
     targets.replace_value("torch:Generator", _on_cpu)
     _answer_others(torch.cuda, _cuda_members(arch))
+    _keep_from_dynamo(GpuOnCpu.__torch_function__.__code__)
     mode = GpuOnCpu()
     targets.replace_value("torch.autograd:_engine_run_backward", mode.keep_on_in)
     mode.__enter__()
+
+
+def _keep_from_dynamo(code: types.CodeType) -> None:
+    """Keep torch.compile from compiling this code, and what it calls, as a kernel. At a graph break it would."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, skip))
 
 
 def _refuse() -> None:
