@@ -12,7 +12,7 @@ from pytest_compiletime.model.arch import Arch
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.record.patching.imports import when_imported
 
-_PARTS = ("cupy", "triton", "torch", "warp")  # each has a `dry_run.py` in its folder
+_PARTS = ("cupy", "triton", "torch", "warp", "jax")  # each has a `dry_run.py` in its folder
 _COMPILERS = ("numba", "numba_cuda_mlir", "cupy", "triton", "jax", "warp", "pytest_compiletime.kernels")
 _ASSERTIONS = ("unittest:TestCase", "numpy.testing", "cupy.testing", "torch.testing")
 

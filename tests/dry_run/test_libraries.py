@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from dry import DRY, kernels, needs_linux, outcomes
-from installed import needs, needs_cuda
+from installed import has_device, needs, needs_cuda
 
 pytestmark = needs_linux
 
@@ -239,6 +239,8 @@ def test_the_device_as_numba_cuda_sees_it(project, capability):
 @pytest.mark.new_interpreter
 @pytest.mark.parametrize("early", [(), ("-p", "cupy")], ids=["imported late", "imported before the plugin"])
 def test_the_device_as_cupy_sees_it(project, early):
+    if early and has_device():
+        pytest.skip("importing CuPy loads the real driver")
     project.write(
         test_it=CUPY
         + """
@@ -302,6 +304,22 @@ def test_the_device_as_cupy_sees_it(project, early):
         assert outcome == ("passed" if is_host_only else "failed" if "bad" in name else ONLY), name
     phases = project.sql("SELECT kernel FROM phase_times WHERE kernel LIKE '%in_python' AND phase = 'frontend'")
     assert phases == [("test_it.in_python",)]
+
+
+@pytest.mark.gpu
+@pytest.mark.new_interpreter
+def test_a_real_driver_that_is_loaded_before_the_plugin_is_a_usage_error(project):
+    result = project.run(DRY, "-p", "cupy")
+    assert result.ret == 4
+    assert "NVIDIA's driver was loaded before the stand-in" in result.stderr
+
+
+@needs("jax")
+@pytest.mark.new_interpreter
+def test_jax_stays_on_the_cpu(project, monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cuda")
+    project.write(test_it="import jax\ndef test_sum(): assert jax.numpy.ones(2).sum() == 2")
+    assert outcomes(project.run(DRY)) == {"test_sum": "passed"}
 
 
 @needs_cuda
