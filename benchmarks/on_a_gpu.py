@@ -4,7 +4,7 @@
     python benchmarks/on_a_gpu.py path/to/project tests/test_one.py
 
 It checks that recording changes no test's outcome, that the gate passes the same tests in another order, and that a
-dry run compiles the kernels that the real run compiles.
+dry run fails no test and compiles the kernels that the real run compiles.
 """
 
 import argparse
@@ -84,6 +84,9 @@ def measure(options, scratch):
     after = outcomes(scratch / "real.xml")
     counts = dict(Counter(before.values()))
     results = [verdict_line("passed" in counts and before == after, f"the same outcomes when recorded: {counts}")]
+    in_dry_run = outcomes(scratch / "dry.xml")
+    broken = [test for test in before if in_dry_run.get(test) not in (before[test], "skipped")]
+    results.append(verdict_line(not broken, f"{len(broken)} tests have another outcome in the dry run, skips aside"))
     results.append(compare_kernels(kernels(real.result()), kernels(dry.result())))
 
     def shuffled(seed):
@@ -100,7 +103,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("project", type=Path, help="the folder to run pytest in")
     parser.add_argument("tests", nargs="*", help="more arguments for pytest; put -- before any option")
-    parser.add_argument("--shuffles", type=int, default=3, help="gated runs, which all go at once (default: 3)")
+    parser.add_argument("--shuffles", type=int, default=5, help="gated runs, which all go at once (default: 5)")
     parser.add_argument("--keep", type=Path, help="work in this new folder, and keep it")
     options = parser.parse_args()
     if not shutil.which("nvidia-smi"):
