@@ -14,7 +14,6 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from xml.etree import ElementTree
 
 import harness
 
@@ -22,7 +21,6 @@ SUITE = (harness.HERE / "suites" / "test_on_torch.py").read_text()
 RUNS_A_BASELINE = 10
 LEAST_RECORDED = 0.95
 SHUFFLES = 5
-NOT_PASSED = {"failure", "error", "skipped"}
 # Each edit's old text, its new text, the function to blame, and the line to name.
 EDITS = {
     "a new graph break": (
@@ -84,22 +82,18 @@ def measure(scratch, pool, backend, runs):
     return harness.verdict_line(verdicts["pass"] == runs, text) and all(catches)
 
 
-def passed_tests(junit):
-    cases = ElementTree.parse(junit).iter("testcase")
-    return {(case.get("classname"), case.get("name")) for case in cases if not {each.tag for each in case} & NOT_PASSED}
-
-
 def published(scratch, folder, args):
     seconds_file, off, on = scratch / "seconds", scratch / "off.xml", scratch / "on.xml"
     args = [*args, f"--compile-timing-db={scratch / 'runs.db'}"]
     harness.pytest(folder, *args, "--no-compile-timing", f"--junitxml={off}")
     save = "--compile-timing-save=main", "-ptorch_timers", f"--junitxml={on}"
     report = harness.gated(folder, *args, *save, TORCH_SECONDS_FILE=str(seconds_file))
-    same = passed_tests(off) == passed_tests(on) != set()
+    passed = harness.passed_tests(off)
+    same = passed == harness.passed_tests(on) != set()
     recorded = sum(each["self_seconds"] for each in report["compilations"])
     timers = float(seconds_file.read_text())
     met = [
-        harness.verdict_line(same, f"{len(passed_tests(off))} tests pass with the plugin off, and the same with it on"),
+        harness.verdict_line(same, f"{len(passed)} tests pass with the plugin off, and the same with it on"),
         harness.verdict_line(recorded >= LEAST_RECORDED * timers, f"{recorded:.1f} s recorded of {timers:.1f} s"),
     ]
     for seed in range(SHUFFLES):

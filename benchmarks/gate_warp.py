@@ -11,7 +11,6 @@ import re
 import sys
 from collections import Counter
 from typing import NamedTuple
-from xml.etree import ElementTree
 
 import harness
 
@@ -115,21 +114,13 @@ def edits(scratch, options, flags):
     return all(met)
 
 
-def outcomes(path):
-    """Return each test of a JUnit file, with what it holds besides a pass."""
-    found = {}
-    for case in ElementTree.parse(path).iter("testcase"):
-        found[case.get("classname"), case.get("name")] = sorted(child.tag for child in case)
-    return found
-
-
 def published(scratch, options, flags):
     folder = harness.new_project(scratch / "published")
     harness.pytest(folder, *PUBLISHED_ARGS, "--junitxml=plain.xml", WARP_CACHE_PATH=str(scratch / "plain-cache"))
     report = harness.gated(folder, *PUBLISHED_ARGS, "-rP", "--junitxml=recorded.xml", "--compile-timing-save=base.json")
-    plain = outcomes(folder / "plain.xml")
+    plain = harness.junit_tags(folder / "plain.xml")
     passed = sum(not tags for tags in plain.values())
-    same = passed > 0 and plain == outcomes(folder / "recorded.xml")
+    same = passed > 0 and plain == harness.junit_tags(folder / "recorded.xml")
     met = [harness.verdict_line(same, f"the same {passed} of {len(plain)} tests pass with recording and without")]
 
     by_warp = sum(map(float, WARPS_TIMER.findall(report["output"]))) / 1000

@@ -7,8 +7,10 @@ import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from xml.etree import ElementTree
 
 HERE = Path(__file__).resolve().parent
+NOT_PASSED = {"failure", "error", "skipped"}  # JUnit's tags
 
 
 class BrokenRun(SystemExit):
@@ -101,6 +103,19 @@ def read_report(path, done):
         if done.returncode == report["failed"]:
             return report | {"output": output}
     raise BrokenRun(f"{' '.join(done.args[2:])} exited {done.returncode}:\n{output}")
+
+
+def junit_tags(path):
+    """Map each test of a JUnit file, by its class and name, to the tags that it holds."""
+    found = {}
+    for case in ElementTree.parse(path).iter("testcase"):
+        found[case.get("classname"), case.get("name")] = [child.tag for child in case]
+    return found
+
+
+def passed_tests(path):
+    """Return the class and name of each test that a JUnit file shows as passed."""
+    return {test for test, tags in junit_tags(path).items() if NOT_PASSED.isdisjoint(tags)}
 
 
 def findings(report, status):

@@ -14,9 +14,8 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from xml.etree import ElementTree
 
-from harness import pytest, scratch_folder, verdict_line
+from harness import NOT_PASSED, junit_tags, pytest, scratch_folder, verdict_line
 
 DRY = "--compile-timing-dry-run"
 
@@ -25,7 +24,6 @@ def run(options, scratch, name, *flags, **env):
     """Run the suite, keep its output, and write each test's outcome to NAME.xml."""
     done = pytest(options.project, *options.tests, f"--junitxml={scratch / name}.xml", *flags, **env)
     (scratch / f"{name}.log").write_text(done.stdout + done.stderr)
-    return done
 
 
 def record(options, scratch, name, *flags, **env):
@@ -41,9 +39,8 @@ def record(options, scratch, name, *flags, **env):
 def outcomes(path):
     """Map each test of a JUnit file to `passed`, `failure`, `error` or `skipped`."""
     found = {}
-    for case in ElementTree.parse(path).iter("testcase"):
-        tags = [child.tag for child in case if child.tag in ("failure", "error", "skipped")]
-        found[case.get("classname"), case.get("name")] = tags[0] if tags else "passed"
+    for test, tags in junit_tags(path).items():
+        found[test] = next((tag for tag in tags if tag in NOT_PASSED), "passed")
     return found
 
 

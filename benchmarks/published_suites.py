@@ -12,7 +12,8 @@ import sys
 import tempfile
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from xml.etree import ElementTree
+
+from harness import passed_tests
 
 # Distribution name: pytest's arguments.
 SUITES = {
@@ -46,12 +47,7 @@ def run(suite: str, folder: Path, *flags: str) -> tuple[int, set[str], float]:
         sys.exit(f"{suite}: pytest exited {done.returncode}:\n{done.stdout}{done.stderr}")
     if done.returncode:
         print(done.stdout, file=sys.stderr)
-    passed = {
-        f"{case.get('classname')}::{case.get('name')}"
-        for case in ElementTree.parse(junit).iter("testcase")
-        if case.get("classname") != "compile-timing"
-        and not {each.tag for each in case} & {"failure", "error", "skipped"}
-    }
+    passed = {f"{owner}::{name}" for owner, name in passed_tests(junit) if owner != "compile-timing"}
     return done.returncode, passed, float(lock.read_text())
 
 
