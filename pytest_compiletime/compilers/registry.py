@@ -6,6 +6,7 @@ import functools
 import importlib
 import importlib.metadata
 import os
+from typing import cast
 
 from pytest_compiletime.api import Adapter, Hooks
 from pytest_compiletime.record import cold_cache
@@ -19,7 +20,9 @@ ENTRY_POINT_GROUP = "pytest_compiletime.adapters"
 
 def _install_from(module: str, hooks: Hooks) -> None:
     """Import one of our adapters only now, since most runs need just one or two of them."""
-    importlib.import_module(f"{__package__}.{module}").install(hooks)
+    adapter = importlib.import_module(f"{__package__}.{module}")
+    cast(CompilerHooks, hooks).entrance = getattr(adapter, "ENTRANCE", None)  # not part of the public `Hooks`
+    adapter.install(hooks)
 
 
 def _bundled(compiler: str, *, trigger: str, module: str, caches: list[str], packages: list[str]) -> Adapter:
@@ -27,8 +30,6 @@ def _bundled(compiler: str, *, trigger: str, module: str, caches: list[str], pac
     return Adapter(compiler, trigger, install, cache_variables=caches, distributions=packages)
 
 
-# Most suites that import PyTorch never use torch.compile, and those must get a verdict with any version of it.
-_ENTRANCES = {"torch": "torch._dynamo.convert_frame:_compile"}
 _NVIDIA = ["cuda-core", "nvidia-nvvm", "nvidia-nvjitlink*", "nvidia-cuda-nvcc*"]
 # A compiler with no variable that moves its cache alone gets a COMPILETIME_ one, which its adapter reads.
 BUNDLED = (
@@ -184,8 +185,7 @@ def why_not_cold() -> str | None:
 
 
 def _hook(adapter: Adapter) -> None:
-    hooks = CompilerHooks(adapter.compiler, wait_for_imports=True, entrance=_ENTRANCES.get(adapter.compiler))
-    hooked[adapter.compiler] = hooks
+    hooks = hooked[adapter.compiler] = CompilerHooks(adapter.compiler, wait_for_imports=True)
     try:
         adapter.install(hooks)
     except Exception as error:

@@ -31,12 +31,12 @@ class CompilerHooks:
     missing target hides anything before the first compilation, so the reports of those wait until then.
     """
 
-    def __init__(self, compiler: str, wait_for_imports: bool = False, entrance: str | None = None) -> None:
+    def __init__(self, compiler: str, wait_for_imports: bool = False) -> None:
         self.compiler = compiler
         self.installed: list[str] = []
         self.missing: list[str] = []
+        self.entrance: str | None = None  # None again once something has compiled
         self._wait_for_imports = wait_for_imports
-        self._entrance = entrance  # None once something has compiled
         self._waiting_problems: list[str] = []
         self._caches_cleared = False
         self._native_libraries: dict[str, list[str]] = {}  # by phase
@@ -343,8 +343,8 @@ class CompilerHooks:
 
     def begin_identified(self, who: Identity, step: str | None = None, last: bool = False) -> None:
         """Begin a compilation or a step, unless the call is part of the compilation that is open."""
-        if self._entrance is not None:
-            self._entrance = None
+        if self.entrance is not None:
+            self.entrance = None
             for problem in self._waiting_problems:
                 recorder.report(problem)
         current = self.open_span
@@ -378,7 +378,7 @@ class CompilerHooks:
     def _give_up(self, target: str, problem: str) -> None:
         self.installed.remove(target)
         self.missing.append(target)
-        if self._entrance in (None, target):
+        if self.entrance in (None, target):
             recorder.report(problem)
         else:
             self._waiting_problems.append(problem)

@@ -75,7 +75,8 @@ def test_a_missing_hook_is_reported(heard, library):
 
 @pytest.mark.parametrize("missing_first", [True, False])
 def test_behind_an_entrance_a_missing_hook_is_reported_only_if_something_compiles(heard, library, missing_first):
-    toy = CompilerHooks("toy", entrance="toy.core:build")
+    toy = CompilerHooks("toy")
+    toy.entrance = "toy.core:build"
     toy.compilation("toy.core:build", lambda x: Kernel("kernel"))
     if missing_first:
         toy.phase("toy.core:moved", "typing")
@@ -89,7 +90,9 @@ def test_behind_an_entrance_a_missing_hook_is_reported_only_if_something_compile
 
 
 def test_a_missing_entrance_is_reported_at_once(heard, library):
-    CompilerHooks("toy", entrance="toy.core:moved").compilation("toy.core:moved", lambda x: Kernel("kernel"))
+    toy = CompilerHooks("toy")
+    toy.entrance = "toy.core:moved"
+    toy.compilation("toy.core:moved", lambda x: Kernel("kernel"))
     assert "has no toy.core:moved" in recorder.problems[0]
 
 

@@ -15,6 +15,8 @@ from pytest_compiletime.api import Function, Hooks, Kernel
 from pytest_compiletime.compilers.torch import frames, graphs, guards, inductor
 
 _DYNAMO = "torch._dynamo"
+# Most suites that import PyTorch never call this, and those must get a verdict even if other hooks are missing.
+ENTRANCE = f"{_DYNAMO}.convert_frame:_compile"
 _LAZY_BACKWARD = "torch._functorch._aot_autograd.runtime_wrappers:_AutogradBackwardCompiler.get_or_compile"
 _BACKWARD = " backward"
 # A backward pass is compiled at its first use, or never. This many of the latest frames are remembered for that.
@@ -47,7 +49,7 @@ def install(hooks: Hooks) -> None:
     def bound(callback: Function) -> Function:
         return functools.partial(callback, hooks)
 
-    hooks.observe(f"{_DYNAMO}.convert_frame:_compile", bound(_begin_frame))
+    hooks.observe(ENTRANCE, bound(_begin_frame))
     hooks.observe(_LAZY_BACKWARD, bound(_begin_backward))
     # A compiled function can call `backward`, and Dynamo would then trace our callbacks.
     hooks.replace(_LAZY_BACKWARD, sys.modules["torch"]._disable_dynamo)
