@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pytest_compiletime.model.events import EventKind, of_kind
 from pytest_compiletime.model.phases import RECORDING_PASS
 from pytest_compiletime.model.spans import CACHE_HITS, Cost, Span
-from pytest_compiletime.record import outlines, wire
+from pytest_compiletime.record import outlines, private, wire
 from pytest_compiletime.record.identity import Identity, kernel_id, printable
 from pytest_compiletime.record.meters import Real
 from pytest_compiletime.record.stack import OpenSpan, Tally
@@ -37,7 +37,7 @@ def to_record(span: OpenSpan, end: int, pace: float, process: int) -> Span:
             phases[phase] = Tally()
         phases[phase].add(tally)
 
-    who = span.identify()
+    who = _without_private_values(span.identify())
     return Span(
         id=span.id,
         parent_id=_parent_compilation(span),
@@ -72,6 +72,12 @@ def to_record(span: OpenSpan, end: int, pace: float, process: int) -> Span:
         outline=_outline(span, who),
         events=span.events,
     )
+
+
+def _without_private_values(who: Identity) -> Identity:
+    # A function's name is from the source. Any other may have been put together, as a build's often is.
+    name = who.kernel if "." in who.kernel else private.hidden(who.kernel)
+    return who._replace(kernel=name, signature=private.hidden(who.signature))
 
 
 def _outline(span: OpenSpan, who: Identity) -> str:

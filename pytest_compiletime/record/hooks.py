@@ -14,7 +14,7 @@ from pytest_compiletime.api import Elsewhere, Function, Kernel, Part
 from pytest_compiletime.model.events import Event, EventKind
 from pytest_compiletime.model.phases import DEVICE_PASS, MISS_PASS_PREFIX, OWN_PHASES, PHASES, SETUP_PASS, STEPS
 from pytest_compiletime.model.spans import CACHE_HITS
-from pytest_compiletime.record import cold_cache, helper_cpu, identity, meters, native, outlines, wrappers
+from pytest_compiletime.record import cold_cache, helper_cpu, identity, meters, native, outlines, private, wrappers
 from pytest_compiletime.record.identity import Identity
 from pytest_compiletime.record.patching import imports, targets
 from pytest_compiletime.record.patching.targets import Aliases
@@ -266,7 +266,7 @@ class CompilerHooks:
         if span is None:
             return
         source = outlines.source_line(file, line) if file and line else ""
-        reason, cure = identity.stable(reason), identity.stable(cure)
+        reason, cure = private.hidden(identity.stable(reason)), private.hidden(identity.stable(cure))
         span.events += (Event(EventKind(kind), reason, file or "", line or 0, source, cure),)
 
     def unmeasured(self, function: Function) -> Function:

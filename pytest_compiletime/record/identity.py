@@ -9,6 +9,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
 from pytest_compiletime.api import Kernel
+from pytest_compiletime.record import private
 
 _UNSTABLE = re.compile(
     r" at 0x[0-9a-fA-F]+"  # a default repr
@@ -21,6 +22,7 @@ _PLAIN = (bool, int, float, complex, str, bytes, type(None), type(...))
 _CLOSURE_DEPTH = 3  # how far a digest follows functions that close over functions, which can form a cycle
 _MAX_TUPLE_ITEMS = 256  # a constant table can be huge
 _VARIANT_LENGTH = 8
+_MAX_BITS = 10_000  # a far larger int has no decimal repr
 
 
 class Identity(NamedTuple):
@@ -98,7 +100,7 @@ def of_kernel(kernel: Kernel, package: str) -> Identity:
     if kernel.name:
         who = who._replace(kernel=stable(kernel.name))
     if kernel.source:
-        who = who._replace(source=digest(who.source, stable(str(kernel.source))))
+        who = who._replace(source=digest(who.source, private.hidden(stable(str(kernel.source)))))
     if kernel.variant:
         who = with_variant(who, stable(str(kernel.variant)))
     return who._replace(internal=bool(kernel.internal))
@@ -120,6 +122,15 @@ def call_site(packages: tuple[str, ...]) -> tuple[str | None, int | None]:
     return None, None
 
 
+def _unless_private(value: Any) -> Any:
+    """Return a closure's value, or a placeholder if it is private, so that the digest is the same on each machine."""
+    if type(value) is str:
+        return private.hidden(value)
+    if type(value) is int and value.bit_length() < _MAX_BITS and private.hidden(str(value)) != str(value):
+        return private.FROM_ENVIRONMENT
+    return value
+
+
 def _shape(value: Any, depth: int) -> object:
     """Return what a function is made of, without its name, its position or any address."""
     kind = type(value)
@@ -135,7 +146,7 @@ def _shape(value: Any, depth: int) -> object:
         held = []
         for cell in value.__closure__ or ():
             try:
-                held.append(_shape(cell.cell_contents, depth - 1))
+                held.append(_shape(_unless_private(cell.cell_contents), depth - 1))
             except ValueError:  # not bound yet
                 held.append(None)
         return _shape(value.__code__, depth), held

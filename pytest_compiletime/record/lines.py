@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pytest_compiletime.model import notes
 from pytest_compiletime.model.notes import Place
-from pytest_compiletime.record import identity
+from pytest_compiletime.record import identity, private
 from pytest_compiletime.record.identity import Identity, printable
 from pytest_compiletime.record.paths import Paths
 from pytest_compiletime.record.recorder import LINES_VARIABLE, recorder
@@ -58,6 +58,8 @@ def place(file: str | None, line: int | None, construct: str = "", source: str |
         return Place(construct=printable(construct))
     if source is None:
         source = linecache.getline(file, line)
+    else:  # it was put together while the tests ran
+        source = private.hidden(source)
     text = printable(source.rstrip().expandtabs()[:_MAX_SOURCE_LENGTH])
     return Place(_Profile.paths.file(file), line, text, printable(construct))
 
@@ -102,7 +104,10 @@ def add(span: OpenSpan | None, note: notes.Note) -> None:
 
 def add_arguments(span: OpenSpan | None, values: Iterable[tuple[str, str]]) -> None:
     """Note the name and the type or value of each argument of a compilation."""
-    add(span, notes.Arguments(tuple((printable(str(name)), printable(str(value))) for name, value in values)))
+    add(
+        span,
+        notes.Arguments(tuple((printable(str(name)), printable(private.hidden(str(value)))) for name, value in values)),
+    )
 
 
 def note_call(who: Identity) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from pytest_compiletime.model import unrecorded
 from pytest_compiletime.record.identity import printable
 from pytest_compiletime.record.patching.imports import namespaces
+from pytest_compiletime.record.private import without_home
 
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
 
@@ -27,7 +28,7 @@ class Paths:
             text = path.replace(os.sep, "/")
             installed = _INSTALLED.match(text)
             relative = text[installed.end() :] if installed else text.removeprefix(self._root)
-            self._known[path] = printable(relative)
+            self._known[path] = printable(without_home(relative))
         return self._known[path]
 
     def modules(self) -> list[str]:

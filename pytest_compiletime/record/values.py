@@ -9,7 +9,7 @@ from types import MemberDescriptorType
 from typing import Any
 
 from pytest_compiletime.model import outlines
-from pytest_compiletime.record import identity
+from pytest_compiletime.record import identity, private
 
 MISSING = object()
 
@@ -55,7 +55,7 @@ class Speller:
         if plain is MISSING:
             return None
         if isinstance(plain, _Shown):
-            return identity.printable(str(plain))
+            return identity.printable(private.hidden(str(plain)))
         return short_digest(plain)
 
     def _plain(self, value: Any, depth: int) -> object:
@@ -64,6 +64,8 @@ class Speller:
         package = str(kind.__module__).partition(".")[0]
         if issubclass(kind, enum.Enum):
             return _Shown(value._name_)
+        if kind is str and len(value) <= _MAX_BYTES:
+            value = private.hidden(value)
         if kind in (str, bytes) or (package == "numpy" and issubclass(kind, str | bytes)):
             return len(value), value[: self._take_bytes(len(value))]
         if kind is int and value.bit_length() > 64:  # it may have no decimal repr

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import linecache
+import os
 import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -87,7 +88,7 @@ def tests_to_profile(culprits: Sequence[Finding], run: Run, seconds: float) -> l
 
 def _source_of(root: Path, file: str) -> list[str]:
     # The path of an installed package's file starts at a folder of sys.path, where linecache looks for it.
-    return linecache.getlines(str(root / file)) or linecache.getlines(file)
+    return linecache.getlines(str(root / os.path.expanduser(file))) or linecache.getlines(file)
 
 
 def _tests_of(finding: Finding, run: Run) -> set[str]:

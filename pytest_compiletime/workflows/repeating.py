@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,7 +15,7 @@ def side_like(run: Run, db: Path, args: Sequence[str]) -> sides.Side:
     """Return the working tree with the run's device, and with its paths unless the user has given `args`."""
     folder = None
     if not args:
-        args = run.info.selection.arguments
+        args = [os.path.expanduser(each) for each in run.info.selection.arguments]
         # The stored paths start in the rootdir, which holds the default database's folder.
         if db.parent.name == database.DEFAULT.parent.name:
             folder = db.absolute().parent.parent

@@ -10,6 +10,7 @@ from pytest_compiletime.compilers.texts import COMMENT, TOKEN
 from pytest_compiletime.model import outlines
 from pytest_compiletime.record.identity import printable
 from pytest_compiletime.record.outlines import MAX_LINES, MAX_READS, read_file
+from pytest_compiletime.record.private import hidden
 from pytest_compiletime.record.values import short_digest
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
@@ -24,7 +25,8 @@ def of_source(source: str, options: Sequence[str]) -> str:
     for option in options:
         define, folder = _DEFINE.fullmatch(option), _FOLDER.fullmatch(option)
         if define is not None and not define[1].startswith(("CUPY_", "_")):
-            reads[define[1]] = define[2] if define[2].isdecimal() else short_digest(define[2])
+            value = hidden(define[2])
+            reads[define[1]] = value if value.isdecimal() else short_digest(value)
         elif folder is not None and not _is_toolchains(folder[1]):
             folders.append(folder[1])
     for name, text in _headers(source, folders):

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FunctionType, MemberDescriptorType
 from typing import Any
 
-from pytest_compiletime.record import identity
+from pytest_compiletime.record import identity, private
 from pytest_compiletime.record.identity import Identity
 
 _PLAIN = (bool, int, float, complex, str, type(None))
@@ -165,7 +165,7 @@ def static_text(value: Any, depth: int = _MAX_STATIC_DEPTH) -> str:
     """Spell a static argument: by value where that is safe and the same in every process, else by name or type."""
     kind = type(value)
     if kind in _PLAIN or (_package(kind) == "numpy" and kind.__name__ != "ndarray"):
-        return repr(value) if kind in _PLAIN else str(value)
+        return private.hidden(repr(value) if kind in _PLAIN else str(value))  # before its length decides anything
     if isinstance(value, tuple) and depth:
         return f"[{', '.join(static_text(each, depth - 1) for each in value)}]"
     if isinstance(value, type) or kind.__name__ in ("function", "builtin_function_or_method"):
