@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 
 from pytest_compiletime.model.arch import Arch
 from pytest_compiletime.model.errors import UserError
@@ -22,13 +23,14 @@ problems: list[str] = []  # why a library that the suite has imported has no sta
 def start(arch: Arch, tally_path: str) -> None:
     """Stand in for a device of this architecture, and keep the tally in this file. Raise UserError if we cannot."""
     try:
-        from pytest_compiletime.compilers.device import driver
+        from pytest_compiletime.compilers.device import driver, writes
     except ImportError:
         raise UserError(
             "--compile-timing-dry-run: the stand-in driver was not built. "
             "It needs Linux, and a wheel or a C compiler at installation; reinstall pytest-compiletime with either"
         ) from None
     driver.load(arch, tally_path)
+    writes.install(os.path.dirname(tally_path))
     _wait_for_imports(arch)
 
 

@@ -96,7 +96,7 @@ class _Reader:
         if function.__defaults__ or function.__kwdefaults__:
             defaults = function.__defaults__, function.__kwdefaults__
             self._add(f"a default of {name}", defaults, (), 0)
-        codes = list(_with_nested(function.__code__))
+        codes = list(with_nested(function.__code__))
         attributes = list(dict.fromkeys(each for code in codes for each in code.co_names))
         for global_name in dict.fromkeys(each for code in codes for each in _global_names(code)):
             if global_name in function.__globals__:
@@ -151,11 +151,12 @@ class _Reader:
         return type(loaded) is ModuleType and "-packages" not in str(vars(loaded).get("__file__"))
 
 
-def _with_nested(code: CodeType) -> Iterator[CodeType]:
+def with_nested(code: CodeType) -> Iterator[CodeType]:
+    """Yield some code, and all that is defined inside it."""
     yield code
     for constant in code.co_consts:
         if type(constant) is CodeType:
-            yield from _with_nested(constant)
+            yield from with_nested(constant)
 
 
 def _global_names(code: CodeType) -> Iterator[str]:

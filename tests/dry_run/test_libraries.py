@@ -1,6 +1,5 @@
 """Ordinary launching tests of the real compilers, in a dry run."""
 
-import json
 import shutil
 import subprocess
 
@@ -141,7 +140,7 @@ def test_a_kernel_behind_an_early_stop_is_no_gain(project):
     project.write(test_it=NUMBA.replace("assert x[0] == 1", "1 / int(x[0])"))
     result = project.run(DRY, "--compile-timing-baseline=main")
     assert result.report["verdict"] == "inconclusive"
-    assert "not reached by a test that stopped early in the dry run" in result.text
+    assert "not reached by a test that stopped early" in result.text
 
 
 @needs_cuda
@@ -360,7 +359,7 @@ def test_an_autotuner_compiles_every_candidate_and_keeps_no_result(project, tmp_
     project.write(
         test_it=TRITON
         + """
-    import json, random
+    import random
 
     @triton.autotune(
         [triton.Config({"SIZE": size}) for size in (16, 32, 64, 128)],
@@ -380,17 +379,17 @@ def test_an_autotuner_compiles_every_candidate_and_keeps_no_result(project, tmp_
     def test_tuned():
         tuned[(1,)](Pointer())
         assert False
-        json.dump(tuned.best_config.kwargs, open("best.json", "w"))
+        print("best:", tuned.best_config.kwargs)
 
     def test_bad():
         first[(1,)](Pointer())
         bad[(1,)](Pointer())
 """
     )
-    result = project.run(DRY, "--compile-timing-cache=keep", "-k", "not two")
+    result = project.run(DRY, "--compile-timing-cache=keep", "-k", "not two", "-s")
     assert outcomes(result) == {"test_tuned": ONLY, "test_bad": "failed"}
     assert sum(each["kernel"].endswith("tuned") for each in result.report["compilations"]) == 4
-    assert json.loads((project.path / "best.json").read_text()) == {"SIZE": 32}
+    assert "best: {'SIZE': 32}" in result.text
     assert not list(tmp_path.rglob("*.autotune.json"))
 
 

@@ -8,6 +8,7 @@ from dry import DRY, needs_linux, outcomes
 pytestmark = needs_linux
 
 TOY = """
+    import os
     import pytest_compiletime.kernels  # importing a compiler starts the watch for failed compiles
     from pytest_compiletime.compilers.device.tally import count_launch as launch
 
@@ -17,8 +18,7 @@ TOY = """
         return [[number] for number in range(20_000)]
 
     def reached(what):
-        with open("reached", "a") as file:
-            print(what, file=file)
+        os.system(f"echo {what} >> reached")  # Python would be refused this after a launch
 """
 WRAP = "--compile-timing-wrap=compile=toy:build"
 ONLY = "compiled-only"
@@ -64,12 +64,12 @@ def test_a_test_that_launched_is_never_passed(suite, project, args):
         "test_wrong_before_launching": "failed",
         "test_launches": ONLY,
         "test_raises": "stopped: KeyError: 'no result'",
-        "test_skips": ONLY,
+        "test_skips": "stopped: it skipped the rest",
         "test_skips_first": "skipped",
         "test_expected_to_fail": ONLY,
     }
     result.assert_outcomes(passed=1, failed=2, skipped=5)
-    assert "4 tests compiled only, of which 1 stopped early" in result.text
+    assert "4 tests compiled only, of which 2 stopped early" in result.text
     assert "test_it.py::test_raises: KeyError: 'no result'" in result.text
     cases = {case.get("name"): case for case in ET.parse(project.path / "junit.xml").iter("testcase")}
     assert cases["test_launches"].find("skipped").get("message") == ONLY

@@ -43,6 +43,7 @@ def install(arch: Arch) -> None:
     for module in _PRECOMPILED:
         when_imported(module, functools.partial(_count_launches_of, module))
     libraries.install()
+    targets.replace_value("cupy.cuda._compiler_cache:DiskKernelCacheBackend.save", _only_if_linked)
     cupy.cuda.set_allocator(_allocate_zeros)
 
 
@@ -84,6 +85,17 @@ def _kinds(signature: str) -> tuple[str, str] | None:
 
 def _refuse(name: str, *args: Any, **kwargs: Any) -> None:
     raise tally.refusal(f"cupy.cuda.runtime.{name}")
+
+
+def _only_if_linked(save: Function) -> Function:
+    """Keep out of CuPy's cache what the stand-in has not really linked. A real GPU would load it from there."""
+
+    @functools.wraps(save)
+    def wrapper(*args: Any, **kwargs: Any) -> None:
+        if not tally.read(tally.Counter.UNLINKED):
+            save(*args, **kwargs)
+
+    return wrapper
 
 
 def _count_launches_of(module: str) -> None:

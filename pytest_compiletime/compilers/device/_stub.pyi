@@ -19,3 +19,6 @@ def add_one(counter: int, /) -> bool:
 
 def watch(watcher: Callable[[str, _Sizes, _Sizes, int, int, bool, int], object] | None, /) -> None:
     """Call `watcher(name, grid, block, shared bytes, stream, cooperative, parameter array)` at each launch."""
+
+def audit(listeners: dict[str, Callable[..., object]], /) -> None:
+    """From now on, call the listener of each of Python's audit events about files, with the event's arguments."""

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 import sys
+import traceback as tracebacks
 from types import TracebackType
 from typing import Any
 
 from pytest_compiletime.api import Function
 from pytest_compiletime.compilers.device import compile_errors, tally
 from pytest_compiletime.record.patching import targets
+
+# The names of functions that check something, such as a suite's own `assert_close` and `pytest.raises`.
+CHECK = re.compile(r"_*assert.*|fail|raises|warns|deprecated_call")
 
 failures: list[type[BaseException]] = [AssertionError]  # the plugin adds pytest's own
 
@@ -30,10 +35,20 @@ class Muted:
             if not tally.is_refusal(error):
                 compile_errors.mark(error)  # a launch in the test's clean-up must not excuse it
             return False
-        if compile_errors.is_compiling() or compile_errors.explains(error):
+        if compile_errors.is_compiling() or compile_errors.explains(error) or not _is_checks_own(traceback):
             return False
         tally.count_wait()  # an assertion may be all that ends a loop
         return True
+
+
+def _is_checks_own(traceback: TracebackType | None) -> bool:
+    """Say whether a failure is that of the muted check, and not of code under test that the check has called."""
+    _, *called = [frame for frame, _ in tracebacks.walk_tb(traceback)]
+    for frame in called:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if CHECK.fullmatch(frame.f_code.co_name) or package in ("_pytest", "unittest"):
+            return True
+    return not called
 
 
 def mute_all_of(owner_name: str) -> None:

@@ -93,6 +93,8 @@ def _is_from_compiler(error: BaseException | None, seen: set[int]) -> bool:
 
 
 def _hear(span: Span) -> None:
+    if not is_compiling():
+        tally.write(tally.Counter.UNLINKED, 0)
     # A compiler may try one overload after another, so only the outermost failure is final.
     if not span.failed or span.compiler is None or is_compiling():
         return

@@ -18,6 +18,8 @@ class Counter(enum.IntEnum):
     WAITS = 1  # after a launch: copies to the host, synchronisations and muted assertions
     REFUSALS = 2  # calls of what we do not stand in for
     FAILED_COMPILES = 3  # in other threads and processes, whose errors the test may never see
+    UNLINKED = 4  # objects that the stand-in has passed off as linked, in the compilation that is going on
+    FIRST_LAUNCH = 5  # no count, but that launch's time in nanoseconds since the epoch
 
 
 class CutOff(RuntimeError):

@@ -11,12 +11,14 @@ from typing import Any
 import pytest
 
 from pytest_compiletime.compilers import dry_run
-from pytest_compiletime.compilers.device import assertions, compile_errors, tally
+from pytest_compiletime.compilers.device import assertions, compile_errors, tally, writes
 from pytest_compiletime.compilers.device.tally import Counter
 from pytest_compiletime.model.runs import Outcome
-from pytest_compiletime.plugin.dry_run import rewriting
+from pytest_compiletime.plugin.dry_run import cache, rewriting
+from pytest_compiletime.plugin.dry_run.shared_results import SharedResults
 from pytest_compiletime.plugin.worker import COMPILED_ONLY_KEY
 from pytest_compiletime.record.identity import printable
+from pytest_compiletime.record.private import hidden
 
 _REASON_LENGTH = 160
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # numba highlights its messages
@@ -31,14 +33,41 @@ class DryRun:
         self._files: set[Path] = set()  # those whose import has launched
         self._item: pytest.Item | None = None
         self._passed = False
+        self._uses_result = False  # the test can get at one that an earlier launch has left
         self._launches_before_finalizer = 0
+        self._shared = SharedResults()
+        self._shared.imports_ended(tally.launched())  # those of the first conftests
+        # What files held before the running test opened them, and the same for the tests and imports that launched.
+        self._copies: dict[str, str | None] = {}
+        self._to_put_back: list[tuple[dict[str, str | None], int]] = []
         assertions.failures.append(pytest.fail.Exception)
+        writes.switch_off()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        """Keep pytest's cache as it is, and let the tests write below `tmp_path`."""
+        factory = getattr(session.config, "_tmp_path_factory", None)  # the public one is a fixture
+        if factory is not None:
+            writes.add_temporary(str(factory.getbasetemp()))
+        if hasattr(session.config, "cache"):
+            cache.keep_in_memory(session.config.cache)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_sessionfinish(self) -> Generator[None]:
+        """Put back the files that were still open when their test had ended, as a wider fixture's are."""
+        self._end_copying()
+        for copies, launch_time in reversed(self._to_put_back):
+            writes.put_back(copies, launch_time)
+        return (yield)  # which deletes the copies
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
         """Note a test file that launches while it is imported, and skip it if the import then fails."""
         _start_afresh()
-        report = yield
+        with writes.guarding(self._copies if isinstance(collector, pytest.File) else None):
+            report = yield
+        self._end_copying()
+        self._shared.imports_ended(tally.launched())
         if not tally.launched() or not isinstance(collector, pytest.File):
             return report
         self._files.add(collector.path)
@@ -61,7 +90,15 @@ class DryRun:
         self._item = item
         self._passed = False
         _start_afresh()
-        return (yield)
+        self._uses_result = self._shared.test_begins(item)
+        with writes.guarding(self._copies):
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self) -> Generator[None]:
+        """Guard the user's files while a test runs."""
+        with writes.guarding(self._copies):
+            return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
@@ -89,12 +126,19 @@ class DryRun:
         tally.write(Counter.LAUNCHES, max(1, self._launches_before_finalizer))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_teardown(self) -> Generator[None]:
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None]:
         """Lift the limits that the test may have reached, and forget the compile errors that it has reported."""
-        launched = tally.launched()
+        launched, launch_time = tally.launched(), tally.read(Counter.FIRST_LAUNCH)
         _start_afresh()
+        tally.write(Counter.FIRST_LAUNCH, launch_time)
         tally.write(Counter.LAUNCHES, int(launched))
-        return (yield)
+        try:
+            with writes.guarding(self._copies):
+                return (yield)
+        finally:
+            if tally.launched():
+                self._shared.test_has_launched(item)
+            self._end_copying()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
@@ -115,6 +159,15 @@ class DryRun:
             self._item.session.shouldstop = dry_run.problems[0]
             self._refuse_run(dry_run.problems[0])
 
+    def _end_copying(self) -> None:
+        """If the test or the import has launched, put back the files that it had opened for writing before that."""
+        copies, self._copies = self._copies, {}
+        if copies and tally.launched():
+            writes.put_back(copies, tally.read(Counter.FIRST_LAUNCH))
+            self._to_put_back.append((copies, tally.read(Counter.FIRST_LAUNCH)))
+        else:
+            writes.discard(copies)
+
     def _change(self, item: pytest.Item, report: pytest.TestReport, error: BaseException | None) -> None:
         if report.when == "teardown":
             report.outcome, report.longrepr = "passed", None
@@ -125,11 +178,11 @@ class DryRun:
             _report_as_compiled_only(item, report, stopped=_why_stopped(error))
 
     def _inherit_launches(self) -> None:
-        """Count one launch for the test if its module or a fixture that it shares with an earlier test has made any."""
+        """Count one launch for the test if it has a result from its module, a shared fixture or an earlier test."""
         item = self._item
         if item is None or tally.launched():
             return
-        if item.path in self._files or not self._fixtures.isdisjoint(_fixtures_of(item)):
+        if self._uses_result or item.path in self._files or not self._fixtures.isdisjoint(_fixtures_of(item)):
             tally.count_launch()
 
 
@@ -149,9 +202,11 @@ def _fixtures_of(item: pytest.Item | None) -> list[pytest.FixtureDef[Any]]:
 
 
 def _why_stopped(error: BaseException | None) -> str:
-    """Say what has ended a test before its last line, or return nothing if it got there or skipped the rest."""
-    if error is None or isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
+    """Say what has ended a test before its last line, or return nothing if it got there."""
+    if error is None:
         return ""
+    if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
+        return "it skipped the rest"
     if str(error).startswith("Unexpected success"):  # unittest's word for an expected failure that was muted
         return ""
     text = _COLOUR.sub("", str(error)).strip()
@@ -159,7 +214,7 @@ def _why_stopped(error: BaseException | None) -> str:
         innermost = traceback.extract_tb(error.__traceback__)[-1]
         text = f"in {innermost.name} ({Path(innermost.filename).name}:{innermost.lineno})"
     first_line = f"{type(error).__name__}: {text}".partition("\n")[0]
-    return tally.why_cut_off() or printable(first_line[:_REASON_LENGTH])
+    return tally.why_cut_off() or printable(hidden(first_line)[:_REASON_LENGTH])
 
 
 def _reason(stopped: str) -> str:

@@ -11,7 +11,6 @@ from __future__ import annotations
 import ast
 import gc
 import inspect
-import re
 import types
 import warnings
 from collections import defaultdict
@@ -22,13 +21,11 @@ from typing import Any
 import pytest
 from _pytest.assertion.rewrite import rewrite_asserts
 
-from pytest_compiletime.compilers.device.assertions import Muted
+from pytest_compiletime.compilers.device.assertions import CHECK, Muted
 from pytest_compiletime.record.patching.imports import namespaces
 
 _MUTED = "@compiletime_muted"  # a global that no source can name
 _REWRITTEN = "@pytest_ar"  # pytest's global of the same kind
-# The names of functions that check something, such as a suite's own `assert_close` and `pytest.raises`.
-_CHECK = re.compile(r"_*assert.*|fail|raises|warns|deprecated_call")
 
 
 def mute_assertions(config: pytest.Config, items: Sequence[pytest.Item]) -> None:
@@ -132,7 +129,7 @@ def _is_check(expression: ast.expr) -> bool:
     if not isinstance(expression, ast.Call):
         return False
     name = getattr(expression.func, "attr", None) or getattr(expression.func, "id", "")
-    return _CHECK.fullmatch(name) is not None
+    return CHECK.fullmatch(name) is not None
 
 
 def _muted(statement: ast.stmt) -> ast.stmt:

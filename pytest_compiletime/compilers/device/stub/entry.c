@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 /* From this version on, cuStreamGetCtx has one more result. */
 #define GREEN_CONTEXTS_VERSION 12050
@@ -15,6 +16,11 @@ int64_t limits[COUNTERS];
 /* Add one to a counter, and fail if that takes it past its limit. */
 CUresult count(int counter) {
     int64_t total = __atomic_add_fetch(&tally[counter], 1, __ATOMIC_RELAXED);
+    if (counter == LAUNCHES && total == 1) {
+        struct timespec now;
+        clock_gettime(CLOCK_REALTIME_COARSE, &now); /* the clock that files' times are taken from */
+        tally[FIRST_LAUNCH] = now.tv_sec * 1000000000LL + now.tv_nsec;
+    }
     return limits[counter] > 0 && total > limits[counter] ? LAUNCH_TIMEOUT : SUCCESS;
 }
 

@@ -137,6 +137,7 @@ API cuLinkAddData_v2(Link *link, int kind, const void *data, size_t size) {
 }
 
 API cuLinkComplete(Link *link, void **image, size_t *size) {
+    count(UNLINKED);
     *image = link->first_input;
     if (size != NULL) *size = link->size;
     return *image == NULL ? INVALID_VALUE : SUCCESS;

@@ -78,6 +78,26 @@ static PyObject *watch(PyObject *module, PyObject *function) {
     Py_RETURN_NONE;
 }
 
+/* An audit hook in Python would allocate for each of the many other events, and so add to every kernel's work. */
+static int hear(const char *event, PyObject *arguments, void *listeners) {
+    static const char *const families[] = {"open", "os.", "tempfile.", "sqlite3.connect"};
+    for (size_t at = 0; at < sizeof(families) / sizeof(*families); at++) {
+        if (strncmp(event, families[at], strlen(families[at])) != 0) continue;
+        if (PyInterpreterState_Get() != PyInterpreterState_Main()) return 0;
+        PyObject *listener = PyDict_GetItemString(listeners, event);
+        if (listener == NULL) return 0;
+        PyObject *result = PyObject_CallObject(listener, arguments);
+        Py_XDECREF(result);
+        return result == NULL ? -1 : 0;
+    }
+    return 0;
+}
+
+static PyObject *audit(PyObject *module, PyObject *listeners) {
+    if (PySys_AddAuditHook(hear, Py_NewRef(listeners)) < 0) return NULL;
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef methods[] = {
     {"is_the_driver", is_the_driver, METH_NOARGS, NULL},
     {"describe", describe, METH_VARARGS, NULL},
@@ -85,6 +105,7 @@ static PyMethodDef methods[] = {
     {"counters", counters, METH_NOARGS, NULL},
     {"add_one", add_one, METH_O, NULL},
     {"watch", watch, METH_O, NULL},
+    {"audit", audit, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };
 
