@@ -18,7 +18,7 @@ from pytest_compiletime.model import facts
 from pytest_compiletime.model.notes import Place
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.signatures import Arguments, differing
-from pytest_compiletime.model.snapshots import Scope, Snapshot
+from pytest_compiletime.model.snapshots import Entry, Scope, Snapshot
 from pytest_compiletime.model.verdicts import BlamedLine, Cause, Finding, LineRole, Status
 
 # What is new must explain this share of a regression, or the old lines have grown too.
@@ -60,11 +60,7 @@ def with_lines(
     by_name: dict[str, list[Compilation]] = defaultdict(list)
     for compilation in compilations:
         by_name[compilation.span.kernel].append(compilation)
-    renamed = set()
-    for finding in findings:
-        if any(isinstance(detail, facts.Renamed) for detail in finding.details):
-            renamed.add(finding.kernel_id or "")
-    novelty = Novelty(compilations, base, renamed)
+    novelty = Novelty(compilations, base, _renamed(findings, base))
 
     result = []
     listed: set[str] = set()  # a function's source is listed once, for its largest finding
@@ -82,6 +78,17 @@ def with_lines(
                 finding = finding._replace(listing=tuple(listing.listing(finding, roots, blamed, novelty, read_source)))
         result.append(finding)
     return result
+
+
+def _renamed(findings: Sequence[Finding], base: Snapshot) -> dict[str, Entry]:
+    """Return the baseline's entry for each finding's kernel that has another name or signature there."""
+    old_names = {}
+    for finding in findings:
+        for detail in finding.details:
+            if isinstance(detail, facts.Renamed):
+                old_names[detail.name, detail.signature] = finding.kernel_id or ""
+    entries = {(entry.name, entry.signature): entry for entry in base.entries.values()} if old_names else {}
+    return {key: entries[old] for old, key in old_names.items() if old in entries}
 
 
 def _base_pace(finding: Finding, base: Snapshot) -> float | None:

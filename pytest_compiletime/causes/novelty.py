@@ -5,18 +5,18 @@ from __future__ import annotations
 import difflib
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_compiletime.causes.tree import Compilation, Step
 from pytest_compiletime.model import outlines
-from pytest_compiletime.model.snapshots import Member, Snapshot
+from pytest_compiletime.model.snapshots import Entry, Member, Snapshot
 
 
 class Novelty:
-    """What is new in a line profile. `renamed` are the ids of kernels that the baseline has under another."""
+    """What is new in a line profile. `renamed` has the baseline's entry for each kernel that has another id there."""
 
-    def __init__(self, compilations: Sequence[Compilation], base: Snapshot, renamed: set[str]) -> None:
+    def __init__(self, compilations: Sequence[Compilation], base: Snapshot, renamed: Mapping[str, Entry]) -> None:
         self._members: dict[str, list[Member]] = defaultdict(list)
         for entry in base.entries.values():
             self._members[entry.name] += entry.members
@@ -27,11 +27,11 @@ class Novelty:
         for compilation in compilations:
             span = compilation.span
             times[span.process, span.kernel_id] += 1
-            known = base.entries.get(span.kernel_id)
+            known = base.entries.get(span.kernel_id) or renamed.get(span.kernel_id)
             allowed = max(1, known.most_in_process) if known is not None else 1
             if times[span.process, span.kernel_id] > allowed:
                 self.repeats.add(compilation)
-            elif known is None and span.kernel_id not in renamed:
+            elif known is None:
                 self.new_kernels.add(compilation)
 
     def is_extra(self, compilation: Compilation) -> bool:

@@ -227,3 +227,17 @@ def test_cpp_is_explained_by_header_and_template_and_a_changed_header_is_named(p
     assert "test_it.py:3 #include <cuda_fp16.h>" in text
     assert "the template f" in text
     assert "deep.h:2" in text
+
+
+def test_a_function_that_a_factory_builds_as_often_as_before_answers_with_its_own_new_lines(project):
+    def lib(signature, arguments, lines):
+        body = "".join(f"    s += x[{number}] * {number}\n" for number in range(lines))
+        return (
+            f"import numba\ndef build(): numba.njit('{signature}')(body)\ndef body({arguments}):\n    s = 0.0\n{body}"
+        )
+
+    tests = "import lib, pytest\n@pytest.mark.parametrize('p', range(4))\ndef test_it(p): lib.build()"
+    before, after = lib("(f8[::1],)", "x", 3), lib("(f8[::1], i8)", "x, n", 12)
+    _, finding = gate_edit(project, {"lib": before, "test_lib": tests}, {"lib": after})
+    assert finding["lines"]
+    assert [line for line in finding["lines"] if line["line"] == 2] == []
