@@ -74,6 +74,7 @@ class Topic(enum.Enum):
     LISTED_BY_LOCAL_PATH = enum.auto()
     NO_HTML_REPORT = enum.auto()
     DRY_RUN = enum.auto()
+    BOTH_PATHS = enum.auto()
     DRY_RUN_NEEDS_LINUX = enum.auto()
     EXTRA_MISSING = enum.auto()
 
@@ -92,6 +93,7 @@ class Commands(NamedTuple):
     save: Sequence[str]
     gate: Sequence[str]
     add_to_git: Sequence[str]
+    also_with: str = ""  # a flag with which `save` and `gate` are each run a second time
 
 
 class Plan(NamedTuple):

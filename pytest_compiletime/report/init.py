@@ -43,6 +43,8 @@ _NOTES = {
     "`report`.",
     Topic.DRY_RUN: "The project uses {}, so the gate is a dry run: GPU kernels compile and do not run, and CI needs no "
     "GPU.",
+    Topic.BOTH_PATHS: "The project uses {} and compiles for the CPU too, so each path has a gate. That of the GPU is a "
+    "dry run, and CI needs no GPU. If this machine has one, set CUDA_VISIBLE_DEVICES to nothing for the other.",
     Topic.DRY_RUN_NEEDS_LINUX: "A dry run needs Linux, so save the baseline there.",
     Topic.EXTRA_MISSING: "Before you save the baseline, install pytest-compiletime here with the extra `{}`. It "
     "brings NVIDIA's compilers.",
@@ -97,6 +99,8 @@ def next_steps(planned: Plan, here: Path) -> Iterator[Line]:
         if words:
             yield Line(f"  {text}")
             yield _command(words)
+            if commands.also_with and words in (commands.save, commands.gate):
+                yield _command([*words, commands.also_with])
 
 
 def _change(change: Change, here: Path) -> Iterator[Line]:

@@ -471,3 +471,15 @@ def test_bad_input_is_refused_before_anything_is_written(repo, files, args, said
     assert done.ret == 2
     assert said in done.text
     assert repo.contents() == before
+
+
+@pytest.mark.parametrize(("check", "gates"), [("cuda.is_available()", 2), ("True", 1)])
+def test_a_project_with_a_cpu_path_and_a_gpu_path_gets_a_gate_for_each(repo, check, gates):
+    repo.write({"lib.py": f"from numba import cuda, njit\nON_GPU = {check}"})
+    done = repo.init()
+    steps = [
+        step["run"] for step in load(repo.path / WORKFLOW)["jobs"]["gate"]["steps"] if "pytest " in step.get("run", "")
+    ]
+    assert ["--compile-timing-dry-run" in step for step in steps] == [False, True][:gates]
+    assert ("compile_timing_dry_run" in (repo.path / "pytest.ini").read_text()) == (gates == 1)
+    assert done.text.count("pytest --compile-timing-save=compiletime.json") == gates

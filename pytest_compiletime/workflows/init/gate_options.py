@@ -38,6 +38,11 @@ def is_dry_run(settings: Settings, uses_gpu: bool) -> bool:
     return uses_gpu
 
 
+def sets_dry_run(settings: Settings, pytest_args: Sequence[str]) -> bool:
+    """Say whether the user has chosen for or against a dry run."""
+    return _DRY_RUN in settings.values or any(each.endswith("compile-timing-dry-run") for each in pytest_args)
+
+
 def choose(
     folder: Path, settings: Settings, dry_run: bool, plugin_listed: bool, pytest_args: Sequence[str], notes: list[Note]
 ) -> GateOptions:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import os
 import re
 import warnings
@@ -40,11 +41,18 @@ _SKIPPED = ("build", "dist", "doc", "docs", "examples", "benchmarks", "node_modu
 # One of these marks a folder as an environment, or as a checkout of another project.
 _NOT_THE_PROJECTS = ("pyvenv.cfg", "conda-meta", ".git", "pytest_compiletime.pth")
 
+_ASKS_FOR_A_GPU = re.compile(
+    rb"\b(is_available|is_cuda_available|getDeviceCount|device_count|cuda\.detect|cuda\.gpus)\b"
+)
+_COMPILES_FOR_THE_CPU = re.compile(
+    rb"\bnjit\b|\b(numba|nb|jax)\.jit\b|from (numba|jax) import [^\n]*\bjit\b|\btorch\.compile\b|\bimport warp\b"
+)
+
 
 def imported_compilers(folder: Path) -> list[Compiler]:
     """Return the compilers that any Python file of the project imports."""
     missing = list(COMPILERS)
-    for path in _source_files(folder):
+    for path in source_files(folder):
         try:
             source = path.read_bytes()
             # Parsing is slow, so it is kept for files that mention a compiler that has not been seen yet.
@@ -59,7 +67,21 @@ def imported_compilers(folder: Path) -> list[Compiler]:
     return [compiler for compiler in COMPILERS if compiler not in missing]
 
 
-def _source_files(folder: Path) -> Iterator[Path]:
+def has_cpu_path(folder: Path) -> bool:
+    """Say whether the project compiles for the CPU too, and asks whether there is a GPU, which a dry run answers."""
+    asks = compiles = False
+    for path in source_files(folder):
+        with contextlib.suppress(OSError):
+            source = path.read_bytes()
+            asks = asks or _ASKS_FOR_A_GPU.search(source) is not None
+            compiles = compiles or _COMPILES_FOR_THE_CPU.search(source) is not None
+        if asks and compiles:
+            return True
+    return False
+
+
+def source_files(folder: Path) -> Iterator[Path]:
+    """Yield the Python files of a project that its tests may reach."""
     for parent, folders, files in os.walk(folder):
         if Path(parent) != folder and any(name in files or name in folders for name in _NOT_THE_PROJECTS):
             folders.clear()

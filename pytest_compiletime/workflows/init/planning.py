@@ -28,6 +28,8 @@ from pytest_compiletime.workflows.init.gate_options import GateOptions
 from pytest_compiletime.workflows.init.installing import Installation
 from pytest_compiletime.workflows.init.plugin_source import Source
 
+_DRY_RUN = "--compile-timing-dry-run"
+
 
 def plan(here: Path, host: Host | None, pytest_args: Sequence[str]) -> Plan:
     """Return the plan for the project that the folder `here` is in. With no host given, it looks for one."""
@@ -47,28 +49,33 @@ def plan(here: Path, host: Host | None, pytest_args: Sequence[str]) -> Plan:
 
     on_gpu = [compiler for compiler in compilers if compiler.launches_on_gpu]
     dry_run = gate_options.is_dry_run(settings, bool(on_gpu))
+    # A dry run would take such a project's GPU path alone, so it gets one gate for each path.
+    has_both = dry_run and not gate_options.sets_dry_run(settings, pytest_args) and imports.has_cpu_path(folder)
     extras = ["report"]
     if dry_run:
-        extras += _prepare_dry_run(on_gpu, installation.requirements, notes)
+        extras += _prepare_dry_run(on_gpu, has_both, installation.requirements, notes)
     listings = installing.lists_the_plugin(installation.requirements)
     if listings:
         source = plugin_source.as_listed(listings, notes)
     else:
         source = plugin_source.find(folder, top, extras, python, notes)
-    options = gate_options.choose(folder, settings, dry_run, bool(listings), pytest_args, notes)
+    options = gate_options.choose(folder, settings, dry_run and not has_both, bool(listings), pytest_args, notes)
 
     # The reports go beside the database, which is in pytest's rootdir, so that one artifact holds them all.
     rootdir = settings.path.parent if settings.path.is_relative_to(top) else folder
     results = rootdir / database.DEFAULT.parent
     gate = [*installation.run, "pytest", *options.gate_in_ci]
-    if source.can_write_html:
-        gate.append(f"--compile-timing-report={_relative(results / 'report.html', folder)}")
-    gate.append(f"--compile-timing-report={_relative(results / 'report.md', folder)}")
+    endings = ["html", "md"] if source.can_write_html else ["md"]
+    reports = [f"--compile-timing-report={_relative(results / 'report', folder)}.{ending}" for ending in endings]
+    steps = [Step("Gate", gate + reports)]
+    if has_both:
+        # It runs only if the first has passed, so the reports are those of whichever has failed.
+        steps = [Step("Gate the CPU path", gate + reports), Step("Gate the GPU path", [*gate, _DRY_RUN, *reports])]
     job = Job(
         python=python,
         branch=repository.main_branch(top),
         install=installation.commands + [[*installation.pip, *arguments] for arguments in source.installs],
-        steps=[Step("Gate", gate)],
+        steps=steps,
         folder=_relative(folder, top),
         artifact_folder=_relative(results, top),
     )
@@ -81,6 +88,8 @@ def plan(here: Path, host: Host | None, pytest_args: Sequence[str]) -> Plan:
     planned = [change.path for change in changes]
     to_commit = [path for path in own_files if path in planned or path.exists()]
     commands = _next_commands(folder, installation, source, options, to_commit)
+    if has_both:
+        commands = commands._replace(also_with=_DRY_RUN)
     return Plan(folder, host, job, [*changes, *source.copies], notes, commands)
 
 
@@ -110,10 +119,14 @@ def _check_arguments(pytest_args: Sequence[str], here: Path, folder: Path) -> No
             raise UserError(f"leave out {argument}: init adds the flags that save and gate")
 
 
-def _prepare_dry_run(on_gpu: Sequence[imports.Compiler], requirements: Sequence[str], notes: list[Note]) -> list[str]:
+def _prepare_dry_run(
+    on_gpu: Sequence[imports.Compiler], has_both: bool, requirements: Sequence[str], notes: list[Note]
+) -> list[str]:
     """Add the notes about a dry run, and return the extra of this plugin that it needs, if any."""
     if on_gpu:
-        notes.append(Note(Topic.DRY_RUN, " and ".join(compiler.module for compiler in on_gpu)))
+        notes.append(
+            Note(Topic.BOTH_PATHS if has_both else Topic.DRY_RUN, " and ".join(compiler.module for compiler in on_gpu))
+        )
     if sys.platform != "linux":
         notes.append(Note(Topic.DRY_RUN_NEEDS_LINUX))
     if not any(compiler.needs_cuda_extra for compiler in on_gpu):

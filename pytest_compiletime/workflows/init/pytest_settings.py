@@ -40,6 +40,11 @@ class Settings(NamedTuple):
         """Say whether a key is set to true."""
         return str(self.values.get(key)).strip().lower() in _TRUE
 
+    def test_paths(self) -> list[str]:
+        """Return the folders that pytest looks for tests in, when it is given none."""
+        value = self.values.get("testpaths") or "."
+        return [str(each) for each in value] if isinstance(value, list) else str(value).split()
+
     def added_options(self) -> list[str]:
         """Return the words of `addopts`."""
         value = self.values.get("addopts", "")
