@@ -19,6 +19,9 @@ Changes = Mapping[str, Snapshot | None]  # the new figures of some setups; None 
 
 FORMAT = 2
 MAX_BYTES = 256 * 2**20  # about 300,000 kernels
+# A small file can still take gigabytes to parse. One of ours has under 3 million and 18 million at the largest size.
+MAX_CONTAINERS = 6_000_000
+MAX_VALUES = 25_000_000
 MAX_DEPTH = 32  # ours nest 7 deep, and a far deeper file would overflow the parser's stack
 
 _CONFLICT_MARK = re.compile(r"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
@@ -85,6 +88,8 @@ def read_text(path: Path) -> str:
         return _decoded(path)
     except OSError as error:
         raise UserError(f"cannot read the baseline {path}: {error.strerror}; check the path") from None
+    except MemoryError:
+        raise UserError(f"there is not enough memory to read {path}; check that it is a baseline") from None
     except UnicodeDecodeError as error:
         raise UserError(f"{path}, byte {error.start}: not UTF-8 or UTF-16 text; save it as UTF-8, or {_FIX}") from None
 
@@ -111,6 +116,8 @@ def _as_user_errors(name: str) -> Iterator[None]:
         yield
     except decoding.Invalid as error:
         raise UserError(f"{name}: {error}; {_FIX}") from None
+    except MemoryError:
+        raise UserError(f"there is not enough memory to read {name}; check that it is a baseline") from None
 
 
 def _document(text: str, name: str) -> tuple[object, int]:
@@ -133,6 +140,11 @@ def _parse(text: str, name: str) -> object:
     if conflict is not None:
         line = text.count("\n", 0, conflict.start()) + 1
         raise UserError(f"{name}, line {line}: a merge conflict; run `compiletime resolve {shlex.quote(name)}`")
+    if text.count("[") + text.count("{") > MAX_CONTAINERS or text.count(",") > MAX_VALUES:
+        raise UserError(
+            f"{name} has over {MAX_CONTAINERS:,} lists and objects or {MAX_VALUES:,} values, "
+            "too many for a baseline; check the path"
+        )
     unclosed = _unclosed_brackets(text, name)
     try:
         return json.loads(text)
