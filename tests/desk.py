@@ -10,6 +10,7 @@ from pytest_compiletime.model.verdicts import Policy
 from pytest_compiletime.store import database
 from pytest_compiletime.workflows import finish
 from pytest_compiletime.workflows.baselines import Baselines
+from pytest_compiletime.workflows.stored import Judged
 
 
 class Desk:
@@ -41,7 +42,9 @@ class Desk:
         run = run._replace(info=run.info._replace(started=datetime.now(UTC).isoformat(timespec="seconds")))
         finish.check(request)
         plan = finish.prepare(request, run.info)
-        comparison = finish.judge(plan, run, lambda base, name: pipeline.compare(base, run, request.policy, name))
+        run, comparison = finish.judge(
+            plan, run, lambda run, base, name: Judged(run, pipeline.compare(base, run, request.policy, name))
+        )
         kept = finish.keep(plan, run, comparison)
         assert kept.failures == []
         return comparison, kept

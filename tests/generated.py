@@ -8,7 +8,7 @@ from pytest_compiletime.gate import pipeline
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model import runs
 from pytest_compiletime.model.references import Reference
-from pytest_compiletime.model.runs import Environment, Outcome, Run, RunInfo, RunStatus, Selection
+from pytest_compiletime.model.runs import Code, Environment, Outcome, Run, RunInfo, RunStatus, Selection
 from pytest_compiletime.model.spans import Cost, Interference, Span
 from pytest_compiletime.model.verdicts import FailOn, Policy
 from pytest_compiletime.record.identity import digest
@@ -100,10 +100,15 @@ def run(
     left_out=None,
     status="complete",
     seconds=10.0,
+    stopped=(),
+    removed=(),
+    withheld=(),
+    needed_by=None,
     **info,
 ):
     """Return a run whose tests have passed, but for those in `outcomes`.
 
+    `stopped` are the tests that ended early. `removed`, `withheld` and `needed_by` go into its Code.
     `environment` and `info` change its Environment and its RunInfo.
     """
     if tests is None:
@@ -113,6 +118,8 @@ def run(
     for name, outcome in outcomes.items():
         marker = (limits or {}).get(name)
         results.append(runs.TestResult(name, Outcome(outcome), "main", 1.0, limits=marker, draws=name in drawing))
+        if name in stopped:
+            results[-1] = results[-1]._replace(stopped_early="an expected failure")
     return Run(
         RunInfo(
             uuid=str(uuid.uuid4()),
@@ -121,6 +128,7 @@ def run(
             seconds=seconds,
             selection=Selection(tuple(paths), filters=filters, varies=varies, deselected=deselected),
             status=RunStatus(status),
+            code=Code(removed=tuple(removed), withheld=tuple(withheld), needed_by=needed_by or {}),
             **info,
         ),
         results,
@@ -131,7 +139,7 @@ def run(
     )
 
 
-def compare(base, new, samples=(), fail_on=("regressed",), **limits):
+def compare(base, new, samples=(), fail_on=("regressed", "inconclusive"), **limits):
     """Gate one run against another. `samples` are fresh runs of the suspects."""
     policy = Policy(fail_on=tuple(map(FailOn, fail_on)), **limits)
     fresh_runs = [take_snapshot(sample) for sample in samples]

@@ -36,11 +36,13 @@ def accept(
 ) -> None:
     """Take a run's figures into the baseline.
 
-    With KERNELS, it takes only theirs. Without, it takes every regression, improvement and new test.
+    With KERNELS, it takes only theirs, and drops any of them that the run did not reach.
+    Without, it takes every regression, improvement and new test.
     """
     request = accept_workflow.Request(
         databases or [common.default_db()], Path.cwd(), reason, kernels, run, common.unless_empty(baseline), dry_run
     )
+    request = request._replace(names_databases=bool(databases))
     common.echo(report.accepted(accept_workflow.accept(request), dry_run))
 
 

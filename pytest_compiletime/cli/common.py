@@ -70,7 +70,7 @@ def policy_options(command: Command) -> Command:
     @click.option("--net-threshold", default="off", show_default=True, help=_NET_THRESHOLD_HELP)
     @click.option("--ignore", multiple=True, help="Tolerate the kernels and builds whose names match this glob.")
     @click.option("--basis", default=",".join(Basis), show_default=True, help="The evidence that may fail a run.")
-    @click.option("--fail-on", default="regressed", show_default=True, help=_FAIL_ON_HELP)
+    @click.option("--fail-on", default=",".join(Policy().fail_on), show_default=True, help=_FAIL_ON_HELP)
     @functools.wraps(command)
     def with_policy(**options: Any) -> None:
         policy = Policy(

@@ -81,7 +81,7 @@ def merge(
         click.echo(f"Joined {plural(len(copied.last_runs), 'shard')} as run {kept.number}.")
     if kept.saved:
         click.echo(f"Saved the baseline {visible(str(save))}.")
-        for text in terminal.what_saving_kept(kept.setup, kept.other_setups, kept.skipped_tests):
+        for text in terminal.what_saving_kept(kept.setup, kept.other_setups, kept.kept_tests, kept.kept_functions):
             common.echo(wrapped(text))
     if kept.saved and not joined.run.spans:
         common.echo(wrapped(terminal.EMPTY_BASELINE, colour="red", bold=True))

@@ -67,7 +67,7 @@ def backfill(
 ) -> None:
     """Record past commits, for git: baselines and the dashboard.
 
-    RANGE is OLD..NEW, or one ref for all of its history.
+    RANGE is OLD..NEW, one ref for all of its history, or REF^! for one commit.
     """
     from pytest_compiletime.report import backfill as report
     from pytest_compiletime.workflows import backfill as workflow

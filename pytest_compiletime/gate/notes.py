@@ -6,12 +6,18 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from pytest_compiletime.gate.attribute.accounts import Ledger
+from pytest_compiletime.gate.attribute.totals import seconds_of
 from pytest_compiletime.gate.match.result import Matching, Pair
 from pytest_compiletime.gate.patterns import matches_any
 from pytest_compiletime.gate.pricing import total_native_allocations
+from pytest_compiletime.gate.rules.limits import GateLimits
+from pytest_compiletime.gate.rules.tolerance import Net
 from pytest_compiletime.model import facts
 from pytest_compiletime.model.snapshots import Acceptance, Entry, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Policy
+
+_NOTABLE = 0.1  # the share of the largest growth from which another is named beside it
 
 
 def notes(matching: Matching, policy: Policy) -> Iterator[facts.Note]:
@@ -32,6 +38,24 @@ def notes(matching: Matching, policy: Policy) -> Iterator[facts.Note]:
         entries = itertools.chain(matching.base.entries.values(), matching.run.entries.values())
         if not any(matches_any(entry.name, [pattern]) for entry in entries):
             yield facts.UnusedPattern(pattern)
+
+
+def growth_not_gated(ledger: Ledger, net: Net, limits: GateLimits) -> Iterator[facts.Note]:
+    """For a run that passes, yield what has taken its suite past the net threshold all the same."""
+    threshold = limits.policy.net_threshold
+    if threshold is None:
+        return
+    new = [each for each in ledger.matching.appeared if not limits.leaves_out_entry(each, each.members[0].test)]
+    of_new_tests = sum(map(seconds_of, new))
+    if limits.exceeded(net.seconds, net.baseline_seconds, threshold):
+        grown = sorted(net.accounts, key=lambda account: -account.added_seconds)
+        # The work of unchanged code moves a little too.
+        largest = [each for each in grown if each.added_seconds >= _NOTABLE * grown[0].added_seconds]
+        yield facts.GrowthNotGated(list(dict.fromkeys(each.entry.name for each in largest)), net.seconds, False)
+    elif limits.exceeded(net.seconds + of_new_tests, net.baseline_seconds - of_new_tests, threshold) and new:
+        new.sort(key=lambda entry: (entry.internal, -seconds_of(entry)))
+        names = [entry.name for entry in new if not entry.internal] or [new[0].name]
+        yield facts.GrowthNotGated(list(dict.fromkeys(names)), of_new_tests, True)
 
 
 def users_names(entries: Iterable[Entry]) -> list[str]:

@@ -10,10 +10,10 @@ from pytest_compiletime.gate.attribute.charges import attribute
 from pytest_compiletime.gate.match.entries import match
 from pytest_compiletime.gate.match.tests import find_moves, with_moves
 from pytest_compiletime.gate.no_baseline import without_baseline as without_baseline
-from pytest_compiletime.gate.rules import budget, count, events, order, time, tolerance, totals, work
+from pytest_compiletime.gate.rules import budget, count, events, needs, order, time, tolerance, totals, work
 from pytest_compiletime.gate.rules.limits import GateLimits, limits_for
 from pytest_compiletime.gate.snapshot import take_snapshot
-from pytest_compiletime.model.facts import StoredSuspects, TestsFollowed
+from pytest_compiletime.model.facts import NeedsUnknown, StoredSuspects, TestsFollowed
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Snapshot
@@ -65,10 +65,13 @@ def compare(
         findings += time.check(ledger, limits, failing, fresh_ledgers)
     net = tolerance.net_change(ledger, limits, counted, findings)
     findings = tolerance.check(findings, net, policy)
+    doubts = []
     if isinstance(new, Run):
         findings += budget.check(new)
+        if not any(finding.status is Status.REGRESSED for finding in findings):
+            doubts = _unknown_needs(ledger, new, limits)
 
-    comparison = verdict.conclude(ledger, findings, net, limits, reference)
+    comparison = verdict.conclude(ledger, findings, doubts, net, limits, reference)
     if moves:
         note = TestsFollowed(len(moves), *next(iter(moves.items())))
         comparison = comparison._replace(notes=[*comparison.notes, note])
@@ -108,6 +111,23 @@ def decided_by_fresh_runs(comparisons: Sequence[Comparison], new: Run | Snapshot
 def _by_work_and_count(ledger: Ledger, limits: GateLimits) -> list[Finding]:
     findings = [*work.check(ledger, limits), *count.check(ledger, limits), *totals.check(ledger, limits)]
     return events.check(findings, ledger, limits)
+
+
+def _unknown_needs(ledger: Ledger, run: Run, limits: GateLimits) -> list[NeedsUnknown]:
+    """Say so if the run would fail, were old tests to need the kernels that new tests have compiled first."""
+    matching = ledger.matching
+    doubt = needs.find(matching, run)
+    if not doubt.worst_case:
+        return []
+    supposed = take_snapshot(run.with_code(needed_by={**run.info.code.needed_by, **doubt.worst_case}))
+    worst = attribute(match(matching.base, supposed), limits.policy.ignore)
+    counted = _by_work_and_count(worst, limits)
+    findings = tolerance.check(counted, tolerance.net_change(worst, limits, counted, counted), limits.policy)
+    if _blamed_entries(findings).isdisjoint(doubt.worst_case):
+        return []
+    entries = sorted((supposed.entries[key] for key in doubt.worst_case), key=lambda entry: entry.internal)
+    names = [entry.name for entry in entries if not entry.internal] or [entries[0].name]
+    return [NeedsUnknown(list(dict.fromkeys(names)), list(doubt.worst_case), doubt.tests)]
 
 
 def _as_repeats(fresh_ledgers: Sequence[Ledger], limits: GateLimits) -> list[order.Repeat]:

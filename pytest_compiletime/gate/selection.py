@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections import defaultdict
 
 from pytest_compiletime.model.runs import Outcome, RunInfo, Selection
@@ -58,6 +59,7 @@ class TestOverlap:
         self._base_files = frozenset(map(file_of, base.tests))
         self._run_files = frozenset(map(file_of, [*run.tests, *run.not_passed, *(run.deselected or ())]))
         self._new_uncollected = _new_uncollected(base, run)
+        self._newly_stopped = (run.stopped_early - base.stopped_early) & self.base_tests
         self._base_info = base.info
         self._run = run
         self._run_modules = frozenset(run.modules)
@@ -71,12 +73,23 @@ class TestOverlap:
     @property
     def all_passed(self) -> bool:
         """Whether the run repeated every test of the baseline."""
-        return self._fates_by_file[None] <= {Fate.PASSED}
+        return self._fates_by_file[None] <= {Fate.PASSED} and not self._newly_stopped
 
     @property
     def all_reached(self) -> bool:
         """Whether the run repeated every test of the baseline that still exists."""
-        return self._fates_by_file[None] <= {Fate.PASSED, Fate.DREW_AGAIN, Fate.DELETED}
+        return self._fates_by_file[None] <= {Fate.PASSED, Fate.DREW_AGAIN, Fate.DELETED} and not self._newly_stopped
+
+    @functools.cached_property
+    def _outcomes_by_function(self) -> dict[str, Outcome]:
+        """The outcome of each test function of the run. It has passed if any of its cases has."""
+        outcomes = {function_of_test(test): outcome for test, outcome in self._run.not_passed.items()}
+        return outcomes | dict.fromkeys(map(function_of_test, self.passed), Outcome.PASSED)
+
+    @functools.cached_property
+    def _deselected_functions(self) -> set[str]:
+        """The test functions of which the selection has left out every case."""
+        return set(map(function_of_test, self._deselected)) - self._outcomes_by_function.keys()
 
     def shows_drop(self, test: str | None) -> bool:
         """Say whether the suite has surely lost what this test, or with None an import, no longer compiles.
@@ -127,6 +140,17 @@ class TestOverlap:
         """Say whether the run would have this member of the baseline, if the code still needed it."""
         return self.fate(member) in (Fate.PASSED, Fate.DELETED) or member.test in self.skipped_twice
 
+    def was_deleted(self, member: Member) -> bool:
+        """Say whether the test function, or the test file whose import, paid for a member is gone.
+
+        A test that has only lost one of its cases is not, since its parameters may depend on what is installed.
+        """
+        if self.fate(member) is not Fate.DELETED:
+            return False
+        if member.test is None:
+            return member.collector is not None and not self.has_file(member.collector)
+        return function_of_test(member.test) not in self._outcomes_by_function
+
     def is_gone(self, entry: Entry) -> bool:
         """Say whether an entry that only the baseline has is really gone, and not just out of this run's reach."""
         return any(map(self.was_selected, entry.members))
@@ -134,6 +158,9 @@ class TestOverlap:
     def _find_fate(self, test: str) -> Fate:
         if test in self.passed:
             return Fate.DREW_AGAIN if test in self.drawing else Fate.PASSED
+        # It need not have been collected for that to hold.
+        if f"--deselect {test}, " in f"{self._run.info.selection.filters}, ":
+            return Fate.LEFT_OUT
         if test in self._run.not_passed:
             return _FATE_OF_OUTCOME[self._run.not_passed[test]]
         if self._was_left_out(test):
@@ -142,11 +169,16 @@ class TestOverlap:
         if not_collected is not None:
             # A plugin that picks the tests may pass over whole files.
             return Fate.LEFT_OUT if self._run.info.selection.varies else not_collected
+        # pytest puts one skipped case in the place of an empty set of parameters.
+        if self._outcomes_by_function.get(function_of_test(test)) is Outcome.SKIPPED:
+            return Fate.SKIPPED
         return Fate.DELETED if self._run.info.complete else Fate.LOST
 
     def _was_left_out(self, test: str) -> bool:
         if self._run.deselected is None:
             return not _is_selected(self._run.info, self._base_info, test)
+        if function_of_test(test) in self._deselected_functions:
+            return True
         return test in self._deselected or not _is_in_paths(self._run.info.selection, self._base_info.selection, test)
 
     def _why_not_collected(self, test: str) -> Fate | None:
@@ -163,6 +195,12 @@ class TestOverlap:
 def file_of(test: str) -> str:
     """Return the path in a test's id."""
     return test.partition("::")[0]
+
+
+def function_of_test(test: str) -> str:
+    """Return a test's id without its parameters."""
+    file, separator, rest = test.partition("::")
+    return file + separator + rest.partition("[")[0]
 
 
 def _skipped(side: Snapshot) -> frozenset[str]:

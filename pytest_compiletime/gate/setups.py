@@ -161,6 +161,9 @@ class Comparability:
             usable = _without_work(usable, GapCause.DOES_NOT_COMPILE)
         if before.interference is not after.interference:
             usable = _disturbed(usable, GapCause.INTERFERENCE)
+            if Interference.PROFILER in before.interference ^ after.interference:
+                # It may hook the native allocator too, and it slows each kernel by a factor of its own.
+                usable = usable._replace(native_allocations=False, time=Time.NOT_AT_ALL)
         return usable
 
     def _by_the_run_alone(self) -> Usable:

@@ -29,6 +29,7 @@ class Share(NamedTuple):
 
     compared: float
     gaps: Sequence[Gap]
+    unreached: Sequence[str] = ()  # the names of all that was not reached though its test ran, the largest first
 
 
 class _Sums:
@@ -50,7 +51,8 @@ class _Sums:
         for cause, examples in self.missed.items():
             [(example, _)] = Counter(examples).most_common(1)
             gaps.append(Gap(cause, sum(examples.values()) / total, example))
-        return Share(self.compared / total, sorted(gaps, key=lambda gap: -gap.share))
+        unreached = [name for name, _ in Counter(self.missed.get(GapCause.NOT_REACHED, {})).most_common()]
+        return Share(self.compared / total, sorted(gaps, key=lambda gap: -gap.share), unreached)
 
 
 def account_for_baseline(ledger: Ledger, limits: GateLimits) -> Share:
@@ -73,6 +75,8 @@ def account_for_baseline(ledger: Ledger, limits: GateLimits) -> Share:
         for member in entry.members:
             if id(member) in seen or entry.scope is Scope.STARTUP or limits.leaves_out_entry(entry, member.test):
                 continue
+            if entry.id in matching.unreached and limits.leaves_out_entry(matching.unreached[entry.id], member.test):
+                continue
             cause = why_missing(matching, entry, member)
             if cause is None and matching.tests.fate(member) is Fate.DREW_AGAIN:
                 cause = drawn.why_unchecked(entry, member)
@@ -85,7 +89,7 @@ def _add_pair(sums: _Sums, matching: Matching, pair: Pair, basis: Sequence[Basis
     seconds = pair.before.steady_seconds
     if matching.was_cut_short(pair):
         test = pair.after.test or ""
-        sums.miss(GAP_OF_FATE[matching.tests.fate_of_test(test)], test, seconds)
+        sums.miss(GAP_OF_FATE.get(matching.tests.fate_of_test(test), GapCause.STOPPED_EARLY), test, seconds)
         return
     usable = matching.usable(pair)
     by_time = Basis.TIME in basis and usable.time is Time.DIRECTLY
@@ -102,6 +106,8 @@ def _add_pair(sums: _Sums, matching: Matching, pair: Pair, basis: Sequence[Basis
 def _example(matching: Matching, cause: GapCause, entry: Entry, member: Member) -> str:
     if cause is GapCause.JIT_DISABLED:
         return matching.run.info.environment.disabled[entry.compiler or ""]
+    if cause is GapCause.NOT_REACHED:
+        return matching.unreached[entry.id].name
     if cause is GapCause.DRAWN:
         return entry.name
     return member.test or member.collector or entry.name

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pytest_compiletime.gate import steps
 from pytest_compiletime.gate.pricing import is_close, total_native_allocations, total_work
 from pytest_compiletime.model.phases import IMPORT_PASS_PREFIX, UNGATED_STARTUP_PASSES
-from pytest_compiletime.model.runs import Run
+from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.model.snapshots import STARTUP_ID, Entry, Member, Occurrence, PhaseCost, Scope, Snapshot
 from pytest_compiletime.model.spans import Span
 
@@ -24,16 +24,23 @@ _NOT_ZERO = 1e-9
 
 def take_snapshot(run: Run) -> Snapshot:
     """Return one entry for each kernel and build of a run, and one for its startup."""
+    code = run.info.code
+    compilations = run.compilations
+    if code.needed_by:
+        compilations = [span._replace(test=code.needed_by.get(span.kernel_id) or span.test) for span in compilations]
     entries = {}
-    for entry in (*_kernel_entries(run.compilations), *_build_entries(run.builds)):
+    for entry in (*_kernel_entries(compilations), *_build_entries(run.builds)):
+        if entry.name in code.in_file:
+            entry = entry._replace(in_file=code.in_file[entry.name])
         entries[entry.id] = entry
     startup = _startup_entry(run.spans)
     if startup is not None:
         entries[startup.id] = startup
     passed = dict.fromkeys(result.test for result in run.tests if result.outcome.ran)
-    not_passed = {result.test: result.outcome for result in run.tests if not result.outcome.ran}
+    not_passed = {test: Outcome.SKIPPED for test in code.withheld if test not in passed}
+    not_passed.update((result.test, result.outcome) for result in run.tests if not result.outcome.ran)
     drawing = [result.test for result in run.tests if result.draws]
-    stopped_early = frozenset(result.test for result in run.tests if result.stopped_early)
+    stopped_early = frozenset(result.test for result in run.tests if result.stopped_early and result.outcome.ran)
     return Snapshot(
         run.info,
         entries,

@@ -27,7 +27,7 @@ def check(ledger: Ledger, net: Net, limits: GateLimits) -> list[facts.Note]:
     if max(ungated, gain) <= limits.policy.min_delta:
         return []
     not_run = [entry for key, entry in matching.base.entries.items() if key not in matching.run.entries]
-    unreached = _sum_seconds([entry for entry in not_run if not matching.tests.is_gone(entry)], limits)
+    unreached = _sum_seconds([entry for entry in not_run if entry.id not in matching.vanished], limits)
 
     found: list[facts.Note] = []
     before = net.baseline_seconds + unreached

@@ -21,13 +21,18 @@ _STATUS_ORDER = list(Status)
 
 
 def conclude(
-    ledger: Ledger, findings: Sequence[Finding], net: Net, limits: GateLimits, reference: Reference
+    ledger: Ledger,
+    findings: Sequence[Finding],
+    doubts: Sequence[facts.Reason],
+    net: Net,
+    limits: GateLimits,
+    reference: Reference,
 ) -> Comparison:
-    """Return the comparison of a run with its baseline, given what the rules have found."""
+    """Return the comparison of a run with its baseline, given what the rules have found and what they could not."""
     matching = ledger.matching
     base, run = matching.base, matching.run
     policy = limits.policy
-    reasons = [*_gaps_in_the_run(matching), *_gaps_in_the_comparison(matching)]
+    reasons = [*_gaps_in_the_run(matching), *_gaps_in_the_comparison(matching), *doubts]
     all_notes = list(notes.notes(matching, policy))
     compared = share.account_for_baseline(ledger, limits)
     if compared.gaps and compared.compared < share.NEEDED:
@@ -51,6 +56,8 @@ def conclude(
     if Status.REGRESSED in statuses:
         verdict = Verdict.REGRESSED
         outcomes.add(FailOn.REGRESSED)
+    if verdict is Verdict.PASS:
+        all_notes = [*notes.growth_not_gated(ledger, net, limits), *all_notes]
 
     return Comparison(
         verdict=verdict,
@@ -74,6 +81,7 @@ def conclude(
         new_tests=new_tests,
         appeared=notes.users_names(matching.appeared),
         vanished=notes.users_names(_no_longer_compiled(matching)),
+        unreached=compared.unreached,
         differences=setups.differences(base.info.environment, run.info.environment),
         changes=figures.changes(ledger, net, limits),
     )
@@ -88,7 +96,7 @@ def _gaps_in_the_run(matching: Matching) -> Iterator[facts.Reason]:
         yield facts.Message(problem)
     if run.info.shards and run.info.complete:
         # These ran in no shard, and no shard's selection shows that they were deleted.
-        ran = {*run.tests, *run.not_passed}
+        ran = {*run.tests, *(run.not_passed.keys() - run.info.code.withheld)}
         lost = [test for test in base.tests if test not in ran and not would_run(run.info, base.info, test)]
         if lost:
             yield facts.MissingShard(lost, shards=len(run.info.shards))
@@ -112,7 +120,7 @@ def _gaps_in_the_comparison(matching: Matching) -> Iterator[facts.Reason]:
         return
 
     silent = set()
-    for entry in matching.vanished.values():
+    for entry in (*matching.vanished.values(), *matching.unreached.values()):
         if entry.compiler is not None and entry.compiler not in matching.active_compilers:
             if any(why_missing(matching, entry, member) for member in entry.members):
                 silent.add(entry.compiler)

@@ -17,13 +17,16 @@ class Taken(NamedTuple):
     of_new_tests: Sequence[str] = ()  # the kernels and builds that those bring
     outdated: Sequence[str] = ()  # what the run did not reach of the functions that grew
     is_new_setup: bool = False
+    dropped: Sequence[str] = ()  # the functions and builds that it did not reach, and that the user has named
+    still_unreached: Sequence[str] = ()  # those that the user has not
     left: Sequence[Finding] = ()  # those that it does not take
     unseen: Sequence[str] = ()  # what differs from the run only because the baseline has changed since
 
     @property
     def changes_something(self) -> bool:
         """Whether the baseline is any different for it."""
-        return bool(self.findings or self.further or self.new_tests or self.of_new_tests or self.is_new_setup)
+        taken = (self.findings, self.further, self.new_tests, self.of_new_tests, self.dropped)
+        return any(taken) or self.is_new_setup
 
 
 class Accepted(NamedTuple):

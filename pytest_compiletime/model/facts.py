@@ -384,7 +384,7 @@ class GapCause(enum.Enum):
     FAILED = enum.auto()
     RECORDS_LOST = enum.auto()
     JIT_DISABLED = enum.auto()
-    COMPILER_SILENT = enum.auto()
+    NOT_REACHED = enum.auto()
     DRAWN = enum.auto()
     STOPPED_EARLY = enum.auto()
     # With any of the rest, both sides have the kernel, but their figures are not comparable.
@@ -429,6 +429,23 @@ class OpenSuspects(_Fact, frozen=True):
     error: str = ""  # why a fresh run failed
 
 
+class NeedsUnknown(_Fact, frozen=True):
+    """New tests compiled these kernels first, and it is not known whether older tests need them too."""
+
+    names: Sequence[str]
+    kernel_ids: Sequence[str]  # with those of their helpers
+    tests: Sequence[str]  # the older tests that may need them
+    error: str = ""  # why the older tests could not be run alone
+
+
+class BaseNotRecorded(_Fact, frozen=True):
+    """The merge base with a branch has no stored run, so a regression against an older run may be that branch's."""
+
+    branch: str
+    commit: str
+    error: str = ""  # why it could not be measured
+
+
 class StoredSuspects(_Fact, frozen=True):
     """A stored run has suspects, and cannot be measured again."""
 
@@ -448,6 +465,8 @@ Reason = (
     | TooLittleCompared
     | Gap
     | OpenSuspects
+    | NeedsUnknown
+    | BaseNotRecorded
     | StoredSuspects
     | AbOutOfTime
 )
@@ -575,6 +594,14 @@ class Outdated(_Fact, frozen=True):
     names: Sequence[str]
 
 
+class GrowthNotGated(_Fact, frozen=True):
+    """The suite has grown past the net threshold and passes. These added most, and all of them these seconds."""
+
+    names: Sequence[str]
+    seconds: float
+    of_new_tests: bool  # only new tests reach them; otherwise each is within its own limits
+
+
 class StaleByGains(_Fact, frozen=True):
     """The suite has become cheaper than its baseline by this share."""
 
@@ -630,6 +657,7 @@ Note = (
     | ComparedWithItself
     | RunOfBranch
     | Outdated
+    | GrowthNotGated
     | StaleByGains
     | StaleByNewTests
     | Gap

@@ -1,7 +1,7 @@
 """A kernel's outline: a mark for each line of its source, and the globals, constants and headers that it reads.
 
 A baseline keeps no source. Outlines are how a failure can still say which lines are new, and which global has changed.
-They never decide a verdict. Baselines hold them as text, so the spellings here must not change.
+Baselines hold them as text, so the spellings here must not change.
 """
 
 import zlib

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pytest_compiletime.model.spans import Span
 
@@ -45,7 +45,12 @@ class TestResult(NamedTuple):
     peak_memory: int | None = None
     limits: Limits | None = None
     draws: bool = False  # it draws its inputs at random, as a Hypothesis test does
-    stopped_early: str = ""  # what ended a compiled-only test before its last line
+    stopped_early: str = ""  # what kept a test that counts as run from running all of its lines, such as an xfail
+
+    @property
+    def cut_short_by_dry_run(self) -> str:
+        """What ended a compiled-only test before its last line. It is empty for any other test."""
+        return self.stopped_early if self.outcome is Outcome.COMPILED_ONLY else ""
 
 
 class Clocks(StrEnum):
@@ -106,6 +111,23 @@ class RunStatus(StrEnum):
     PARTIAL = "partial"  # a process died, or a shard is missing
 
 
+class Code(NamedTuple):
+    """What is known of the code that a run was made with. A baseline file does not keep it."""
+
+    digest: str = ""  # with the commit, it tells this code from other code; see `workflows/sources.py`
+    # Whether a kernel's or a build's file spells its name, where that is not as `usually_in_file` expects.
+    in_file: Mapping[str, bool] = {}
+    withheld: Sequence[str] = ()  # the tests that exist and did not run, though the selection did not leave them out
+    removed: Sequence[str] = ()  # the names of the baseline's functions and builds whose code is gone
+    # By the id of a kernel that a new test compiled, an older test that needs it too. Empty if none does.
+    needed_by: Mapping[str, str] = {}
+
+
+def usually_in_file(name: str) -> bool:
+    """Say whether a file can be expected to spell this name. A Python function's does, and others may be generated."""
+    return "." in name
+
+
 class RunInfo(NamedTuple):
     """Everything about a run but its tests and spans."""
 
@@ -115,7 +137,7 @@ class RunInfo(NamedTuple):
     seconds: float = 0.0
     commit: str | None = None
     branch: str | None = None
-    dirty: bool | None = None  # a tracked file had been edited; None outside git
+    dirty: bool | None = None  # a tracked file was edited, or a test or a conftest is untracked; None outside git
     selection: Selection = Selection()
     shards: Sequence[str] = ()  # the UUIDs of the runs that this one joins
     all_shards: bool = False  # the user has said that no shard is missing
@@ -127,6 +149,7 @@ class RunInfo(NamedTuple):
     not_collected: Mapping[str, Outcome] = {}
     # For a run that `compiletime backfill` made, a digest of how it was made. `started` is then its commit's date.
     backfill: str = ""
+    code: Code = Code()
     number: int | None = None  # in the database that it was read from
 
     @property
@@ -156,3 +179,7 @@ class Run(NamedTuple):
     def spans(self) -> list[Span]:
         """The compilations, then the builds."""
         return [*self.compilations, *self.builds]
+
+    def with_code(self, **known: Any) -> "Run":
+        """Return the run with these fields of its `Code` changed."""
+        return self._replace(info=self.info._replace(code=self.info.code._replace(**known)))

@@ -66,6 +66,7 @@ class Member(NamedTuple):
     # `accept` sets these two in a baseline, where a run of only some tests could not tell all.
     outdated: bool = False  # its figures are from before an accepted change; `source` is the new one, if known
     dropped: bool = False  # its test needs it no longer, though one that did not run may
+    retired: bool = False  # a dropped helper that no test needs, though a kernel on another branch may
 
     @property
     def code(self) -> tuple[str, str, bool]:
@@ -111,6 +112,7 @@ class Entry(NamedTuple):
     internal: bool = False
     times_compiled: int = 1  # in all processes together; a load from a cache does not count
     most_in_process: int = 1  # the most times that one process compiled it
+    in_file: bool | None = None  # as in `Code`; None where it is as expected
     occurrences: Sequence[Occurrence] = ()  # not kept in a baseline file
 
 
@@ -136,7 +138,7 @@ class Snapshot(NamedTuple):
     not_passed: Mapping[str, Outcome] = {}  # a baseline file keeps only the skipped ones
     deselected: Sequence[str] | None = None  # as in `Run`; not kept in a baseline file
     drawing: Sequence[str] = ()  # the tests that draw their inputs at random
-    stopped_early: frozenset[str] = frozenset()  # the tests that a dry run cut short; not kept in a baseline file
+    stopped_early: frozenset[str] = frozenset()  # those of `tests` that did not run all of their lines
 
 
 Setups = Mapping[str, Snapshot]  # all that a baseline holds, by the name of each setup

@@ -77,7 +77,7 @@ class Policy(NamedTuple):
 
     threshold: float = 0.10
     min_delta: float = 0.020
-    fail_on: Sequence[FailOn] = (FailOn.REGRESSED,)
+    fail_on: Sequence[FailOn] = (FailOn.REGRESSED, FailOn.INCONCLUSIVE)
     net_threshold: float | None = None  # regressions are tolerated until the whole suite has grown by more than this
     ignore: Sequence[str] = ()  # patterns of the kernels and builds whose regressions are tolerated
     basis: Sequence[Basis] = tuple(Basis)  # the kinds of evidence that may fail a run
@@ -200,6 +200,7 @@ class Comparison(NamedTuple):
     new_tests: Sequence[str] = ()  # those that the baseline lacks, and that compile or build something
     appeared: Sequence[str] = ()  # kernels that only new tests reach
     vanished: Sequence[str] = ()  # kernels that are no longer compiled
+    unreached: Sequence[str] = ()  # functions and builds whose code is there, and that no test reached; largest first
     differences: Sequence[Difference] = ()
     changes: Changes = Changes()
 

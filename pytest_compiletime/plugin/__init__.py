@@ -32,8 +32,8 @@ OPTIONS = (
     ("net-threshold", "PERCENT", "tolerate regressions until the whole suite, gains included, has grown by this much"),
     ("ignore", "PATTERN", "tolerate the kernels and builds whose names match this glob; repeatable"),
     ("basis", "LIST", "the evidence that may fail a run: any of count, work, time (default: all three)"),
-    ("fail-on", "LIST", "any of regressed, inconclusive, no-baseline, new-test; or never (default: regressed)"),
-    ("confirm", "TIME", "most time to spend re-measuring suspects; 0 switches it off (default: 60s)"),
+    ("fail-on", "LIST", "any of regressed, inconclusive, no-baseline, new-test, stale; or never (default: first two)"),
+    ("confirm", "TIME", "most time to spend re-measuring suspects; 0 switches it off (default: as they need)"),
     ("explain", "TIME", "most time to spend finding the lines behind a failure; 0 switches it off (default: 2min)"),
     ("cache", "cold|keep", "cold gives every compiler a new, empty disk cache (default: cold)"),
     ("arch", "sm_90", "compile CUDA kernels for this architecture, in a dry run or with no GPU"),
@@ -56,6 +56,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--no-compile-timing", action="store_true", help="switch it off, whatever else is set")
     parser.addini("compile_timing", "record, store and summarise compile time", type="bool", default=False)
     group.addoption("--compile-timing-dry-run", action="store_true", help=_DRY_RUN_HELP)
+    group.addoption("--no-compile-timing-dry-run", action="store_true", help="switch a dry run off, whatever is set")
     parser.addini("compile_timing_dry_run", _DRY_RUN_HELP, type="bool", default=False)
     for name, placeholder, text in OPTIONS:
         action = "append" if name in REPEATABLE else "store"
@@ -67,7 +68,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def _switched_on(config: pytest.Config, flags: Any) -> bool:
     if flags.no_compile_timing or flags.help or flags.version:
         return False
-    if flags.compile_timing or flags.compile_timing_dry_run:
+    if flags.compile_timing or flags.compile_timing_dry_run or flags.no_compile_timing_dry_run:
         return True
     if any(getattr(flags, ini_key(name)) is not None for name, _, _ in OPTIONS):
         return True

@@ -10,15 +10,16 @@ from pathlib import Path
 
 import pytest
 
-from pytest_compiletime.model.runs import Environment, Outcome, Run, RunInfo, RunStatus, Selection, TestResult
+from pytest_compiletime.model.runs import Code, Environment, Outcome, Run, RunInfo, RunStatus, Selection, TestResult
 from pytest_compiletime.model.spans import Span
 from pytest_compiletime.record import meters, wire
 from pytest_compiletime.record.assemble import assemble_run
 from pytest_compiletime.record.identity import printable
 from pytest_compiletime.record.paths import Paths
+from pytest_compiletime.record.private import without_home
 from pytest_compiletime.record.wire import Parcel, ProcessFacts
 from pytest_compiletime.store import journal
-from pytest_compiletime.workflows import git
+from pytest_compiletime.workflows import git, sources
 
 _ENDED_EARLY = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
 
@@ -34,7 +35,7 @@ class Assembly:
         self._db = db
         self._spans: list[Span] = []
         self._results: dict[tuple[int, str], TestResult] = {}  # by position and worker
-        checkout = git.checkout(config.rootpath)  # before the tests, which may write into the tree
+        self._checkout = checkout = git.checkout(config.rootpath)  # before the tests, which may write into the tree
         self.info = RunInfo(
             uuid=str(uuid.uuid4()),
             started=datetime.fromtimestamp(began, UTC).isoformat(timespec="seconds"),
@@ -79,10 +80,21 @@ class Assembly:
             tests_failed=session.testsfailed,
             problems=list(dict.fromkeys(problem for facts in self.facts for problem in facts.problems)),
             not_collected=self._not_collected(),
+            dirty=True if self._has_untracked(tests) else self.info.dirty,
+            code=Code(withheld=self.facts[0].withheld if self.facts else ()),
         )
         modules = sorted({name for facts in self.facts for name in facts.modules})
         spans, self._spans = self._spans, []
-        return assemble_run(info, tests, spans, modules)._replace(deselected=self._deselected())
+        run = assemble_run(info, tests, spans, modules)._replace(deselected=self._deselected())
+        return sources.described(run, self._config.rootpath)
+
+    def _has_untracked(self, tests: list[TestResult]) -> bool:
+        """Say whether the run has used a test file or a conftest that git does not track."""
+        if not self._checkout.untracked:
+            return False
+        files = {self._config.rootpath / file for file in {result.test.partition("::")[0] for result in tests}}
+        conftests = {folder / "conftest.py" for file in files for folder in file.parents}
+        return any(map(self._checkout.is_untracked, files | conftests))
 
     def _deselected(self) -> Sequence[str] | None:
         option = self._config.option
@@ -123,7 +135,9 @@ class Assembly:
         for path in (*(option.ignore or ()), *(option.ignore_glob or ())):
             filters.append(f"--ignore {path}")
         return self.info.selection._replace(
-            filters=printable(", ".join(filters)), varies=bool(by_last_run or by_a_plugin), deselected=deselected
+            filters=printable(without_home(", ".join(filters))),
+            varies=bool(by_last_run or by_a_plugin),
+            deselected=deselected,
         )
 
 

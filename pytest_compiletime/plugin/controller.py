@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -21,9 +20,12 @@ from pytest_compiletime.report import commands, terminal
 from pytest_compiletime.report.summary import summary
 from pytest_compiletime.report.text import Line, plural, wrapped
 from pytest_compiletime.store import database
-from pytest_compiletime.workflows import finish, outputs
+from pytest_compiletime.workflows import finish, git, outputs
 from pytest_compiletime.workflows.baselines import Baselines
 from pytest_compiletime.workflows.stored import Judged
+
+if TYPE_CHECKING:
+    from pytest_compiletime.workflows.rerun import PytestCommand
 
 GATE_TEST = "compile-timing::gate"  # the name of a failed gate in JUnit XML
 _NOT_DONE = {
@@ -52,6 +54,9 @@ class Controller:
         self._judged: Judged | None = None
         self._origin = commands.LAST_RUN
         self._messages: list[Line] = []
+        refusal = git.why_refused(config.rootpath) if self._assembly.info.commit is None else None
+        if refusal is not None:
+            self._say(f"WARNING the run is stored without its commit; {refusal}", "yellow")
         worker.deliver = self._assembly.receive
 
     @pytest.hookimpl(tryfirst=True)
@@ -93,11 +98,20 @@ class Controller:
             return
 
         try:
+            self._finish(session, exitstatus)
+        except KeyboardInterrupt:
+            self._say(
+                "INTERRUPTED: the run, the baseline and each report are either written whole or not at all.", "red"
+            )
+            session.exitstatus = pytest.ExitCode.INTERRUPTED
+
+    def _finish(self, session: pytest.Session, exit_status: int) -> None:
+        try:
             with finish.collector_paused():
-                self._judged = self._judge(session, exitstatus)
+                self._judged = self._judge(session, exit_status)
         except Exception as error:
             self._say_failure("the run could not be gated", error)
-            gate_failed = FailOn.INCONCLUSIVE in self._settings.policy.fail_on
+            gate_failed = self._settings.baseline is not None and FailOn.INCONCLUSIVE in self._settings.policy.fail_on
             all_done = self._settings.save is None
         else:
             gate_failed = self._judged.comparison.failed
@@ -139,20 +153,32 @@ class Controller:
             self._worker.recording.stop()
         run = self._assembly.finish(session, exit_status)
         self._warn_of_idle_wraps(run)
-        return Judged(run, finish.judge(self._plan, run, functools.partial(self._compare, run)))
+        base, settings = self._plan.base, self._settings
+        if base is not None and base.on_branch and settings.baseline and settings.confirm_seconds != 0:
+            from pytest_compiletime.workflows import merge_base
 
-    def _compare(self, run: Run, base: Snapshot, reference: Reference) -> Comparison:
+            self._plan.base = merge_base.measured_if_needed(
+                base, settings.baseline, run, settings.policy, self._command(), self._show_progress
+            )
+        del base  # so that `judge` can let go of it
+        return finish.judge(self._plan, run, self._compare)
+
+    def _compare(self, run: Run, base: Snapshot, reference: Reference) -> Judged:
         # Imported only here, since a run with no baseline needs neither these nor the gate's stages.
         from pytest_compiletime.workflows import blaming, confirm
+
+        command, policy = self._command(), self._settings.policy
+        remeasuring = confirm.Remeasuring(command, self._settings.confirm_seconds, self._show_progress)
+        run, comparison = confirm.gate_and_confirm(base, reference, run=run, policy=policy, remeasuring=remeasuring)
+        seconds, root = self._settings.explain_seconds, self._config.rootpath
+        return Judged(run, blaming.with_lines(comparison, run, base, command, seconds, self._show_progress, root))
+
+    def _command(self) -> PytestCommand:
+        """Return the command that started this run."""
         from pytest_compiletime.workflows.rerun import PytestCommand
 
         started = self._config.invocation_params
-        command = PytestCommand([os.fspath(arg) for arg in started.args], started.dir, self._environment)
-        remeasuring = confirm.Remeasuring(command, self._settings.confirm_seconds, self._show_progress)
-        policy = self._settings.policy
-        comparison = confirm.gate_and_confirm(base, reference, run=run, policy=policy, remeasuring=remeasuring)
-        seconds, root = self._settings.explain_seconds, self._config.rootpath
-        return blaming.with_lines(comparison, run, base, command, seconds, self._show_progress, root)
+        return PytestCommand([os.fspath(arg) for arg in started.args], started.dir, self._environment)
 
     def _keep(self, run: Run, comparison: Comparison) -> bool:
         """Store, save and report the run, and say so. Return whether all that the user asked for was done."""
@@ -171,7 +197,7 @@ class Controller:
         if saved_kind is ReferenceKind.FILE:
             self._say(f"Saved the baseline {save}.")
         if kept.saved:
-            for text in terminal.what_saving_kept(kept.setup, kept.other_setups, kept.skipped_tests):
+            for text in terminal.what_saving_kept(kept.setup, kept.other_setups, kept.kept_tests, kept.kept_functions):
                 self._say(text)
         if kept.saved and not run.compilations and not run.builds:
             self._say(terminal.EMPTY_BASELINE, "red")

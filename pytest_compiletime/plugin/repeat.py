@@ -21,6 +21,13 @@ _PLAN_FILE = Path(os.environ[PLAN_VARIABLE])
 _PLAN = json.loads(_PLAN_FILE.read_text())
 
 
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    """Make the ini keys that a repeated run overrides known, where the user has switched their plugins off."""
+    for plugin, key in (("cacheprovider", "cache_dir"), ("logging", "log_file")):
+        if not pluginmanager.has_plugin(plugin):
+            parser.addini(key, "not used")
+
+
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> Generator[None]:
     """Drop the options that write files. Only now have `addopts` and PYTEST_ADDOPTS joined the arguments."""
@@ -33,7 +40,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
         flags.no_cov = flags.no_cov or not _PLAN["traced"]
         flags.cov_report = {"": None}
         options.append("--no-cov" if flags.no_cov else "--cov-report=")
-    if hasattr(flags, "numprocesses") and _PLAN["tests"] is not None:
+    if hasattr(flags, "numprocesses") and _PLAN["tests"] is not None and not _PLAN.get("any_order"):
         options.append("-n0")
     if _PLAN.get("calls"):  # release 0.1 leaves this out
         meters.count_calls_instead()
@@ -50,7 +57,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     if _PLAN["tests"] is not None:
         paths = Paths(config.rootpath)
         by_name = {node_name(item, paths): item for item in items}
-        items[:] = [by_name[test] for test in _PLAN["tests"] if test in by_name]
+        items[:] = [by_name.pop(test) for test in _PLAN["tests"] if test in by_name]
+        config.hook.pytest_deselected(items=list(by_name.values()))
     return result
 
 

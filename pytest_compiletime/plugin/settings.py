@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_DEFAULT_CONFIRM_SECONDS = 60.0
 _DEFAULT_DRY_RUN_ARCH = "sm_90"
 
 
@@ -29,7 +28,7 @@ class Settings(NamedTuple):
     save: Reference | None  # the path of a file starts in the rootdir
     baseline: Reference | None
     policy: Policy
-    confirm_seconds: float
+    confirm_seconds: float | None  # None leaves it to the length of the run
     explain_seconds: float
     cache: str
     arch: str | None
@@ -118,7 +117,7 @@ def read(config: pytest.Config, flags: Any) -> Settings:
         save=save,
         baseline=baseline,
         policy=policy,
-        confirm_seconds=options.get("confirm", units.parse_duration, _DEFAULT_CONFIRM_SECONDS),
+        confirm_seconds=options.get("confirm", units.parse_duration, None),
         explain_seconds=options.get("explain", units.parse_duration, units.DEFAULT_EXPLAIN_SECONDS),
         cache=options.get("cache", _cache, "cold"),
         arch=options.get("arch", _arch, _DEFAULT_DRY_RUN_ARCH if dry_run else None),
@@ -134,6 +133,8 @@ def read_arch(config: pytest.Config) -> str | None:
 
 
 def _is_dry_run(config: pytest.Config, flags: Any) -> bool:
+    if flags.no_compile_timing_dry_run:
+        return False
     try:
         return bool(flags.compile_timing_dry_run or config.getini("compile_timing_dry_run"))
     except (TypeError, ValueError, pytest.UsageError) as error:

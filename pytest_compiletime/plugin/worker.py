@@ -65,7 +65,9 @@ class Worker:
         self._positions: dict[pytest.Item, int] = {}
         self._limits: dict[pytest.Item, Limits] = {}
         self._refusal: str | None = None
+        self._collected: list[pytest.Item] = []
         self._deselected: list[str] = []
+        self._withheld: list[str] = []
         self._not_collected: dict[str, Outcome] = {}
         self._compiler_settings = compiler_settings.changed()
         self._disabled = compiler_settings.disabled()
@@ -105,6 +107,7 @@ class Worker:
             deselected_tests=self._deselected,
             bad_marker=self._refusal,
             not_collected=self._not_collected,
+            withheld=self._withheld,
         )
         return self._take_parcel()._replace(facts=facts)
 
@@ -156,13 +159,25 @@ class Worker:
 
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
         """Note the tests that are left out, so that the gate can tell them from deleted ones."""
-        self._deselected += [node_name(item, self._paths) for item in items]
+        names = [node_name(item, self._paths) for item in items]
+        self._deselected += names
+        if uncollected.is_called_by_a_conftest():
+            self._withheld += names
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        """Note a test, which a hook may yet remove without a word."""
+        self._collected.append(item)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """Note the order of the tests, and the settings that they begin with, which a conftest may have changed."""
         self._compiler_settings = compiler_settings.changed()
         self._disabled = compiler_settings.disabled()
         self._positions = {item: position for position, item in enumerate(session.items)}
+        removed = {node_name(item, self._paths) for item in self._collected if item not in self._positions}
+        self._collected = []
+        # A plugin that removes tests is picking a part of the suite. A conftest may do so for want of a dependency.
+        silently = self._withheld if uncollected.has_conftest_that_picks(self._config) else self._deselected
+        silently += sorted(removed.difference(self._deselected))
         self.recording.tests_begin()
         self._collect_spans()
 
@@ -203,7 +218,7 @@ class Worker:
         # A failed subtest is not made good by the compiled-only report of its test.
         if attempt.outcome is not Outcome.FAILED or not hasattr(report, COMPILED_ONLY_KEY):
             attempt.outcome = _outcome_of(report) or attempt.outcome
-        attempt.stopped_early = attempt.stopped_early or getattr(report, COMPILED_ONLY_KEY, "")
+        attempt.stopped_early = attempt.stopped_early or _what_stopped(report)
         if report.when in ("setup", "call") and str(report.outcome) != "rerun":
             return
         self._end_attempt(attempt)
@@ -270,6 +285,15 @@ class Worker:
 def _draws(item: pytest.Item) -> bool:
     """Say whether this is a Hypothesis test. `@given` marks its function, and a state machine its `runTest`."""
     return getattr(getattr(item, "obj", None), "is_hypothesis_test", False) is True
+
+
+def _what_stopped(report: pytest.TestReport) -> str:
+    """Return what has kept a test that counts as run from running all of its lines, as far as this report says."""
+    if report.skipped and hasattr(report, "wasxfail"):
+        return "an expected failure"
+    if report.skipped and hasattr(report, "context") and not hasattr(report, COMPILED_ONLY_KEY):
+        return "a skipped subtest"
+    return getattr(report, COMPILED_ONLY_KEY, "")
 
 
 def _outcome_of(report: pytest.TestReport) -> Outcome | None:

@@ -180,11 +180,16 @@ static PyTypeObject UncountedType = {
     .tp_getattro = uncounted_getattr,
 };
 
+static PyObject *profiled(PyObject *module, PyObject *unused) {
+    return PyBool_FromLong(PyThreadState_Get()->c_profilefunc != NULL);
+}
+
 static PyMethodDef methods[] = {
     {"install", install, METH_NOARGS, "Start counting. Safe to repeat."},
     {"count", count, METH_NOARGS, "This thread's allocations, or calls, so far."},
     {"alive", alive, METH_NOARGS, "Whether this thread's allocations, or calls, still reach the counter."},
     {"count_calls", count_calls, METH_NOARGS, "Count calls in place of allocations from now on."},
+    {"profiled", profiled, METH_NOARGS, "Say whether this thread has a profiler, even one that sys.getprofile hides."},
     {"profile_thread", profile_thread, METH_VARARGS, "Have this thread's calls reach the counter."},
     {NULL, NULL, 0, NULL},
 };

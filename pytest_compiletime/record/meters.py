@@ -146,7 +146,9 @@ def interference() -> Interference:
     monitoring = getattr(sys, "monitoring", None)
     if sys.gettrace() is not None or (monitoring and any(map(monitoring.get_tool, _TRACER_TOOL_IDS))):
         found |= Interference.TRACER
-    if sys.getprofile() is not None or (monitoring and monitoring.get_tool(_PROFILER_TOOL_ID)):
+    # A profiler in native code, such as memray, need not show in `sys.getprofile`.
+    is_profiled = _counter.profiled() if HAVE_COUNTER else sys.getprofile() is not None
+    if is_profiled or (monitoring and monitoring.get_tool(_PROFILER_TOOL_ID)):
         found |= Interference.PROFILER
     tracemalloc = sys.modules.get("_tracemalloc")
     if tracemalloc is not None and tracemalloc.is_tracing():

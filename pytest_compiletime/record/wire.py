@@ -40,6 +40,7 @@ class ProcessFacts(NamedTuple):
     bad_marker: str | None  # why it refused to run the tests, such as a marker that could not be read
     not_collected: Mapping[str, Outcome] = {}
     deselected_tests: Sequence[str] | None = None
+    withheld: Sequence[str] = ()  # the tests that a conftest has removed
 
 
 class Parcel(NamedTuple):

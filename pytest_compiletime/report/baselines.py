@@ -66,7 +66,7 @@ def setups(found: Setups) -> Iterator[Line]:
 
 
 def _summary(taken: Taken) -> str:
-    names = sorted({*(finding.name for finding in taken.findings), *taken.further})
+    names = sorted({*(finding.name for finding in taken.findings), *taken.further, *taken.dropped})
     if names:
         return first_few(names, _NAMES_SHOWN)
     return "a new setup" if taken.is_new_setup else "the new tests"
@@ -80,6 +80,11 @@ def _changes(taken: Taken) -> Iterator[Line]:
             yield from wrapped(f"{len(finding.entries):,} entries, with all that is charged to it", 4)
     if taken.further:
         yield from wrapped(f"measured again: {first_few(taken.further, _NAMES_SHOWN)}", 2)
+    if taken.dropped:
+        yield from wrapped(f"not reached, and no longer gated: {first_few(taken.dropped, _NAMES_SHOWN)}", 2)
+    if taken.still_unreached:
+        names = first_few(taken.still_unreached, _NAMES_SHOWN)
+        yield from wrapped(f"not taken, not reached by any test (name it to drop it): {names}", 2, "yellow")
     if taken.new_tests:
         yield from wrapped(f"{plural(len(taken.new_tests), 'new test')}: {first_few(taken.new_tests)}", 2)
     if taken.of_new_tests:

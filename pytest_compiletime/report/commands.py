@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pytest_compiletime.model.facts import NeedsUnknown
 from pytest_compiletime.model.snapshots import Scope
 from pytest_compiletime.model.verdicts import Cause, Comparison, Finding, Status, Verdict
 from pytest_compiletime.report.text import visible
@@ -13,6 +14,8 @@ from pytest_compiletime.report.wording import short_commit
 
 # With more names than this, a command that is offered takes every finding, or runs every test, instead.
 _MAX_NAMES_IN_COMMAND = 3
+# What was not reached is dropped only by name, so this many of the largest are given.
+_MAX_NAMES_TO_DROP = 20
 
 
 class Origin(NamedTuple):
@@ -41,13 +44,17 @@ def offered(comparison: Comparison, origin: Origin = LAST_RUN) -> list[tuple[str
     if not comparison.can_accept or not origin.is_stored:
         return commands
 
+    if comparison.unreached and comparison.verdict is Verdict.INCONCLUSIVE:
+        names = list(filter(_can_be_typed, comparison.unreached))[:_MAX_NAMES_TO_DROP]
+        if names:
+            return [*commands, ("drop", _accept_command(names, origin))]
     to_accept = regressed or comparison.with_status(Status.IMPROVED)
     if comparison.stale and not regressed:
         commands.append(("refresh", _accept_command([], origin)))
     elif to_accept or (comparison.failed and comparison.new_tests):
         label = "lock in" if to_accept and not regressed else "accept"
         commands.append((label, _accept_command(_names(to_accept), origin)))
-    elif comparison.appeared and comparison.verdict is Verdict.PASS:
+    elif comparison.appeared and (comparison.verdict is Verdict.PASS or _has_unknown_needs(comparison)):
         commands.append(("gate", _accept_command([], origin, "new tests")))
     return commands
 
@@ -75,6 +82,10 @@ def command(words: Sequence[str], origin: Origin) -> str:
     if origin.run is not None:
         words += ["--run", origin.run]
     return shlex.join(words)
+
+
+def _has_unknown_needs(comparison: Comparison) -> bool:
+    return any(isinstance(reason, NeedsUnknown) for reason in comparison.reasons)
 
 
 def _accept_command(names: Sequence[str], origin: Origin, reason: str = "...") -> str:

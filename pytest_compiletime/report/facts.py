@@ -30,24 +30,36 @@ _STOP_CAUSES = {
     facts.StopCause.INTERRUPTED: "re-measuring was interrupted",
     facts.StopCause.FAILED: "re-measuring failed ({error})",
 }
+_SAVE_HERE = "run pytest in this setup with --compile-timing-save"
+# Each says what ends it. {quoted} is the example as a shell needs it.
 _GAP_CAUSES = {
-    facts.GapCause.SKIPPED: "skipped, such as {example}",
-    facts.GapCause.FAILED: "failed, such as {example}",
-    facts.GapCause.RECORDS_LOST: "records lost, such as those of {example}",
-    facts.GapCause.JIT_DISABLED: "JIT disabled by {example}",
-    facts.GapCause.COMPILER_SILENT: "the compiler was not used, such as by {example}",
+    facts.GapCause.SKIPPED: "skipped, such as {example}; have it run, or leave it out with --deselect={quoted}",
+    facts.GapCause.FAILED: "failed, such as {example}; have it pass",
+    facts.GapCause.RECORDS_LOST: "records lost, such as those of {example}; run the tests again",
+    facts.GapCause.JIT_DISABLED: "JIT disabled by {example}; unset it, or pass --no-compile-timing",
+    facts.GapCause.NOT_REACHED: (
+        "not reached, though its code is there, such as {example}; have a test reach it, "
+        "or pass --compile-timing-ignore={quoted}"
+    ),
     facts.GapCause.DRAWN: "a Hypothesis test drew none of its signatures again, such as {example}; add a plain test",
-    facts.GapCause.STOPPED_EARLY: "not reached by a test that stopped early in the dry run, such as {example}",
+    facts.GapCause.STOPPED_EARLY: (
+        "not reached by a test that stopped early, such as {example}; have it run to its end, "
+        "or leave it out with --deselect={quoted}"
+    ),
     facts.GapCause.CACHE: "not comparable between a cache load and a build, such as {example}",
-    facts.GapCause.PYTHON: "not comparable between Python versions; save the baseline under each",
-    facts.GapCause.PROCESS_MODE: "not comparable with and without --forked; save the baseline under each",
-    facts.GapCause.INTERFERENCE: "not comparable with and without coverage or the like; save the baseline under each",
+    facts.GapCause.PYTHON: f"not comparable between Python versions; {_SAVE_HERE}",
+    facts.GapCause.PROCESS_MODE: f"not comparable with and without --forked; {_SAVE_HERE}",
+    facts.GapCause.INTERFERENCE: f"not comparable with and without coverage or a profiler; {_SAVE_HERE}",
     facts.GapCause.COUNTER: "not comparable without the allocation counter; reinstall where there is a C compiler",
-    facts.GapCause.CLOCKS: "not comparable by time with a coarse CPU clock; add work to the basis",
-    facts.GapCause.SETTINGS: "not comparable between compiler settings; save the baseline under each",
-    facts.GapCause.TARGET: "not comparable between targets; save the baseline under each",
-    facts.GapCause.INHERITED_OPTIONS: "not comparable with other options from its first caller, such as {example}",
-    facts.GapCause.DOES_NOT_COMPILE: "not comparable by work, since it fails to compile, such as {example}",
+    facts.GapCause.CLOCKS: "not comparable by time with a coarse CPU clock; add work to --compile-timing-basis",
+    facts.GapCause.SETTINGS: f"not comparable between compiler settings; {_SAVE_HERE}",
+    facts.GapCause.TARGET: f"not comparable between targets; {_SAVE_HERE}",
+    facts.GapCause.INHERITED_OPTIONS: (
+        "not comparable with other options from its first caller, such as {example}; run `compiletime accept {quoted}`"
+    ),
+    facts.GapCause.DOES_NOT_COMPILE: (
+        "not comparable by work, since it fails to compile, such as {example}; add time to --compile-timing-basis"
+    ),
 }
 _WITHOUT_ALLOCATIONS = "the gate has only counts, sizes and time to go on"
 _ONE_PERCENT = 0.01
@@ -91,27 +103,47 @@ def _reason(fact: facts.Reason) -> str:
         case facts.Message():
             return sentence(fact)
         case facts.RunIncomplete(status):
-            return "the run was cut short" if status is RunStatus.INTERRUPTED else "part of the run is missing"
+            what = "the run was cut short" if status is RunStatus.INTERRUPTED else "part of the run is missing"
+            return f"{what}; run all of it again"
         case facts.MissingShard(tests, shards):
             return (
                 f"a shard seems to be missing: {len(tests)} of the baseline's tests, such as {tests[0]}, are in none "
                 f"of the {shards} merged; if they were deleted, say how many shards there are with --shards"
             )
         case facts.SimulatorOn():
-            return "the CUDA simulator is on (NUMBA_ENABLE_CUDASIM), so no CUDA kernel was compiled"
+            return (
+                "the CUDA simulator is on (NUMBA_ENABLE_CUDASIM), so no CUDA kernel was compiled; "
+                "unset it, and with no GPU pass --compile-timing-dry-run"
+            )
         case facts.CacheMismatch():
             return _cache_mismatch(fact)
         case facts.NothingInCommon():
-            return "this run and the baseline have no compilation in common"
+            return (
+                "this run and the baseline have no compilation in common; "
+                "run tests that the baseline has, or add these to it with --compile-timing-save"
+            )
         case facts.CompilerSilent(compiler):
-            return f"{compiler} compiled nothing, though it did in the baseline"
+            return f"{compiler} compiled nothing, though it did in the baseline; have the tests use it as they did"
         case facts.TooLittleCompared(needed):
             return f"a pass needs {needed:.0%} of the baseline's compile time to be compared"
         case facts.Gap(cause, share, example):
-            return f"{_share(share)} not compared: {_GAP_CAUSES[cause].format(example=example)}"
+            why = _GAP_CAUSES[cause].format(example=example, quoted=shlex.quote(example))
+            return f"{_share(share)} not compared: {why}"
         case facts.OpenSuspects(suspects, stop, budget_seconds, error):
             why = _STOP_CAUSES[stop].format(budget=duration(budget_seconds), error=error)
             return f"{plural(suspects, 'suspect')} neither confirmed nor refuted: {why}; {_USE_AB}"
+        case facts.NeedsUnknown(names, _, _, error):
+            why = f" ({error})" if error else ""
+            return (
+                f"new tests compiled {first_few(names)} first, and older tests that may need that too were not run "
+                f"alone{why}; if the cost is worth it, take the new tests with `compiletime accept`"
+            )
+        case facts.BaseNotRecorded(branch, commit, error):
+            why = f", and could not be measured now ({error})" if error else ""
+            return (
+                f"compile time has grown, but that may be {branch}'s doing: the merge base has no stored run{why}; "
+                f"record it with `compiletime backfill '{commit[:12]}^!'`"
+            )
         case facts.StoredSuspects():
             return f"a stored run cannot be measured again, so its suspects stay open; {_USE_AB}"
         case facts.AbOutOfTime():
@@ -168,6 +200,8 @@ def _note(fact: facts.Note) -> str:
             return f"the baseline's run is {where} the merge base with {branch}"
         case facts.Outdated(names):
             return f"accepted from a run that did not reach them, so not gated until accepted again: {first_few(names)}"
+        case facts.GrowthNotGated():
+            return _growth_not_gated(fact)
         case facts.StaleByGains(share):
             return f"the baseline is stale: the suite is {share:.0%} cheaper now, and could lose that gain unnoticed"
         case facts.StaleByNewTests(share):
@@ -180,6 +214,15 @@ def _note(fact: facts.Note) -> str:
             why = error or f"the {duration(budget_seconds)} of --compile-timing-explain ran out; `explain` has no limit"
             return f"the lines to blame were not found: {why}"
     assert_never(fact)
+
+
+def _growth_not_gated(fact: facts.GrowthNotGated) -> str:
+    what = (
+        f"past the net threshold, but not gated: {first_few(fact.names)} (about {duration(fact.seconds, signed=True)})"
+    )
+    if fact.of_new_tests:
+        return f"{what}, which only new tests reach; --compile-timing-fail-on=new-test fails that"
+    return f"{what}, since no one change exceeds --compile-timing-threshold and --compile-timing-min-delta"
 
 
 def _other_setup(fact: facts.OtherSetup) -> str:

@@ -122,7 +122,7 @@ def _test(result: TestResult, steady_seconds: float) -> dict[str, object]:
         "gc_seconds": result.gc_seconds,
         "peak_memory": result.peak_memory,
         "worker": result.worker,
-        "stopped_early": result.stopped_early or None,
+        "stopped_early": result.cut_short_by_dry_run or None,
     }
 
 

@@ -85,7 +85,7 @@ def runs_row(info: RunInfo, verdict: Verdict | None, tests: int, seconds: float,
 def _dry_run(run: Run, limit: int) -> Iterator[Line]:
     """Yield how many tests a dry run has left unchecked, and which of them may not have reached all their kernels."""
     yield from wrapped(dry_run_sentence(run), colour="yellow")
-    stopped = [result for result in run.tests if result.stopped_early]
+    stopped = [result for result in run.tests if result.cut_short_by_dry_run]
     for result in stopped[:limit]:
         yield Line(visible(f"  {result.test}: {result.stopped_early}"))
     if len(stopped) > limit:

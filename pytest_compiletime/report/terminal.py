@@ -8,7 +8,7 @@ from pytest_compiletime.model.facts import Ratio
 from pytest_compiletime.model.verdicts import Comparison, Finding, Status, Verdict
 from pytest_compiletime.report import commands, wording
 from pytest_compiletime.report.facts import ratio_text
-from pytest_compiletime.report.text import WIDTH, Line, duration, plural, visible, wrapped
+from pytest_compiletime.report.text import WIDTH, Line, duration, first_few, plural, visible, wrapped
 
 _COLOURS = {
     Status.REGRESSED: "red",
@@ -54,18 +54,25 @@ def verdict(comparison: Comparison, verbosity: int = 0, origin: commands.Origin 
         yield from wrapped(f"note: {remark}", _TITLE_INDENT)
 
 
-def what_saving_kept(setup: str, other_setups: Sequence[str], skipped_tests: int) -> Iterator[str]:
+def what_saving_kept(setup: str, other_setups: Sequence[str], tests: int, functions: Sequence[str]) -> Iterator[str]:
     """Yield what a baseline holds besides the run that was saved into it."""
     if other_setups:
         yield f"That is its setup {setup}. It keeps these too: {'; '.join(other_setups)}."
-    if skipped_tests:
-        yield f"Kept the figures of {plural(skipped_tests, 'test')} that skipped here."
+    if tests:
+        yield f"Kept the figures of {plural(tests, 'test')} that did not run here, or not to the end."
+    if functions:
+        yield f"Kept the figures of {first_few(functions)}, which no test reached. Name one to `accept` to drop it."
 
 
 def remeasuring(suspects: int, tests: int, round_number: int, seconds_left: float) -> str:
     """Return the progress line of one round of re-measuring."""
     what = f"{plural(suspects, 'suspect')} in {plural(tests, 'test')}"
     return f"re-measuring {what}, round {round_number} ({seconds_left:.0f} s left)"
+
+
+def checking_needs(names: Sequence[str], tests: int) -> str:
+    """Return the progress line of the run that shows whether old tests need a new kernel."""
+    return f"running {plural(tests, 'older test')} alone, to see whether any needs {first_few(names)}"
 
 
 def finding_lines(tests: int) -> str:

@@ -47,7 +47,7 @@ _ROUNDS_TO_ZERO = 0.0005  # seconds
 def dry_run_sentence(run: Run) -> str:
     """Say how many tests a dry run has left unchecked, and how many of those it has cut short."""
     compiled_only = sum(result.outcome is Outcome.COMPILED_ONLY for result in run.tests)
-    stopped = sum(bool(result.stopped_early) for result in run.tests)
+    stopped = sum(bool(result.cut_short_by_dry_run) for result in run.tests)
     text = f"Dry run for {run.info.environment.arch}: no kernel ran. {plural(compiled_only, 'test')} compiled only"
     if stopped:
         text += f", of which {stopped:,} stopped early and may have later kernels"

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pytest_compiletime.model.errors import UserError
+
+_locked: set[tuple[int, Path]] = set()  # each thread's locked folders, which it would wait for in vain
 
 
 def check_writable(path: Path, what: str, fix: str = "choose another path") -> None:
@@ -46,17 +49,20 @@ def write_whole(path: Path, text: str) -> None:
 @contextmanager
 def one_writer(path: Path) -> Iterator[None]:
     """Keep other processes from changing a file between our reading and writing it, where the system has such locks."""
+    folder = path.resolve().parent
+    lock = threading.get_ident(), folder
     with ExitStack() as held:
-        if sys.platform != "win32":
+        if sys.platform != "win32" and lock not in _locked:
             import fcntl
 
             # The lock is on the folder, since the file is replaced and a lock file would litter the repository.
             with suppress(OSError):
-                folder = path.resolve().parent
                 folder.mkdir(parents=True, exist_ok=True)
                 descriptor = os.open(folder, os.O_RDONLY)
                 held.callback(os.close, descriptor)
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
+                _locked.add(lock)
+                held.callback(_locked.remove, lock)
         yield
 
 

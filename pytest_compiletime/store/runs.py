@@ -142,10 +142,11 @@ def infos(db: sqlite3.Connection, limit: int = -1) -> list[RunInfo]:
 
 
 def usable_at_commit(db: sqlite3.Connection, commit: str) -> Iterator[RunInfo]:
-    """Yield the runs that `git:BRANCH` may take for a commit: clean ones that passed their tests and their gate."""
+    """Yield the runs that `git:BRANCH` may take for a commit: clean ones that failed no test, and no regression."""
     # The fullest comes first, so that a quick look at a few tests does not displace the whole suite.
     query = """
-        SELECT id, info FROM runs WHERE commit_hash = ? AND json_extract(comparison, '$.failed') IS NOT 1
+        SELECT id, info FROM runs WHERE commit_hash = ?
+            AND (verdict IS NOT 'regressed' OR json_extract(comparison, '$.failed') IS NOT 1)
         ORDER BY (SELECT max(position) FROM tests WHERE run_id = id) DESC, id DESC"""
     for number, text in db.execute(query, [commit]).fetchall():
         info = _info(number, text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 
 from pytest_compiletime.gate import pipeline
@@ -16,19 +17,25 @@ from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.verdicts import Basis, Comparison, Finding, Policy, Status, Verdict
 from pytest_compiletime.record.meters import now
 from pytest_compiletime.report import terminal
-from pytest_compiletime.workflows import blaming, sides, units
+from pytest_compiletime.workflows import blaming, needs, sides, sources, units
 from pytest_compiletime.workflows.stored import Judged
 
 
 class _Trial:
     """The rounds so far. The first runs all tests on both sides, and settles work and counts."""
 
-    def __init__(self, base: sides.Side, head: sides.Side, reference: Reference, policy: Policy) -> None:
+    def __init__(
+        self, base: sides.Side, head: sides.Side, reference: Reference, policy: Policy, progress: Callable[[str], None]
+    ) -> None:
         self._base, self._head = base, head
         self._reference = reference
         self._policy = policy
         self._base_snapshot = take_snapshot(_measure(base))
-        self.head_run = _measure(head)
+        self.head_run = sources.set_against(_measure(head), self._base_snapshot, head.pytest.folder)
+        compare = functools.partial(
+            pipeline.compare, self._base_snapshot, policy=policy, reference=reference, decided=[]
+        )
+        self.head_run = needs.settled(self.head_run, compare, functools.partial(_measure, head), progress).run
         head_snapshot = take_snapshot(self.head_run)
         self._moves = find_moves(self._base_snapshot, head_snapshot)
         self.rounds = [interleaved.Round(with_moves(self._base_snapshot, self._moves), head_snapshot)]
@@ -94,7 +101,8 @@ def compare(
     head = sides.head(args)
     began = now()
     with sides.base(base_name, head) as base:
-        trial = _Trial(base, head, Reference(ReferenceKind.BRANCH, base_name), policy)
+        head = head._replace(check_imports=base.check_head)
+        trial = _Trial(base, head, Reference(ReferenceKind.BRANCH, base_name), policy, progress)
         while True:
             ratio, comparison = trial.judge()
             progress(terminal.ab_round(len(trial.rounds), now() - began, ratio, len(comparison.suspects)))

@@ -17,8 +17,9 @@ from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Acceptance, Snapshot
 from pytest_compiletime.model.verdicts import Comparison, Status
 from pytest_compiletime.report.text import visible
+from pytest_compiletime.report.wording import short_commit
 from pytest_compiletime.store import setup_names
-from pytest_compiletime.workflows import locating, stored
+from pytest_compiletime.workflows import git, locating, sources, stored
 from pytest_compiletime.workflows.amending import Amending
 from pytest_compiletime.workflows.baselines import Baselines
 
@@ -33,6 +34,7 @@ class Request(NamedTuple):
     run: str | None = None
     baseline: Reference | None = None
     dry_run: bool = False
+    names_databases: bool = False  # the user has given --db
 
 
 @dataclass
@@ -68,7 +70,9 @@ def accept(request: Request) -> list[Accepted]:
         run, verdict = stored.load_run(db, request.run)
         label = f"run {run.info.number}" + (f" of {db}" if len(databases) > 1 else "")
         target = _target_of(request, db, run, verdict, label, targets)
+        _check_same_code(request, run, verdict, label, target)
         choice = nearest.choose(target.setups, run)
+        run = sources.set_against(run, choice.snapshot, request.folder)
         amending = Amending(choice.snapshot, run, verdict, gated_here=request.baseline is None)
         names = {name: full for name in request.names if (full := amending.full_name(name)) is not None}
         unknown = {name: None for name in unknown if name not in names}
@@ -132,6 +136,40 @@ def _target_of(request: Request, db: Path, run: Run, verdict: Comparison, label:
     return targets[key]
 
 
+def _check_same_code(request: Request, run: Run, verdict: Comparison, label: str, target: _Target) -> None:
+    """Refuse a run of other code than the working tree's, unless the user has named it."""
+    if request.run is not None:
+        return
+    tests = [result.test for result in run.tests]
+    places = [request.folder]
+    if target.reference.kind is ReferenceKind.FILE:
+        places.insert(0, target.baselines.path_of(target.reference).resolve().parent)
+    root = next(filter(None, (sources.project_root(place, tests) for place in places)), None)
+    if root is None and run.info.commit is None:
+        return
+    root = root or places[0]
+    if request.names_databases and _is_from_elsewhere(
+        run, verdict, root
+    ):  # such as a CI job's, which has only that run
+        return
+    if not sources.is_of_this_code(run, root):
+        where = (
+            f" ({run.info.branch} at {short_commit(run.info.commit)})" if run.info.branch and run.info.commit else ""
+        )
+        raise UserError(
+            f"{label}{where} was made with other code than your working tree has; "
+            f"run the gate again, or name that run with --run {run.info.number}"
+        )
+
+
+def _is_from_elsewhere(run: Run, verdict: Comparison, root: Path) -> bool:
+    """Say whether a run was made in another checkout."""
+    if run.info.commit is not None and git.commit_of(root, run.info.commit) is None:
+        return True
+    top = git.repository_root(root) or root
+    return verdict.baseline_file is not None and not Path(verdict.baseline_file).is_relative_to(top)
+
+
 def _check_names_found(unknown: Sequence[str], choices: Sequence[str]) -> None:
     if not unknown:
         return
@@ -155,6 +193,9 @@ def _check_something_taken(done: Sequence[Accepted]) -> None:
                 f"only the tests that ran have dropped a signature of {finding.name}, and others may need it; "
                 "accept from a run of the whole suite, or name that kernel"
             )
+    unreached = [name for each in done for name in each.taken.still_unreached]
+    if unreached:
+        raise UserError(f"that run did not reach {unreached[0]}, which is dropped only if you name it")
     if left:
         raise UserError("that run has only suspects and notices, which may be noise, so there is nothing to accept")
     raise UserError("that run has no finding and no new test, so there is nothing to accept")

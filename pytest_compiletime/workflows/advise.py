@@ -8,10 +8,11 @@ from pathlib import Path
 from pytest_compiletime.causes.advice import ranking
 from pytest_compiletime.model.advice import Advised
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.model.runs import Run
+from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.report.advice import running_again
 from pytest_compiletime.report.text import plural
-from pytest_compiletime.workflows import repeating, stored
+from pytest_compiletime.workflows import repeating, sources, stored
+from pytest_compiletime.workflows.init import imports, pytest_settings
 
 _LACKING = "there are no call sites, costly lines or uncalled signatures"
 
@@ -36,7 +37,28 @@ def advise(
         return ranking.advise_from_figures(loaded), [
             f"the tests could not be run again, so {_LACKING}: {error}; {advice}"
         ]
-    return ranking.advise(profile), _warnings(profile)
+    warnings = _warnings(profile)
+    left_out = _left_out(profile, sources.project_root(Path.cwd(), (each.test for each in profile.tests)))
+    if left_out is not None:
+        warnings.append(f"{left_out} did not run and may call any signature, so none is listed as uncalled")
+    return ranking.advise(profile, whole_suite=left_out is None), warnings
+
+
+def _left_out(run: Run, root: Path | None) -> str | None:
+    """Return one of the suite's tests or test files that a run's selection has left out, if there is any."""
+    if run.deselected:
+        return run.deselected[0]
+    paths = run.info.selection.paths
+    if run.deselected is None or any("::" in path for path in paths):
+        return "some tests"
+    if root is None or run.info.selection.pyargs:
+        return None
+    for folder in pytest_settings.find(root, ()).test_paths():
+        for file in imports.source_files(root / folder):
+            is_test = file.name.startswith("test_") or file.name.endswith("_test.py")
+            if is_test and not any(file.is_relative_to(root / path) for path in paths):
+                return file.relative_to(root).as_posix()
+    return None
 
 
 def _profile(run: Run, db: Path, args: Sequence[str]) -> Run:
@@ -52,6 +74,9 @@ def _warnings(run: Run) -> list[str]:
     warnings = list(run.info.problems)
     if run.info.tests_failed:
         warnings.append(f"{plural(run.info.tests_failed, 'test')} failed, and may have called more signatures")
+    skipped = sum(result.outcome is Outcome.SKIPPED or bool(result.stopped_early) for result in run.tests)
+    if skipped:
+        warnings.append(f"{plural(skipped, 'test')} skipped or stopped early, and may call more signatures")
     if not run.info.complete:
         warnings.append("the run was cut short")
     return warnings

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pytest_compiletime.gate import pipeline
+from pytest_compiletime.gate.attribute.callers import reachable
 from pytest_compiletime.gate.attribute.charges import attribute
 from pytest_compiletime.gate.match.entries import match
 from pytest_compiletime.gate.match.tests import find_moves, with_moves
 from pytest_compiletime.gate.notes import users_names
-from pytest_compiletime.gate.selection import TestOverlap
+from pytest_compiletime.gate.selection import Fate, TestOverlap
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.acceptances import Taken
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.runs import Run
-from pytest_compiletime.model.snapshots import Acceptance, Entry, Snapshot
+from pytest_compiletime.model.snapshots import Acceptance, Entry, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Basis, Cause, Comparison, Finding, Status
 from pytest_compiletime.report import wording
 from pytest_compiletime.workflows import saving, taking
@@ -65,6 +67,7 @@ class Amending:
             if name == entry.name + entry.signature:
                 return entry.name
         known = {entry.name for entry in self._snapshot.entries.values()} | set(self.names_with_findings())
+        known |= self._not_compiled()
         if name in known:
             return name
         matches = sorted(each for each in known if each.endswith(f".{name}"))
@@ -74,7 +77,8 @@ class Amending:
 
     def names_with_findings(self) -> list[str]:
         """Return the names of all that can be accepted."""
-        return list(dict.fromkeys(finding.name for finding in _proven(self._comparison)))
+        names = [finding.name for finding in _proven(self._comparison)]
+        return list(dict.fromkeys([*names, *self._comparison.unreached]))
 
     def everything(self, note: Acceptance) -> Amendment:
         """Take all regressions, improvements and new tests, so that the run passes and its baseline is not stale."""
@@ -114,14 +118,17 @@ class Amending:
                     "run the gate again to see whether it is confirmed"
                 )
         further = {entry.id for entry in self._snapshot.entries.values() if entry.name in plain}
-        amended = self._with(self._base, findings, further)
+        dropped = self._with_their_callees(plain & self._not_compiled())
+        amended = taking.without_functions(
+            self._with(self._base, findings, further | self._new_callees(further)), dropped
+        )
         # A new test's kernel is gated from now on, and so is charged with the helpers that it pulls in.
         for _ in range(_MAX_ROUNDS):
             more = [each for each in _proven(self._compare(amended, [])) if each.name in names]
             if not more:
                 break
             amended = self._with(amended, more, set())
-        return self._finished(amended, Taken(findings, self._names(further)), note)
+        return self._finished(amended, Taken(findings, self._names(further), dropped=dropped), note)
 
     def as_new_setup(self, names: Sequence[str], note: Acceptance) -> Amendment:
         """Take the whole run, since its figures do not mix with those that it was compared with."""
@@ -142,6 +149,40 @@ class Amending:
                 raise UserError(f"{problem}, and with it the regression in {finding.name}; name that too, or no kernel")
         taken = Taken(findings, is_new_setup=True)
         return Amendment(run._replace(accepted=self._notes(run, taken, note)), taken)
+
+    def _not_compiled(self) -> set[str]:
+        """Return the names of the baseline's functions and builds that the run should have had, and lacks wholly."""
+        matching = match(self._base, self._snapshot)
+        compiled = {entry.name for entry in self._snapshot.entries.values()}
+        compiled.update(pair.base_entry.name for pair in matching.pairs)
+        names = set()
+        for entry in matching.base.entries.values():
+            is_left_out = all(matching.tests.fate(member) is Fate.LEFT_OUT for member in entry.members)
+            is_named = not entry.internal or matching.unreached.get(entry.id) is entry
+            if entry.name not in compiled and entry.scope is not Scope.STARTUP and is_named and not is_left_out:
+                names.add(entry.name)
+        return names
+
+    def _with_their_callees(self, names: set[str]) -> list[str]:
+        """Return these functions, and the callees that have not been compiled either."""
+        if not names:
+            return []
+        not_compiled = self._not_compiled()
+        callees = defaultdict(set)
+        for entry in self._base.entries.values():
+            caller = self._base.entries.get(entry.members[0].parent or "")
+            if caller is not None and entry.name in not_compiled:
+                callees[caller.name].add(entry.name)
+        return sorted(reachable(names, callees))
+
+    def _new_callees(self, keys: set[str]) -> set[str]:
+        """Return the ids of all that these entries of the run have pulled in, and that the baseline lacks."""
+        found: set[str] = set()
+        for key, entry in self._snapshot.entries.items():  # a caller comes before its callees
+            parent = entry.members[0].parent
+            if key not in self._base.entries and not entry.internal and (parent in keys or parent in found):
+                found.add(key)
+        return found
 
     def _compare(self, base: Snapshot, decided: Sequence[Finding]) -> Comparison:
         return pipeline.compare(base, self._run, self._policy, _ANY_BASELINE, decided=decided)
@@ -193,9 +234,10 @@ class Amending:
 
     def _finished(self, amended: Snapshot, taken: Taken, note: Acceptance) -> Amendment:
         outdated = [each for each in _changed(self._base, amended) if any(member.outdated for member in each.members)]
-        regressions = self._compare(amended, []).with_status(Status.REGRESSED)
+        comparison = self._compare(amended, [])
+        regressions = comparison.with_status(Status.REGRESSED)
         left = [*(each for each in regressions if each.name not in taken.unseen), *self._unproven, *taken.left]
-        taken = taken._replace(outdated=users_names(outdated), left=left)
+        taken = taken._replace(outdated=users_names(outdated), left=left, still_unreached=comparison.unreached)
         amended = amended._replace(accepted=[*amended.accepted, *self._notes(amended, taken, note)])
         # Moved tests go back to their old ids, so that only the lines of what was accepted change.
         return Amendment(with_moves(amended, {new: old for old, new in self._moves.items()}), taken)
@@ -210,6 +252,8 @@ class Amending:
         for name in taken.further:
             if name in first_ids:
                 notes.append(note._replace(names=[name], entry=first_ids[name], change="measured again"))
+        if taken.dropped:
+            notes.append(note._replace(names=list(taken.dropped), change="not reached, and dropped"))
         if taken.is_new_setup:
             notes.append(note._replace(change="a new setup"))
         elif taken.new_tests:

@@ -15,7 +15,7 @@ from pytest_compiletime.record.meters import now
 from pytest_compiletime.report import backfill as report
 from pytest_compiletime.report.facts import sentence
 from pytest_compiletime.store import database, runs
-from pytest_compiletime.workflows import commits, past_runs, resuming, sides
+from pytest_compiletime.workflows import commits, git, past_runs, resuming, sides
 from pytest_compiletime.workflows.past_runs import Recipe
 
 # These commits are history, so not even an exceeded budget may keep `git:` from taking one.
@@ -35,7 +35,7 @@ class Request(NamedTuple):
 
 def backfill(request: Request, progress: Callable[[str], None]) -> Backfilled:
     """Record each commit that the database lacks, the oldest first. Each is stored as soon as it has run."""
-    root = commits.repository(Path.cwd())
+    root = git.top_of(Path.cwd())
     line = commits.in_range(root, request.range, request.since)
     chosen = commits.thinned(root, line, request.every)
     branch = commits.branch_of(root, request.range)

@@ -26,6 +26,7 @@ class Baseline(NamedTuple):
 
     setups: Setups
     notes: Sequence[facts.Note] = ()
+    on_branch: branch_runs.BranchRuns | None = None  # for `git:`
 
 
 def nearest(relative: Path, start: Path) -> Path | None:
@@ -78,10 +79,10 @@ class Baselines(NamedTuple):
         if reference.kind is ReferenceKind.NAME:
             return self._find_named(reference.text)
         if reference.kind is ReferenceKind.BRANCH:
-            numbers, behind = branch_runs.at_merge_base(self.db, self.root, reference.branch, subject)
+            found = branch_runs.at_merge_base(self.db, self.root, reference.branch, subject)
             with database.reading(self.db) as db:
-                setups = _as_setups(runs.load(db, number) for number in numbers)
-            return Baseline(setups, [facts.RunOfBranch(reference.branch, behind)])
+                setups = _as_setups(runs.load(db, number) for number in found.numbers)
+            return Baseline(setups, [facts.RunOfBranch(reference.branch, found.behind)], found)
         with database.reading(self.db) as db:
             return Baseline(_as_setups([runs.load(db, runs.find(db, reference.text))]))
 
@@ -92,6 +93,16 @@ class Baselines(NamedTuple):
             return
         with database.writing(self.db) as db:
             named.amend(db, reference.text, changed_text(db, reference.text, changes))
+
+    def stamp(self, reference: Reference) -> object:
+        """Return a value that changes whenever a baseline is written."""
+        if reference.kind is ReferenceKind.FILE:
+            path = self.path_of(reference)
+            return path.exists() and (path.stat().st_ino, path.stat().st_mtime_ns)
+        if not self.db.exists():
+            return None
+        with database.reading(self.db) as db:
+            return named.run_numbers(db).get(reference.text)
 
     def _find_named(self, name: str) -> Baseline | None:
         if not self.db.exists() or not _VALID_NAME.fullmatch(name):

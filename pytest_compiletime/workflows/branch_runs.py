@@ -25,11 +25,17 @@ class BranchRuns(NamedTuple):
 
     numbers: list[int]
     behind: int
+    unrecorded: str | None = None  # the merge base, if it has no run and is not the commit under test
+    error: str = ""  # why that could not be measured now
+    of_own_commit: bool = False  # only the commit under test has a run, from before its uncommitted edits
 
 
 def at_merge_base(db: Path, root: Path, branch: str, subject: RunInfo | None) -> BranchRuns:
     """Return the newest usable runs at or before the commit where HEAD left a branch. `subject` is the run to gate."""
     if git.head_commit(root) is None:
+        refusal = git.why_refused(root)
+        if refusal is not None:
+            raise UserError(f"git:{branch} cannot be looked up; {refusal}")
         raise UserError(f"git:{branch} needs a git checkout with a commit, and {root} is none; use a file")
     shallow = git.ask(root, "rev-parse", "--is-shallow-repository") == "true"
     if_shallow = f"; {_DEEPEN}" if shallow else ""
@@ -42,7 +48,7 @@ def at_merge_base(db: Path, root: Path, branch: str, subject: RunInfo | None) ->
         raise UserError(f"HEAD and {branch} share no commit; {_DEEPEN if shallow else 'name another branch'}")
 
     # A run of the very code under test would pass whatever that code does.
-    under_test = subject.commit if subject is not None and not subject.dirty else None
+    under_test = None if subject is None else subject.commit
     if db.exists():
         commits = git.ask(root, "rev-list", "--date-order", f"--max-count={_COMMITS_SEARCHED}", merge_base)
         with database.reading(db) as connection:
@@ -50,11 +56,22 @@ def at_merge_base(db: Path, root: Path, branch: str, subject: RunInfo | None) ->
                 numbers = runs.best_at_commit(connection, commit)
                 if numbers and commit != under_test:
                     behind = git.ask(root, "rev-list", "--count", f"{commit}..{merge_base}")
-                    return BranchRuns(numbers, int(behind or 0))
+                    return BranchRuns(
+                        numbers, int(behind or 0), None if merge_base in (commit, under_test) else merge_base
+                    )
+            if merge_base == under_test and subject is not None and subject.dirty:
+                numbers = runs.best_at_commit(connection, merge_base)
+                if numbers:
+                    return BranchRuns(numbers, 0, of_own_commit=True)
+    raise NoBaselineYet(why_no_run(branch, merge_base, under_test) + if_shallow)
+
+
+def why_no_run(branch: str, merge_base: str, under_test: str | None) -> str:
+    """Say which run is lacking, and what to do."""
     where = f"at or before {short_commit(merge_base)}, where HEAD left {branch}"
     if merge_base == under_test:
         where = f"before {short_commit(merge_base)}, which is the commit under test"
-    raise NoBaselineYet(
+    return (
         f"no clean, complete run is stored {where}, or each has failed its gate; "
-        f"record one on {branch} into the same database{if_shallow}"
+        f"record one on {branch} into the same database"
     )

@@ -15,14 +15,6 @@ _DEEPEN = "this is a shallow clone, so run `git fetch --unshallow`"
 _USUAL_BRANCHES = ("main", "master")
 
 
-def repository(folder: Path) -> Path:
-    """Return the top of the working tree that a folder is in."""
-    top = git.ask(folder, "rev-parse", "--show-toplevel")
-    if not top:
-        raise UserError(f"git finds no checkout at {folder}; run this in the project's repository, with git installed")
-    return Path(top).resolve()
-
-
 def is_shallow(root: Path) -> bool:
     """Say whether the clone lacks the older part of its history."""
     return git.ask(root, "rev-parse", "--is-shallow-repository") == "true"
@@ -75,7 +67,12 @@ def line_between(root: Path, old: Commit, new: Commit) -> list[Commit]:
 
 
 def in_range(root: Path, text: str, since: str | None) -> list[Commit]:
-    """Return the first-parent commits of `OLD..NEW`, or of all of one ref's history, the oldest first."""
+    """Return the first-parent commits of `OLD..NEW`, or of all of one ref's history, the oldest first.
+
+    As in git, `REF^!` is that one commit.
+    """
+    if text.endswith("^!"):
+        return [named(root, _end_of(text))]
     if "..." in text:
         raise UserError(f"cannot read the range {text!r}; write it with two dots, as in v1.0..main")
     options = ["--first-parent", named(root, _end_of(text)).hash]
@@ -125,7 +122,7 @@ def branch_of(root: Path, text: str) -> str | None:
 def _end_of(text: str) -> str:
     start, dots, end = text.partition("..")
     if not dots:
-        return start
+        return start.removesuffix("^!")
     return end or "HEAD"
 
 

@@ -12,7 +12,7 @@ from pytest_compiletime.gate.match.tests import followed
 from pytest_compiletime.gate.rules.time import CONFIRMATIONS
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.model.facts import OpenSuspects, Remeasured, StopCause
+from pytest_compiletime.model.facts import NeedsUnknown, OpenSuspects, Remeasured, StopCause
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.runs import Outcome, Run, RunStatus
 from pytest_compiletime.model.snapshots import Scope, Snapshot
@@ -20,10 +20,14 @@ from pytest_compiletime.model.spans import Interference
 from pytest_compiletime.model.verdicts import Comparison, Finding, Policy, Verdict
 from pytest_compiletime.record.meters import now
 from pytest_compiletime.report import terminal
+from pytest_compiletime.workflows import needs
 from pytest_compiletime.workflows.rerun import PytestCommand
+from pytest_compiletime.workflows.stored import Judged
 
 # A round is planned to take this share of its time. One that overran would be killed, and would decide nothing.
 _PLANNED_SHARE = 0.8
+# Unless the user sets a limit, the rounds are planned to take this long, and may take longer if their suspects must.
+_USUAL_SECONDS = 60.0
 _TOTALS = (Scope.SUITE, Scope.PHASE)
 
 
@@ -31,16 +35,42 @@ class Remeasuring(NamedTuple):
     """How suspects can be measured again."""
 
     pytest: PytestCommand
-    budget_seconds: float
+    budget_seconds: float | None  # None leaves it to the length of the run
     progress: Callable[[str], None]
+
+    def limit(self, run: Run) -> float:
+        """Return the most seconds to spend. By default, a long suite has time to repeat its tests in each round."""
+        if self.budget_seconds is not None:
+            return self.budget_seconds
+        in_one_process = run.info.seconds * max(1, run.info.workers)
+        return max(_USUAL_SECONDS, (CONFIRMATIONS + 1) * in_one_process)
+
+    def run_alone(self, run: Run, tests: list[str]) -> Run:
+        """Repeat some of a run's tests in any order. Raise UserError if that is switched off, or goes wrong."""
+        if not self.limit(run):
+            raise UserError("--compile-timing-confirm is 0")
+        fresh = self.pytest.run(tests, self.limit(run), any_order=True).run
+        _check_sound(fresh, run)
+        return fresh
 
 
 def gate_and_confirm(
     base: Snapshot, reference: Reference, *, run: Run, policy: Policy, remeasuring: Remeasuring
+) -> Judged:
+    """Return a run and its verdict, once fresh runs have settled all that they can, or the time for that is up."""
+    compare = functools.partial(pipeline.compare, base, policy=policy, reference=reference)
+    run, first = needs.settled(run, compare, functools.partial(remeasuring.run_alone, run), remeasuring.progress)
+    comparison = _confirmed(base, run, first, functools.partial(compare, run), remeasuring)
+    # Gating again has lost the word on why the old tests could not be run.
+    doubts = (each for each in first.reasons if isinstance(each, NeedsUnknown))
+    reasons = [next(doubts, each) if isinstance(each, NeedsUnknown) else each for each in comparison.reasons]
+    return Judged(run, comparison._replace(reasons=reasons))
+
+
+def _confirmed(
+    base: Snapshot, run: Run, comparison: Comparison, compare: Callable[..., Comparison], remeasuring: Remeasuring
 ) -> Comparison:
-    """Return a run's verdict, once each suspect is confirmed or refuted, or the time for that is up."""
-    compare = functools.partial(pipeline.compare, base, run, policy, reference)
-    comparison = compare()
+    """Return a verdict with each suspect confirmed or refuted, as far as the time allows."""
     first_suspects = len(comparison.suspects)
     if not first_suspects:
         return comparison
@@ -53,7 +83,7 @@ def gate_and_confirm(
         stop = _why_not_to_start(run, comparison, remeasuring, len(fresh_runs))
         if stop is not None:
             break
-        seconds_left = began + remeasuring.budget_seconds - now()
+        seconds_left = began + remeasuring.limit(run) - now()
         try:
             fresh_runs.append(
                 _measure_again(base, run, comparison.suspects, remeasuring, len(fresh_runs), seconds_left)
@@ -69,7 +99,7 @@ def gate_and_confirm(
 
     reasons, notes = list(comparison.reasons), list(comparison.notes)
     if stop is not None:
-        open_suspects = OpenSuspects(len(comparison.suspects), stop, remeasuring.budget_seconds, error)
+        open_suspects = OpenSuspects(len(comparison.suspects), stop, remeasuring.limit(run), error)
         if stop is StopCause.ALREADY_REGRESSED:
             notes.append(open_suspects)
         else:
@@ -117,7 +147,7 @@ def _why_not_to_start(run: Run, comparison: Comparison, remeasuring: Remeasuring
         return StopCause.ALREADY_REGRESSED
     if run.info.status is RunStatus.INTERRUPTED:
         return StopCause.RUN_CUT_SHORT
-    if not remeasuring.budget_seconds:
+    if not remeasuring.limit(run):
         return StopCause.SWITCHED_OFF
     if rounds_done >= CONFIRMATIONS:
         return StopCause.NOT_SEEN_AGAIN
@@ -129,7 +159,10 @@ def _measure_again(
 ) -> Snapshot:
     in_tests = sum(result.seconds for result in run.tests) / max(1, run.info.workers)
     starting_and_collecting = max(0.0, run.info.seconds - in_tests)  # which every round pays again
-    seconds = _PLANNED_SHARE * seconds_left / (CONFIRMATIONS - rounds_done) - starting_and_collecting
+    planned = seconds_left / (CONFIRMATIONS - rounds_done)
+    if how.budget_seconds is None:
+        planned = min(planned, _USUAL_SECONDS / CONFIRMATIONS)
+    seconds = _PLANNED_SHARE * planned - starting_and_collecting
     tests = tests_to_repeat(base, run, suspects, seconds)
     how.progress(terminal.remeasuring(len(suspects), len(tests), rounds_done + 1, seconds_left))
     fresh = how.pytest.run(tests, seconds_left, keep_coverage=_was_traced(base)).run

@@ -9,9 +9,9 @@ import enum
 import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -26,9 +26,13 @@ from pytest_compiletime.model.verdicts import Comparison, FailOn, Policy
 from pytest_compiletime.report.commands import LAST_RUN, Origin
 from pytest_compiletime.report.facts import sentence
 from pytest_compiletime.store import database, files, journal, named, runs
-from pytest_compiletime.workflows import git, outputs
+from pytest_compiletime.workflows import git, outputs, sources
 from pytest_compiletime.workflows.baselines import Baseline, Baselines, changed_text
 from pytest_compiletime.workflows.branch_runs import NoBaselineYet
+from pytest_compiletime.workflows.stored import Judged
+
+if TYPE_CHECKING:
+    from pytest_compiletime.workflows.saving import Saved
 
 
 class Request(NamedTuple):
@@ -49,6 +53,7 @@ class Plan(msgspec.Struct):
     base: Baseline | None = None  # to gate against
     why_no_base: Message | None = None
     replaced: Setups | None = None  # what the baseline to save to holds so far
+    replaced_stamp: object = None
 
 
 class Step(enum.Enum):
@@ -76,7 +81,8 @@ class Kept(msgspec.Struct):
     saved: bool = False
     setup: str = ""  # the one that it was saved as
     other_setups: Sequence[str] = ()  # those that the baseline has besides
-    skipped_tests: int = 0  # how many tests skipped, and have kept their old figures
+    kept_tests: int = 0  # how many tests did not run to their end, and have kept their old figures
+    kept_functions: Sequence[str] = ()  # those that no test reached, and that have kept theirs
     origin: Origin = LAST_RUN  # how a command finds it
     reports: list[Path] = msgspec.field(default_factory=list)
     failures: list[Failure] = msgspec.field(default_factory=list)
@@ -110,8 +116,7 @@ def prepare(request: Request, subject: RunInfo) -> Plan:
     plan = Plan(request)
     with collector_paused():
         if request.save is not None:
-            replaced = request.baselines.find(request.save)
-            plan.replaced = None if replaced is None else _compact(replaced).setups
+            _load_replaced(plan, request.save)
         if request.baseline is not None:
             try:
                 plan.base = _compact(request.baselines.load(request.baseline, subject))
@@ -120,21 +125,30 @@ def prepare(request: Request, subject: RunInfo) -> Plan:
     return plan
 
 
-def judge(plan: Plan, run: Run, compare: Callable[[Snapshot, Reference], Comparison]) -> Comparison:
-    """Return a run's verdict. Where there is a baseline, `compare` gives it, since only a live run can re-measure."""
+def judge(plan: Plan, run: Run, compare: Callable[[Run, Snapshot, Reference], Judged]) -> Judged:
+    """Return a run's verdict, and the run with what judging it has found out about its code.
+
+    Where there is a baseline, `compare` gives the verdict, since only a live run can re-measure.
+    """
     request = plan.request
     base, plan.base = plan.base, None  # letting go of it makes room for saving and for the reports
     reference = request.baseline
     if base is not None and reference is not None:
         from pytest_compiletime.workflows import choosing  # a run with no baseline can do without it
 
-        comparison = choosing.compare_with_nearest(base, reference, run, lambda setup: compare(setup, reference))
-        return _with_place_of_file(comparison, request.baselines, reference)
+        def against(setup: Snapshot) -> Comparison:
+            nonlocal run
+            run, comparison = compare(sources.set_against(run, setup, request.baselines.root), setup, reference)
+            return comparison
+
+        comparison = choosing.compare_with_nearest(base, reference, run, against)
+        return Judged(run, _with_place_of_file(comparison, request.baselines, reference))
+
     policy = request.policy
     if request.save is not None:  # or the first baseline could never be made
         fail_on = tuple(outcome for outcome in policy.fail_on if outcome is not FailOn.NO_BASELINE)
         policy = policy._replace(fail_on=fail_on)
-    return without_baseline(run, policy, request.baseline, plan.why_no_base)
+    return Judged(run, without_baseline(run, policy, request.baseline, plan.why_no_base))
 
 
 def keep(plan: Plan, run: Run, comparison: Comparison) -> Kept:
@@ -145,26 +159,32 @@ def keep(plan: Plan, run: Run, comparison: Comparison) -> Kept:
     if save is not None:
         from pytest_compiletime.workflows import saving  # it needs much of the gate, which other runs can do without
 
-        kept.refusal = saving.refusal(run, comparison, plan.replaced)
+        kept.refusal = saving.refusal(run, comparison)
         if kept.refusal is not None:
             save = None
     name = save.text if save is not None and save.kind is ReferenceKind.NAME else None
 
     with _attempt(kept, Step.STORE, requested=name is not None):
         changes = None
-        if name is not None and plan.replaced is not None:
-            snapshot = _as_saved(plan, run, kept)
-            # A name points to the run, unless it has to hold more than the run does.
-            if kept.other_setups or kept.skipped_tests or snapshot.accepted:
-                changes = {kept.setup: snapshot}
-        kept.number, kept.killed_runs = store(request.baselines.db, run, comparison, name, changes)
+        with nullcontext() if name is None else files.one_writer(request.baselines.db):
+            if save is not None and name is not None:
+                _load_replaced(plan, save)
+            if name is not None and plan.replaced is not None:
+                saved = _as_saved(plan, run, kept)
+                # A name points to the run, unless it has to hold more than the run does.
+                if kept.other_setups or saved.has_more_than_run:
+                    changes = {kept.setup: saved.snapshot}
+            kept.number, kept.killed_runs = store(request.baselines.db, run, comparison, name, changes)
         kept.saved = name is not None
+
     if save is not None and save.kind is ReferenceKind.FILE:
-        with _attempt(kept, Step.SAVE, requested=True):
-            snapshot = _as_saved(plan, run, kept)
+        with _attempt(kept, Step.SAVE, requested=True), files.one_writer(request.baselines.path_of(save)):
+            _load_replaced(plan, save)
+            snapshot = _as_saved(plan, run, kept).snapshot
             snapshot = saving.with_small_diff((plan.replaced or {}).get(kept.setup), snapshot)
             request.baselines.write(save, {kept.setup: snapshot})
             kept.saved = True
+
     origin = outputs.origin_of(run, request.baselines.db, request.folder or Path.cwd(), kept.number is not None)
     kept.origin = origin._replace(is_saved=kept.saved)
     for path in request.reports:
@@ -214,6 +234,15 @@ def _attempt(kept: Kept, step: Step, requested: bool) -> Iterator[None]:
         kept.failures.append(Failure(step, error, requested))
 
 
+def _load_replaced(plan: Plan, save: Reference) -> None:
+    """Load the baseline to save to, unless it is unchanged since then. Another part of the suite may have saved."""
+    stamp = plan.request.baselines.stamp(save)
+    if plan.replaced is None or stamp != plan.replaced_stamp:
+        replaced = plan.request.baselines.find(save)
+        plan.replaced = None if replaced is None else _compact(replaced).setups
+        plan.replaced_stamp = stamp
+
+
 def _compact(baseline: Baseline) -> Baseline:
     return baseline._replace(setups={name: compact(each) for name, each in baseline.setups.items()})
 
@@ -227,13 +256,14 @@ def _with_place_of_file(comparison: Comparison, baselines: Baselines, reference:
     return comparison._replace(baseline_file=str(path), baseline_in_repository=in_repository)
 
 
-def _as_saved(plan: Plan, run: Run, kept: Kept) -> Snapshot:
+def _as_saved(plan: Plan, run: Run, kept: Kept) -> Saved:
     """Return the figures to save, and note which setup they are for."""
     from pytest_compiletime.workflows import saving
 
-    kept.setup, snapshot, kept.skipped_tests = saving.as_saved(run, plan.replaced)
+    saved = saving.as_saved(run, plan.replaced, plan.request.baselines.root)
+    kept.setup, kept.kept_tests, kept.kept_functions = saved.setup, saved.kept_tests, saved.kept_functions
     kept.other_setups = [name for name in plan.replaced or () if name != kept.setup]
-    return snapshot
+    return saved
 
 
 def _same_baseline(baselines: Baselines, one: Reference, other: Reference) -> bool:

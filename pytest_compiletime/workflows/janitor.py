@@ -14,6 +14,8 @@ import sys
 import time
 
 PREFIX = "compiletime-"
+# git sets these for a hook. With them, a command in a worktree would write to the user's own index.
+REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 # The owner leaves these notes in the folder.
 GROUP_NOTE = ".process-group"  # a group that must not outlive it
 WORKTREE_NOTE = ".worktree"  # a repository and its worktree in this folder, with a NUL between the two paths
@@ -121,7 +123,8 @@ def _remove(folder: str) -> None:
 
         # The second --force is for a checkout that was cut short, which git has left locked.
         with contextlib.suppress(OSError):
-            subprocess.run(["git", "worktree", "remove", "--force", "--force", worktree], cwd=repository)
+            variables = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
+            subprocess.run(["git", "worktree", "remove", "--force", "--force", worktree], cwd=repository, env=variables)
     delete(folder)
 
 

@@ -15,6 +15,7 @@ from pytest_compiletime.model.verdicts import Comparison
 from pytest_compiletime.store import database, runs
 from pytest_compiletime.store.merge import copy_runs
 from pytest_compiletime.workflows import finish, shards
+from pytest_compiletime.workflows.stored import Judged
 
 
 class Copied(NamedTuple):
@@ -58,11 +59,11 @@ def join(last_runs: Sequence[Run], request: finish.Request, expected: int | None
         return None
     run = shards.join(last_runs, expected)
 
-    def compare(base: Snapshot, reference: Reference) -> Comparison:
+    def compare(run: Run, base: Snapshot, reference: Reference) -> Judged:
         with database.reading(request.baselines.db) as db:
             earlier = [runs.load_comparison(db, runs.find(db, uuid)) for uuid in run.info.shards]
-        return pipeline.compare_stored(base, run, request.policy, reference, earlier)
+        return Judged(run, pipeline.compare_stored(base, run, request.policy, reference, earlier))
 
     plan = finish.prepare(request, run.info)  # only now, since the baseline may be one of the runs that were copied
-    comparison = finish.judge(plan, run, compare)
+    run, comparison = finish.judge(plan, run, compare)
     return Joined(run, comparison, finish.keep(plan, run, comparison))

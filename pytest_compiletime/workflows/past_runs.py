@@ -52,7 +52,8 @@ def run_at(recipe: Recipe, commit: Commit, tests: Sequence[str] | None = None) -
             message = str(error).removeprefix(f"pytest recorded no run in {command.folder}: ")
             return Skip(Obstacle.NO_RUN, message.replace(f"{tree}{os.sep}", ""))
 
-    foreign = sides.foreign_import(recipe.root, commit.hash, imported_files)
+        foreign = sides.foreign_import(recipe.root, tree, commit.hash, imported_files)
+
     if foreign is not None:
         return Skip(Obstacle.FOREIGN_IMPORT, foreign)
     return _why_incomplete(run, tests) or _as_of(commit, run, tree, recipe.root)

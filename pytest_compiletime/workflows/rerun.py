@@ -50,16 +50,18 @@ class PytestCommand:
         keep_coverage: bool = False,
         count_calls: bool = False,
         by_line: bool = False,
+        any_order: bool = False,
     ) -> Rerun:
         """Run it with cold caches, and return what it recorded. Given `tests`, run only those, in that order.
 
         With `count_calls`, the new process also counts the Python calls that compiling makes. With `by_line`, it takes
-        a line profile.
+        a line profile. With `any_order`, the tests may be spread over workers as the command asks.
         """
         with scratch.folder() as temporary:
             folder = temporary.path
             db, plan, log = folder / "run.db", folder / "plan.json", folder / "output"
             settings = {"tests": tests, "traced": keep_coverage, "calls": count_calls, "lines": by_line}
+            settings["any_order"] = any_order
             plan.write_text(json.dumps(settings))
             environment = {**self.environment, PLAN_VARIABLE: str(plan), "COVERAGE_FILE": str(folder / "coverage")}
             environment.pop("GITHUB_ACTIONS", None)

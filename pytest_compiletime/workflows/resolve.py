@@ -110,6 +110,7 @@ def _joined(ours: Snapshot, theirs: Snapshot) -> tuple[Snapshot, dict[str, Entry
         accepted=[*ours.accepted, *(note for note in theirs.accepted if note not in ours.accepted)],
         not_passed={**theirs.not_passed, **ours.not_passed},
         drawing=list(dict.fromkeys([*ours.drawing, *theirs.drawing])),
+        stopped_early=ours.stopped_early | theirs.stopped_early,
     )
     return joined, disputed
 

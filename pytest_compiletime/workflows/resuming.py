@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import importlib.metadata
 import json
 import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 from pytest_compiletime.gate.patterns import matches_any
 from pytest_compiletime.model.commits import Commit, Obstacle, Skip
@@ -21,7 +24,8 @@ from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.record import environment
 from pytest_compiletime.store import database, files, runs
-from pytest_compiletime.workflows import git
+from pytest_compiletime.workflows import git, sides
+from pytest_compiletime.workflows.init import imports
 from pytest_compiletime.workflows.past_runs import Recipe
 
 FOLDER = "compiletime"  # in git's folder
@@ -50,7 +54,9 @@ def digest_of(recipe: Recipe) -> str:
     # A path into the user's tree is moved into the worktree for pytest, but not for the set-up command.
     words = [arg for arg in command.args if f"{recipe.root}{os.sep}" not in arg]
     outside = _outside_files([*words, *(recipe.setup or "").split()])
-    return _digest([list(command.args), recipe.setup, str(folder), sys.prefix, machine, variables, outside])
+    outside |= _editable_dependencies(recipe.root)
+    settings = sides.settings_of_today(command)
+    return _digest([list(command.args), recipe.setup, str(folder), sys.prefix, machine, variables, outside, settings])
 
 
 class Notes:
@@ -130,6 +136,18 @@ def _outside_files(words: Sequence[str]) -> dict[str, str]:
         with contextlib.suppress(OSError, ValueError):
             if path.is_absolute() and (path.suffix in _CODE_SUFFIXES or os.access(path, os.X_OK)):
                 found[str(path)] = hashlib.sha256(path.read_bytes()).hexdigest()
+    return found
+
+
+def _editable_dependencies(root: Path) -> dict[str, str]:
+    """Return a digest of the Python files of each package that is installed as editable, but for the project itself."""
+    found = {}
+    for package in importlib.metadata.distributions():
+        origin = json.loads(package.read_text("direct_url.json") or "{}")
+        folder = Path(url2pathname(urlparse(origin.get("url", "")).path))
+        if origin.get("dir_info", {}).get("editable") and not folder.resolve().is_relative_to(root):
+            sources = sorted(each for each in imports.source_files(folder) if each.is_file())
+            found[str(folder)] = _digest([(str(each), each.stat().st_mtime_ns) for each in sources])
     return found
 
 

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Sequence
 
 from pytest_compiletime.gate.setups import Purpose, can_compare
-from pytest_compiletime.model.runs import Outcome, Run, RunInfo, RunStatus, Selection
+from pytest_compiletime.model.runs import Code, Outcome, Run, RunInfo, RunStatus, Selection
 from pytest_compiletime.record.assemble import assemble_run
 
 
@@ -68,8 +68,19 @@ def _joined_info(shards: Sequence[Run], expected: int | None) -> RunInfo:
         tests_failed=sum(info.tests_failed for info in infos),
         problems=problems,
         not_collected=_joined_not_collected(shards),
+        code=_joined_code([info.code for info in infos]),
         shards=uuids,
         all_shards=expected is not None and not too_few,
+    )
+
+
+def _joined_code(codes: Sequence[Code]) -> Code:
+    needs = sorted((need for code in codes for need in code.needed_by.items()), key=lambda need: bool(need[1]))
+    return Code(
+        in_file={name: is_there for code in codes for name, is_there in code.in_file.items()},
+        withheld=sorted({test for code in codes for test in code.withheld}),
+        removed=sorted({name for code in codes for name in code.removed}),
+        needed_by=dict(needs),  # a test that needs a kernel comes last, and so wins over a shard that has none
     )
 
 

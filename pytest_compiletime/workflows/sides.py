@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import filecmp
 import functools
 import os
 import shutil
@@ -11,13 +12,18 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pytest_compiletime
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.workflows import git, scratch
+from pytest_compiletime.workflows.arguments import with_options
+from pytest_compiletime.workflows.init import pytest_settings
 from pytest_compiletime.workflows.rerun import REPEAT_PLUGIN, PytestCommand
+
+# The ini keys that decide what is recorded, each with the value that stands for its absence.
+_SETTINGS_OF_TODAY = {"compile_timing_dry_run": "false", "compile_timing_arch": "", "compile_timing_wrap": ""}
 
 
 class Side(NamedTuple):
@@ -26,6 +32,7 @@ class Side(NamedTuple):
     name: str  # for an error message
     pytest: PytestCommand
     check_imports: Callable[[Sequence[str]], None] | None = None  # refuses a run that imported the other side's code
+    check_head: Callable[[Sequence[str]], None] | None = None  # for a base, does the same for the working tree's runs
 
     def run(self, tests: Sequence[str] | None = None, count_calls: bool = False) -> Run:
         """Run this side's tests in a new process."""
@@ -51,17 +58,20 @@ def base(reference: str, head_side: Side) -> Iterator[Side]:
         return
 
     folder = head_side.pytest.folder
-    top = git.ask(folder, "rev-parse", "--show-toplevel")
     commit = git.commit_of(folder, reference)
-    if top is None or commit is None:
+    if commit is None:
+        refusal = git.why_refused(folder)
+        if refusal is not None:
+            raise UserError(refusal)
         raise UserError(
             f"--base {reference} is neither a Python interpreter nor a commit that git knows here; "
             "check the spelling, or fetch it (a shallow clone needs `git fetch --unshallow`)"
         )
-    root = Path(top).resolve()
+    root = git.top_of(folder)
     with worktree(root, commit, reference) as tree:
-        check_imports = functools.partial(_check_imports, root, commit, reference)
-        yield Side(name, moved_into(tree, head_side.pytest, root, reference), check_imports)
+        check_imports = functools.partial(_check_imports, root, tree, commit, reference)
+        check_head = functools.partial(_check_head, root, commit)
+        yield Side(name, moved_into(tree, head_side.pytest, root, reference), check_imports, check_head)
 
 
 def _interpreter(reference: str) -> str | None:
@@ -86,10 +96,10 @@ def worktree(root: Path, commit: str, reference: str) -> Iterator[Path]:
         temporary.note_worktree(root, tree)
         try:
             without_hooks = ("-c", f"core.hooksPath={os.devnull}")
-            if git.ask(root, *without_hooks, "worktree", "add", "--detach", str(tree), commit) is None:
-                raise UserError(
-                    f"git could not check out {reference} into a temporary worktree; check `git worktree list`"
-                )
+            try:
+                git.run(root, *without_hooks, "worktree", "add", "--detach", str(tree), commit)
+            except git.Refusal as refusal:
+                raise UserError(f"{reference} could not be checked out into a temporary worktree; {refusal}") from None
             yield tree
         finally:
             git.ask(root, "worktree", "remove", "--force", str(tree))
@@ -114,7 +124,33 @@ def moved_into(tree: Path, command: PytestCommand, root: Path, reference: str) -
     args = []
     for arg in command.args:
         args.append(str(tree) if arg == str(root) else arg.replace(f"{root}{os.sep}", f"{tree}{os.sep}"))
-    return PytestCommand(args, folder, {**command.environment, "PYTHONPATH": os.pathsep.join(search_path)})
+    args = with_options(args, _options_for_settings(command, folder, args))
+    environment = git.without_repository(command.environment) | {"PYTHONPATH": os.pathsep.join(search_path)}
+    return PytestCommand(args, folder, environment)
+
+
+def settings_of_today(command: PytestCommand) -> dict[str, Any]:
+    """Return the working tree's values of the ini keys that decide what is recorded."""
+    values = pytest_settings.find(command.folder, command.args).values
+    return {key: values[key] for key in _SETTINGS_OF_TODAY if key in values}
+
+
+def _options_for_settings(command: PytestCommand, folder: Path, args: Sequence[str]) -> list[str]:
+    """Return the options that have a past commit recorded as the working tree is, though its ini file is older."""
+    today = settings_of_today(command)
+    try:
+        then = pytest_settings.find(folder, args).values
+    except UserError:  # pytest will say what is wrong with that commit's file
+        return []
+    options = []
+    for key, default in _SETTINGS_OF_TODAY.items():
+        value = today.get(key, default if key in then else None)
+        # What a commit wraps is its own business, since its functions may have had other names.
+        is_its_own = key == "compile_timing_wrap" and key in then
+        if value is not None and not is_its_own and not any(f"{key}=" in arg for arg in args):
+            lines = value if isinstance(value, list) else [value]
+            options += ["-o", f"{key}=" + "\n".join(map(str, lines))]
+    return options
 
 
 def _is_in_project(path: Path, root: Path) -> bool:
@@ -129,20 +165,46 @@ def _is_in_project(path: Path, root: Path) -> bool:
     return True
 
 
-def foreign_import(root: Path, commit: str, files: Sequence[str]) -> str | None:
-    """Return a file of the project that a run at a commit has imported from somewhere else than its worktree."""
-    changed = (git.ask(root, "diff", "--name-only", commit) or "").splitlines()
+def foreign_import(root: Path, tree: Path, commit: str, files: Sequence[str]) -> str | None:
+    """Return a file of the project that a run in a commit's worktree has taken from somewhere else."""
     for file in files:
-        _, _, installed = file.replace(os.sep, "/").partition("-packages/")
-        is_installed_copy = "/" in installed and any(f"/{name}".endswith(f"/{installed}") for name in changed)
-        if is_installed_copy or _is_in_project(Path(file).resolve(), root):
+        if _is_in_project(Path(file).resolve(), root):
             return file
+    return _other_installed_copy(root, tree, commit, files)
+
+
+def _other_installed_copy(root: Path, tree: Path, commit: str, files: Sequence[str]) -> str | None:
+    """Return a file of an imported package that is the installed copy of one that has changed, and is not `tree`'s.
+
+    Any file of the package counts, since one may be read and not imported, as a kernel's C++ source is.
+    """
+    packages: dict[str, Path] = {}  # the folder that each is installed in, by the name of its own folder or file
+    for file in files:
+        start, marker, installed = file.replace(os.sep, "/").rpartition("-packages/")
+        if marker:
+            packages[installed.partition("/")[0]] = Path(start + marker)
+    changed = git.ask(root, "diff-index", "--name-only", "-z", commit) or ""
+    for name in filter(None, changed.split("\0")):
+        parts = Path(name).parts
+        for position, part in enumerate(parts):
+            # What lies inside another package has only the same name.
+            if part in packages and not root.joinpath(*parts[:position], "__init__.py").exists():
+                copy, own = packages[part].joinpath(*parts[position:]), tree / name
+                if copy.is_file() and not (own.is_file() and filecmp.cmp(copy, own, shallow=False)):
+                    return str(copy)
     return None
 
 
-def _check_imports(root: Path, commit: str, reference: str, files: Sequence[str]) -> None:
+def _check_head(root: Path, commit: str, files: Sequence[str]) -> None:
+    """Refuse a run of the working tree that used an older, installed copy of it."""
+    file = _other_installed_copy(root, root, commit, files)
+    if file is not None:
+        raise UserError(f"the working tree's tests used {file}, which is out of date; install the project as editable")
+
+
+def _check_imports(root: Path, tree: Path, commit: str, reference: str, files: Sequence[str]) -> None:
     """Refuse a base that imported the head's code. Comparing the head with itself would pass whatever had changed."""
-    file = foreign_import(root, commit, files)
+    file = foreign_import(root, tree, commit, files)
     if file is not None:
         raise UserError(
             f"the base imported {file}, which is not the code of {reference}; put the package's folder on "

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +16,7 @@ from pytest_compiletime.model.spans import Cost, Span
 from pytest_compiletime.model.verdicts import Comparison, Policy, Verdict
 from pytest_compiletime.record.assemble import run_of_spans
 from pytest_compiletime.store import database, runs
+from pytest_compiletime.workflows import sources
 from pytest_compiletime.workflows.baselines import Baseline, Baselines
 
 
@@ -63,7 +63,13 @@ def compare(baselines: Baselines, baseline: Reference, subject: Reference | None
         label = Reference.parse(f"run:{baseline}")  # a headline that says "against 7" would puzzle
 
     def gate(base: Baseline, new: Run | Snapshot, earlier: Sequence[Comparison] = ()) -> Comparison:
-        compare = functools.partial(pipeline.compare_stored, new=new, policy=policy, reference=label, earlier=earlier)
+        def compare(setup: Snapshot) -> Comparison:
+            if isinstance(new, Run):
+                return pipeline.compare_stored(
+                    setup, sources.set_against(new, setup, baselines.root), policy, label, earlier
+                )
+            return pipeline.compare_stored(setup, sources.snapshot_against(new, setup, baselines.root), policy, label)
+
         return compare_with_nearest(base, label, new, compare)
 
     if subject is None or is_run(subject):

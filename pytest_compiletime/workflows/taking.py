@@ -28,10 +28,11 @@ def with_entries(base: Snapshot, run: Snapshot, keys: Collection[str], grown: Co
     for key in keys:
         old, new = matching.base.entries.get(key), run.entries.get(key)
         if new is None:
-            if whole_suite:
+            remains = None if old is None else as_gone(old, whole_suite)
+            if remains is not None:
+                entries[key] = remains
+            elif whole_suite:
                 entries.pop(key, None)
-            elif old is not None:
-                entries[key] = old._replace(members=[each._replace(dropped=True) for each in old.members])
         elif old is None or new.scope is not Scope.KERNEL:
             entries[key] = new
         elif new.internal and extras[key] and all(has_same_work(each.before, each.after) for each in pairs[key]):
@@ -47,6 +48,26 @@ def with_entries(base: Snapshot, run: Snapshot, keys: Collection[str], grown: Co
         entries.update(_outdated(matching, entries, [pair for key in grown for pair in pairs[key]]))
     modules = sorted({*base.modules, *run.modules}) if STARTUP_ID in keys else base.modules
     return base._replace(entries=entries, modules=modules)
+
+
+def as_gone(entry: Entry, whole_suite: bool) -> Entry | None:
+    """Return what a baseline keeps of an entry that a run no longer needs, if anything.
+
+    A test that did not run may still need it. So may a kernel on another branch, if it is a helper that all share.
+    """
+    if whole_suite and not (entry.internal and entry.members[0].parent):
+        return None
+    return entry._replace(members=[each._replace(dropped=True, retired=whole_suite) for each in entry.members])
+
+
+def without_functions(base: Snapshot, names: Collection[str]) -> Snapshot:
+    """Return a baseline without these functions and builds, which a run has not reached, and without their helpers."""
+    entries = {key: entry for key, entry in base.entries.items() if entry.name not in names}
+    for key, entry in entries.items():
+        parents = {member.parent for member in entry.members}
+        if entry.internal and all(each in base.entries and each not in entries for each in parents):
+            entries[key] = as_gone(entry, whole_suite=True) or entry
+    return base._replace(entries=entries)
 
 
 def with_new_tests(base: Snapshot, run: Snapshot) -> Snapshot:
@@ -70,6 +91,7 @@ def with_new_tests(base: Snapshot, run: Snapshot) -> Snapshot:
         entries=entries,
         tests=list(dict.fromkeys([*base.tests, *run.tests])),
         modules=sorted({*base.modules, *run.modules}),
+        stopped_early=base.stopped_early | run.stopped_early.difference(base.tests),
         drawing=list(dict.fromkeys([*base.drawing, *run.drawing])),
     )
 

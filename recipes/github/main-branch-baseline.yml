@@ -10,7 +10,8 @@ on:
 permissions:
   contents: read
 
-# Runs on main take turns, so that each starts from the database of the one before.
+# Runs on main take turns, so that each starts from the database of the one before. GitHub cancels one that waits
+# when another arrives. The gate then measures that commit itself, if a pull request's verdict depends on it.
 concurrency: compiletime-${{ github.ref }}
 
 jobs:
@@ -30,11 +31,15 @@ jobs:
           path: .compiletime/timings.db
           key: compiletime-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: compiletime-
+      - name: Record the base if the cache is empty # as before the first run on main, or after a week without one
+        if: github.event_name == 'pull_request'
+        run: test -f .compiletime/timings.db || compiletime backfill "$(git merge-base HEAD origin/main)^!"
       - name: Gate
         if: github.event_name == 'pull_request'
         run: >-
           pytest --compile-timing-baseline=git:main
           --compile-timing-net-threshold=3%
+          --compile-timing-fail-on=regressed,inconclusive,no-baseline
           --compile-timing-report=.compiletime/report.html
           --compile-timing-report=.compiletime/report.md
       - name: Record

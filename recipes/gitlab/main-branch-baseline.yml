@@ -46,9 +46,12 @@ compile-time:
         git fetch origin "refs/heads/$CI_DEFAULT_BRANCH"
         BASE="$(git merge-base HEAD FETCH_HEAD)"
       fi
+    # The cache is empty before the first run on the default branch, and once it has been evicted.
+    - test -f .compiletime/timings.db || compiletime backfill "$BASE^!"
     - >-
       pytest --compile-timing-baseline="git:$BASE"
       --compile-timing-net-threshold=3%
+      --compile-timing-fail-on=regressed,inconclusive,no-baseline
       --compile-timing-report=.compiletime/report.html
       --compile-timing-report=.compiletime/report.md
   artifacts:

@@ -519,7 +519,8 @@ def test_a_missing_hook_or_a_failure_of_ours_marks_the_run_and_the_tests_go_on(p
     result = project.run(
         "-p", "older", "-W", "error", "--compile-timing-baseline=main", "--compile-timing-min-delta=1h"
     )
-    assert result.ret == 0
+    assert result.ret == 1
+    assert " passed, 1 compile-time failure" in result.outlines[-1]
     assert result.report["verdict"] == "inconclusive"
     result.assert_outcomes(passed=1)
     assert "this version of numba has no numba.np.ufunc.wrappers:build_gufunc_wrapper" in result.text
@@ -534,7 +535,7 @@ def test_the_cuda_simulator_never_passes_blind(project, monkeypatch):
     project.pytest("--compile-timing-save=main")
     project.write(test_it="from numba import cuda\ndef test_it(): cuda.jit(lambda: None)[1, 1]()")
     result = project.run("--compile-timing-baseline=main")
-    assert result.ret == 0
+    assert result.ret == 1
     assert result.report["verdict"] == "inconclusive"
     assert "CUDA simulator is on" in result.text
     assert "has no" not in result.text

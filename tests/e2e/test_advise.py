@@ -102,6 +102,19 @@ def advice(project, *args):
     return done.text
 
 
+@pytest.mark.parametrize("selection", [("-k", "outer"), ("test_it.py",), ("test_it.py::test_outer",)])
+def test_a_narrowed_run_calls_no_signature_unneeded(project, selection):
+    project.write(
+        lib=f"{HEAD}@njit('(f8[::1], f8)')\ndef used(a, rate):\n{BODY}",
+        test_it="import lib\ndef test_outer(): pass",
+        test_used="import lib, numpy\ndef test_used(): lib.used(numpy.ones(2), 1.0)",
+    )
+    project.pytest("--compile-timing", *selection)
+    text = project.compiletime("advise").text
+    assert "did not run and may call any signature" in text
+    assert "No change was found" in text
+
+
 def test_needless_signatures(project):
     project.write(test_it=SIGNATURES.format(call="grow(a, rate, **options)"))
     before = work(project)

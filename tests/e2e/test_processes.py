@@ -123,10 +123,10 @@ def test_shards_are_gated_as_one_run(suite):
     assert suite.sql("SELECT uuid FROM runs") == before
     for args, reason in (([], "a shard seems to be missing"), (["--shards=2"], "only 1 of 2 shards")):
         done, report = merge("left.db", "--baseline=base.json", *args)
-        assert done.ret == 0
+        assert done.ret == 1
         assert report["verdict"] == "inconclusive"
         assert reason in done.text
-    assert "leaves out 1 of its tests" in merge("left.db", "--save=base.json")[0].text
+    assert "Kept the figures of 1 test" in merge("left.db", "--save=base.json")[0].text
     grow(suite)
     shards("right")
     done, report = merge("left.db", "right.db", "--baseline=base.json")

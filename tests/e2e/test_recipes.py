@@ -60,7 +60,7 @@ class Service(Runner):
         super().__init__(project, folder)
         self.system = system
         (project.path / "tests").mkdir()
-        # With no re-measuring, noise can make a run inconclusive but cannot fail it.
+        # With no re-measuring, noise cannot make a regression.
         project.write_ini("[pytest]\npythonpath = .\ncompile_timing_confirm = 0")
         project.git("init", "-q", "-b", "main")
 
@@ -124,9 +124,7 @@ def test_committed_baseline(service):
 
 def test_main_branch_baseline(service):
     service.start(SMALL, SCENE_TESTS)
-    early = service.propose("main-branch-baseline", LARGE)
-    assert early.codes == [0]
-    assert "no clean, complete run is stored" in early.text
+    service.check_failure("main-branch-baseline", LARGE)  # before any run of main
     service.project.git("checkout", "-q", "main")
     assert service.run("main-branch-baseline", "push").codes == [0]
     cache = service.folder / "cache" / ".compiletime" / "timings.db"

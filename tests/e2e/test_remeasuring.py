@@ -55,7 +55,7 @@ def test_suspects_are_confirmed_refuted_or_left_open(project, visits):
         slow_for(project, visits, number)
         result = project.run(*GATED, *flags)
         assert result.report["verdict"] == verdict
-        assert result.ret == (verdict == "regressed")
+        assert result.ret == (verdict != "pass")
         assert len(visits.read_text()) == runs
         assert text in result.text
     slow_for(project, visits, 9)

@@ -6,7 +6,9 @@ import random
 import pytest
 from generated import blamed, build, compare, kernel, run
 
+from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.report.facts import sentences
+from pytest_compiletime.workflows import saving
 
 OLD, OTHER = "tests/test_a.py::test_total", "tests/test_b.py::test_other"
 NEW_IDS = [
@@ -47,7 +49,9 @@ def test_a_test_that_gains_parameters_may_compile_more_in_its_new_cases():
 def test_a_namesake_of_a_test_that_was_left_out_is_a_new_test():
     base = run(kernel("lib.f", "a/test_x.py::test_it"), kernel("lib.g", "b/test_y.py::test_g", line=9))
     new = run(kernel("lib.h", "b/test_x.py::test_it", 2, line=20), kernel("lib.g", "b/test_y.py::test_g"), paths=["b"])
-    assert compare(base, new).verdict == "pass"
+    result = compare(base, new)
+    assert result.findings == []
+    assert result.new_tests == ["b/test_x.py::test_it"]
 
 
 def test_a_namesake_of_a_deleted_test_that_compiles_something_else_is_a_new_test():
@@ -158,8 +162,74 @@ def test_a_planted_regression_never_passes_unless_the_selection_left_it_out(seed
         assert gate(None).findings == []
         result = gate(rng.choice(["work", "signature", "helper", "kernel"]))
         if culprit not in selected:
-            assert not result.failed
+            assert result.verdict != "regressed"
         elif culprit.outcome == "passed":
             assert result.verdict == "regressed", culprit
         else:
             assert result.verdict == "inconclusive", culprit
+
+
+UNREACHING = ("xfail", "subtest", "early stop", "silent", "no parameters", "fewer parameters", "withheld")
+
+
+def suite_run(rng, cases, ways, new_tests=(), planted=None):
+    """Return a run in which some tests have not reached their function, each in its own way."""
+    spans, outcomes, stopped, withheld = [], {}, [], []
+    for case in cases:
+        way = ways.get(case.number)
+        function = case.test.partition("[")[0]
+        if way is None:
+            spans += dataclasses.replace(case, work=3 if (case.number, planted) == (0, "work") else 1).spans()
+            outcomes[case.test] = "passed"
+        elif way in ("xfail", "subtest", "early stop"):
+            outcomes[case.test] = "compiled-only" if way == "early stop" else "passed"
+            stopped.append(case.test)
+        elif way == "silent":
+            outcomes[case.test] = "passed"
+        elif way == "withheld":
+            withheld.append(case.test)
+        outcomes[f"{function}[other]"] = "passed"
+        if way == "no parameters":
+            del outcomes[f"{function}[other]"]
+            outcomes[f"{function}[NOTSET]"] = "skipped"
+
+    order = list(outcomes)
+    for name in new_tests:
+        order.insert(rng.randrange(len(order) + 1), f"tests/test_new.py::{name}")
+        spans.append(kernel(f"lib.{name}", f"tests/test_new.py::{name}", 0.3, line=500))
+    if planted == "kernel" and 0 not in ways and any(case.number == 0 for case in cases):
+        # The first of the culprit's test and the new ones pays for the new kernel that they all need.
+        [culprit] = [case.test for case in cases if case.number == 0]
+        first = next(test for test in order if test == culprit or "test_new" in test)
+        spans.append(kernel("lib.needed", first, 0.3, line=999))
+    return run(*spans, tests=order, outcomes=outcomes, stopped=stopped, withheld=withheld)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_way_of_missing_a_kernel_hides_its_regression_or_loses_it_in_a_save(seed, tmp_path):
+    rng = random.Random(seed)
+    for _ in range(25):
+        cases = [Case(number, parameters="[own]", seconds=0.15 if number == 0 else 0.1) for number in range(10)]
+        base = suite_run(rng, cases, {})
+        ways = {case.number: rng.choice(UNREACHING) for case in cases if rng.random() < 0.2}
+        selected = [case for case in cases if rng.random() < 0.85]
+        rng.shuffle(selected)
+        left_out = [each.test for each in base.tests if not any(f"_{case.number}[" in each.test for case in selected)]
+        new_tests = [f"new_{number}" for number in range(rng.randrange(3))]
+
+        for planted in (None, rng.choice(["work", "kernel"])):
+            new = suite_run(rng, selected, ways, new_tests, planted)._replace(deselected=left_out)
+            result = compare(base, new)
+            assert blamed(result, "improved") == []
+            # This is what running the old tests alone would show.
+            needs = {span.kernel_id: cases[0].test * (span.kernel == "lib.needed") for span in new.compilations}
+            settled = compare(base, new.with_code(needed_by=needs))
+            if planted and cases[0] in selected:
+                assert result.failed
+                assert settled.verdict == ("inconclusive" if 0 in ways else "regressed")
+            elif not any(case.number in ways for case in selected):
+                assert settled.verdict == "pass"
+
+            saved = saving.as_saved(new, {"setup": take_snapshot(base)}, tmp_path).snapshot
+            kept = {entry.name for entry in saved.entries.values() if not entry.members[0].dropped}
+            assert kept >= {span.kernel for span in base.compilations}

@@ -87,9 +87,10 @@ def test_dropped_signatures_are_a_gain():
     assert commands.offered(result._replace(stale=()))[0][0] == "lock in"
 
 
-def test_a_function_that_is_no_longer_compiled_is_one_gain_with_its_helpers():
+def test_a_function_that_is_gone_is_one_gain_with_its_helpers():
     gone = kernel("lib.gone", B)
-    result = compare(run(kernel("f"), gone, kernel("numba.sort", B, parent=gone)), run(kernel("f"), tests=[A, B]))
+    base = run(kernel("f"), gone, kernel("numba.sort", B, parent=gone))
+    result = compare(base, run(kernel("f"), tests=[A, B], removed=["lib.gone"]))
     assert blamed(result, "improved") == [("lib.gone", "dropped")]
     assert result.net_seconds == pytest.approx(-0.4)
     assert result.net_change == pytest.approx(-2 / 3)
@@ -155,3 +156,25 @@ def test_the_kernels_of_new_tests_are_part_of_the_suite_that_the_net_threshold_i
     result = compare(run(kernel("lib.f", A, 1)), new, net_threshold=0.03)
     assert result.net_change == pytest.approx(0.02)
     assert commands.offered(result._replace(stale=())) == [("gate", 'compiletime accept --reason "new tests"')]
+
+
+def test_a_suite_that_passes_beyond_the_net_threshold_says_what_was_not_gated():
+    at_import = [kernel(f"lib.k{number}", None, origin="lib") for number in range(12)]
+    result = compare(
+        run(*at_import, tests=[A]), run(*at_import, kernel("lib.added", None), tests=[A]), net_threshold=0.03
+    )
+    assert result.verdict == "pass"
+    assert sentences(result.notes)[0].startswith("past the net threshold, but not gated: lib.added (about +200 ms)")
+    assert compare(run(*at_import, tests=[A]), run(*at_import, tests=[A]), net_threshold=0.03).notes == []
+
+
+def test_a_test_that_stopped_early_gives_no_gain():
+    def gate(*spans, **fields):
+        base = run(
+            kernel("lib.f", A, 9), kernel("lib.f", B, 2, signature="(int8)"), kernel("lib.g", B), build("scene", B)
+        )
+        return compare(base, run(kernel("lib.f", A, 9), *spans, tests=[A, B], **fields))
+
+    assert len(gate(build("scene", B, work=0.1), removed=["lib.g"]).findings) == 3
+    result = gate(build("scene", B, work=0.1), removed=["lib.g"], stopped=[B])
+    assert (result.findings, result.net_seconds, result.vanished) == ([], 0, [])

@@ -53,13 +53,14 @@ def test_a_deleted_test_may_take_its_compiler_with_it():
 def test_a_small_gap_is_a_note():
     result = compare(run(ONLY_F, kernel("g", B, 0.02)), run(ONLY_F, outcomes={B: "skipped"}))
     assert result.verdict == "pass"
-    assert sentences(result.notes) == ["6% not compared: skipped, such as b.py::b"]
+    [note] = sentences(result.notes)
+    assert note == "6% not compared: skipped, such as b.py::b; have it run, or leave it out with --deselect=b.py::b"
 
 
 def test_the_reasons_come_by_share_and_add_up():
     base = run(ONLY_F, kernel("g", B, 0.2), kernel("h", "c.py::c", 0.5, compiler="jax"))
     new = run(ONLY_F, tests=[A, "c.py::c"], outcomes={B: "skipped"}, environment={"disabled": {"jax": "NO_JIT"}})
-    assert sentences(compare(base, new).reasons)[-2:] == [
+    assert [each.partition(";")[0] for each in sentences(compare(base, new).reasons)[-2:]] == [
         "50% not compared: JIT disabled by NO_JIT",
         "20% not compared: skipped, such as b.py::b",
     ]
@@ -127,7 +128,9 @@ def test_what_an_optional_import_compiles_is_missed_when_its_tests_skip():
     at_import = kernel("heavy.f", None, 0.7, origin="heavy", collector="b.py")
     base = run(ONLY_F, at_import, tests=[A, B], modules=["lib", "heavy"])
     assert compare(base, run(ONLY_F, outcomes={B: "skipped"})).compared_share == pytest.approx(0.3)
-    assert compare(base, run(ONLY_F, tests=[A, B])).compared_share == 1
+    assert compare(base, run(ONLY_F, tests=[A, B])).unreached == ["heavy.f"]
+    assert compare(base, run(ONLY_F, tests=[A, B], removed=["heavy.f"])).compared_share == 1
+    assert compare(base, run(ONLY_F)).compared_share == 1  # the file that imported it is deleted
 
 
 def test_a_test_that_builds_and_then_skips_on_both_sides_is_compared():

@@ -10,7 +10,7 @@ A, B, NEW = "t.py::a", "t.py::b", "t.py::new"
 
 
 def test_what_only_a_new_test_or_file_reaches_is_listed_and_passes():
-    in_new_file = kernel("h", None, origin="t_new", collector="t_new.py")
+    in_new_file = kernel("h", None, origin="t_new", collector="t_new.py", file="t_new.py")
     new = run(kernel("f"), kernel("f", NEW), kernel("f", NEW, signature="(int8)"), kernel("g", NEW), in_new_file)
     result = compare(run(kernel("f")), new)
     assert result.verdict == "pass"
@@ -34,14 +34,14 @@ def test_what_only_a_new_test_or_file_reaches_is_listed_and_passes():
 def test_it_never_passes_blind(new, reason):
     result = compare(run(kernel("f")), new)
     assert result.verdict == "inconclusive"
-    assert not result.failed
+    assert result.failed
     assert reason in " ".join(sentences(result.reasons))
-    assert compare(run(kernel("f")), new, fail_on=["inconclusive"]).failed
+    assert not compare(run(kernel("f")), new, fail_on=["regressed"]).failed
 
 
 def test_a_compiler_that_fell_silent_is_inconclusive():
     result = compare(run(kernel("f"), kernel("g", compiler="numba-cuda")), run(kernel("f")))
-    assert sentences(result.reasons)[0] == "numba-cuda compiled nothing, though it did in the baseline"
+    assert sentences(result.reasons)[0].startswith("numba-cuda compiled nothing, though it did in the baseline")
     assert result.compared_share == pytest.approx(0.5)
 
 

@@ -64,16 +64,16 @@ def test_a_failed_gate_is_one_junit_failure_and_no_test(project, workers):
     assert not lastfailed.exists() or json.loads(lastfailed.read_text()) == {}
 
 
-def test_verdicts_that_fail_only_on_request(project):
+def test_a_new_test_fails_only_on_request_and_a_run_with_no_verdict_by_default(project):
     write_suite(project)
     project.pytest(SAVE)
     write_suite(project, more="def test_new(): build('lib.new')\ndef test_idle(): pass")
-    for flags, verdict, fail_on in (((), "pass", "new-test"), (("-k", "idle"), "inconclusive", "inconclusive")):
-        result = project.run(GATED, EXACT, *flags)
-        assert result.ret == 0
-        assert result.report["verdict"] == verdict
-        assert project.pytest(GATED, *flags, f"--compile-timing-fail-on={fail_on}").ret == 1
-    assert project.pytest(GATED, "-k", "nothing", "--compile-timing-fail-on=inconclusive").ret == 5
+    assert project.pytest(GATED, EXACT).ret == 0
+    assert project.pytest(GATED, "--compile-timing-fail-on=new-test").ret == 1
+    result = project.run(GATED, "-k", "idle")
+    assert (result.ret, result.report["verdict"]) == (1, "inconclusive")
+    assert project.pytest(GATED, "-k", "idle", "--compile-timing-fail-on=regressed").ret == 0
+    assert project.pytest(GATED, "-k", "nothing").ret == 5
 
 
 def test_save_refusals(project):
@@ -82,8 +82,6 @@ def test_save_refusals(project):
     project.pytest(save)
     saved = (project.path / "base.json").read_bytes()
     for more, flags, code, words in (
-        ("", ("-k", "test_a"), 1, "leaves out 1 of its tests"),
-        ("", ("test_lib.py::test_b", *XDIST), 1, "leaves out 1 of its tests"),
         ("def test_c(): assert 0", (), 1, "tests failed"),
         ("def test_c(): raise KeyboardInterrupt", (), 2, "cut short"),
         ("def test_c(): pytest.exit('enough', 0)", (), 1, "cut short"),
@@ -95,7 +93,7 @@ def test_save_refusals(project):
         assert "REFUSED" in result.text, (more, flags)
         assert words in result.text, (more, flags)
     assert (project.path / "base.json").read_bytes() == saved
-    assert project.sql("SELECT count(*) FROM runs") == [(7,)]
+    assert project.sql("SELECT count(*) FROM runs") == [(5,)]
 
 
 def test_a_run_that_runs_no_test_is_not_stored(project):
@@ -135,7 +133,7 @@ def test_a_skipped_test_takes_the_verdict_away_and_keeps_its_figures_when_saved(
     assert result.report["compared_share"] < 0.9
     assert "not compared: skipped, such as test_lib.py::test_a" in result.text
 
-    assert "Kept the figures of 1 test that skipped here." in project.pytest(save).text
+    assert "Kept the figures of 1 test that did not run here" in project.pytest(save).text
     write_suite(project, size=3000)
     assert blamed(project.run(gated, EXACT)) == [("lib.a", "more-work")]
 

@@ -84,7 +84,9 @@ def test_format_2_of_the_database(tmp_path):
     assert all(span.target for span in stored.compilations)
     assert list(stored.deselected) == ["test_sample.py::test_left_out"]
     assert [result.test for result in stored.tests if result.draws] == ["test_sample.py::test_draws"]
-    assert comparison.policy == Policy(net_threshold=0.5, ignore=("unused*",), basis=(Basis.COUNT, Basis.WORK))
+    assert comparison.policy == Policy(
+        fail_on=("regressed",), net_threshold=0.5, ignore=("unused*",), basis=(Basis.COUNT, Basis.WORK)
+    )
     assert comparison.compared_share == 1
     assert blamed(comparison, "tolerated") == [("test_sample.small", "new-signature")]
     again = pipeline.compare(take_snapshot(base), stored, comparison.policy, MAIN)

@@ -55,20 +55,24 @@ def test_saving_again_changes_only_the_lines_that_moved(project):
 
 
 @pytest.mark.parametrize(
-    ("info", "refused"),
-    [
-        ({}, None),
-        ({"paths": ["t.py"]}, None),
-        ({"paths": ["t.py::a"]}, "leaves out 1"),
-        ({"filters": "-k a"}, "leaves out 1"),
-        ({"status": "interrupted"}, "cut short"),
-        ({"tests_failed": 1}, "tests failed"),
-    ],
+    ("info", "refused"), [({"status": "interrupted"}, "cut short"), ({"tests_failed": 1}, "tests failed")]
 )
-def test_a_deleted_test_may_leave_a_baseline_but_a_deselected_one_may_not(info, refused):
+def test_a_run_that_may_lack_compilations_is_not_saved(info, refused):
     new = run(kernel("f", A), **info)
-    reason = saving.refusal(new, ungated(new), {"a setup": take_snapshot(sample())})
-    assert reason is None if refused is None else refused in reason
+    assert refused in saving.refusal(new, ungated(new))
+
+
+@pytest.mark.parametrize(
+    ("info", "tests"),
+    [({}, [A]), ({"paths": ["t.py"]}, [A]), ({"paths": ["t.py::a"]}, [A, B]), ({"filters": "-k a"}, [A, B])],
+)
+def test_a_deleted_test_leaves_a_baseline_and_a_deselected_one_stays(project, info, tests):
+    desk = Desk(project.path)
+    desk.save(run(kernel("f", A), kernel("g", B)))
+    desk.save(run(kernel("f", A), **info))
+    [saved] = desk.setups().values()
+    assert list(saved.tests) == tests
+    assert sorted(entry.name for entry in saved.entries.values()) == ["f", "g"][: len(tests)]
 
 
 @pytest.mark.parametrize("name", ["tests/", "tests", "tests/test_a.py", "./unit", "t.py::a"])
@@ -110,6 +114,6 @@ def test_a_save_keeps_a_signature_that_a_skipped_test_may_need(project):
     desk = Desk(project.path)
     f, wide = kernel("lib.f", A), kernel("lib.f", A, signature="(int8)")
     desk.save(run(f, wide, tests=[A, B]))
-    assert desk.save(run(f, outcomes={B: "skipped"})).skipped_tests == 1
+    assert desk.save(run(f, outcomes={B: "skipped"})).kept_tests == 1
     assert desk.gate(run(f, wide._replace(test=B))).findings == []
     assert blamed(desk.gate(run(f, wide, tests=[A, B]))) == [("lib.f", "new-signature")]

@@ -22,7 +22,9 @@ def gate(first, *fresh_runs):
     waiting = list(fresh_runs)
     command = SimpleNamespace(run=lambda *args, **options: SimpleNamespace(run=waiting.pop(0)))
     remeasuring = confirm.Remeasuring(command, 3600, progress=lambda line: None)
-    result = confirm.gate_and_confirm(take_snapshot(suite()), MAIN, run=first, policy=Policy(), remeasuring=remeasuring)
+    _, result = confirm.gate_and_confirm(
+        take_snapshot(suite()), MAIN, run=first, policy=Policy(), remeasuring=remeasuring
+    )
     return result, len(fresh_runs) - len(waiting)
 
 

@@ -115,3 +115,36 @@ def test_the_command_resolves_a_real_conflict(project):
     done = project.compiletime("resolve", "b.json", "--", "test_scene.py")
     assert "Resolved b.json, and kept 2 reasons. scene: at most" in done.text
     assert project.run("--compile-timing-baseline=b.json", "--compile-timing-min-delta=1ms").report["findings"] == []
+
+
+@pytest.mark.parametrize("shared", ["numba.sort", "lib.callee"])
+def test_one_branch_stops_needing_what_the_other_begins_to_need_and_their_merge_passes(project, shared):
+    def suite(*callers):
+        spans = []
+        for name in "ab":
+            calls = [shared] if name in callers and shared.startswith("lib") else []
+            work = 1.5 if name in callers else 1
+            spans.append(kernel(f"lib.{name}", f"t.py::{name}", work=work, source=f"{name} {work}", calls=calls))
+            if callers[:1] == (name,):
+                spans.append(kernel(shared, f"t.py::{name}", 2, parent=spans[-1]))
+        return run(*spans)
+
+    def accept_and_commit(*callers):
+        desk.gate(suite(*callers))
+        assert desk.accept().ret == 0
+        project.git("commit", "-qam", "Accept")
+
+    desk = Desk(project.path)
+    desk.save(suite("a"))
+    project.git("init", "-q", "-b", "main")
+    project.git("add", "b.json")
+    project.git("commit", "-qm", "Start")
+    project.git("checkout", "-qb", "one")
+    accept_and_commit()
+    # On that branch alone, the cost is new to whichever kernel brings it back.
+    for caller in "ab":
+        assert desk.gate(suite(caller)).findings[0].added_seconds == pytest.approx(2.1)
+    project.git("checkout", "-q", "main")
+    accept_and_commit("a", "b")
+    project.git("merge", "-q", "--no-edit", "one")
+    assert desk.gate(suite("b")).verdict == "pass"

@@ -20,15 +20,15 @@ _MIN_SHARE = 0.002
 _Claimed = set[tuple[Compilation, Place]]
 
 
-def advise(run: Run) -> Advised:
-    """Return the advice for a line profile."""
+def advise(run: Run, whole_suite: bool = True) -> Advised:
+    """Return the advice for a line profile. Only that of a whole suite can show that no test calls a signature."""
     compilations = tree.read(run)
     builds = users_builds(compilations)
     seconds = sum(share.seconds for each in compilations for share in each.shares)
     least = max(_MIN_SECONDS, _MIN_SHARE * seconds)
     candidates = [
         *signatures.find(builds),
-        *eager.find_uncalled(compilations, tree.called_signatures(run)),
+        *(eager.find_uncalled(compilations, tree.called_signatures(run)) if whole_suite else ()),
         *rebuilds.find(builds),
         *guards.find(compilations),
         *helpers.find(builds),

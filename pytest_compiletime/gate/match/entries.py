@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from pytest_compiletime.gate.match.members import match_members
+from pytest_compiletime.gate.match.missing import set_unreached_apart
 from pytest_compiletime.gate.match.renames import MAX_CANDIDATES, match_renamed
 from pytest_compiletime.gate.match.result import Extra, Matching, Pair
 from pytest_compiletime.gate.pricing import total_work
 from pytest_compiletime.gate.selection import TestOverlap
 from pytest_compiletime.gate.setups import Comparability
 from pytest_compiletime.gate.snapshot import in_one_process
+from pytest_compiletime.model import outlines
 from pytest_compiletime.model.events import EventKind, of_kind
 from pytest_compiletime.model.snapshots import Entry, Member, Occurrence, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Cause
@@ -36,6 +38,7 @@ def match(base: Snapshot, run: Snapshot) -> Matching:
     _add_new_entries(matching, unmatched)
 
     matching.vanished = {key: entry for key, entry in matching.vanished.items() if matching.tests.is_gone(entry)}
+    set_unreached_apart(matching)
     # A kept cache could have held either kernel, so only cold caches show that two share an entry.
     if base.info.environment.cache == run.info.environment.cache == "cold":
         _match_shared_cache_entries(matching)
@@ -45,16 +48,36 @@ def match(base: Snapshot, run: Snapshot) -> Matching:
 
 
 def _without_dropped(side: Snapshot, run: Snapshot | None) -> Snapshot:
-    """Return a baseline without the entries that were accepted as gone, unless another test of the run needs them."""
+    """Return a baseline without the entries that were accepted as gone, unless something else in the run needs them."""
     gone = set()
     for key, entry in side.entries.items():
         if entry.members[0].dropped:
-            again = run.entries.get(key) if run is not None else None
-            if again is None or again.members[0].test == entry.members[0].test:
+            if run is None or key not in run.entries or not _is_needed_elsewhere(entry, side, run):
                 gone.add(key)
     if not gone:
         return side
     return side._replace(entries={key: entry for key, entry in side.entries.items() if key not in gone})
+
+
+def _is_needed_elsewhere(entry: Entry, base: Snapshot, run: Snapshot) -> bool:
+    """Say whether the run has a dropped entry for a test or a kernel that may have needed it all along."""
+    before, after = entry.members[0], run.entries[entry.id].members[0]
+    if not before.retired:
+        return after.test != before.test
+    return after.parent != before.parent and bool(_unedited_caller(after, base, run))
+
+
+def _unedited_caller(member: Member, base: Snapshot, run: Snapshot) -> list[Member]:
+    """Return the baseline's members for the kernel that pulled this one in, if they have its code and its values."""
+    old, new = base.entries.get(member.parent or ""), run.entries.get(member.parent or "")
+    if old is None or new is None:
+        return []
+    inputs = set(map(_inputs, new.members))
+    return [each for each in old.members if _inputs(each) in inputs]
+
+
+def _inputs(member: Member) -> Hashable:
+    return member.code, tuple(outlines.from_text(member.outline).steady_reads.items())
 
 
 def _add_new_entries(matching: Matching, entries: Sequence[Entry]) -> None:
@@ -62,12 +85,16 @@ def _add_new_entries(matching: Matching, entries: Sequence[Entry]) -> None:
     if not entries:
         return
     paired_callers = {(pair.run_entry.id, pair.after.test) for pair in matching.pairs}
-    known_functions = set()
+    known_functions: set[tuple[str | None, str]] = set()
     for entry in matching.base.entries.values():
         if entry.scope is Scope.KERNEL:
             known_functions.add((entry.compiler, entry.name))
 
+    lacking = _lacking_callees(matching, entries, known_functions)
     for entry in entries:
+        if entry.id in lacking:
+            matching.appeared.append(entry)
+            continue
         # A build, or a kernel from a baseline file, has only its members.
         occurrences = entry.occurrences or [Occurrence(0, "", member) for member in entry.members]
         gated = []
@@ -82,6 +109,23 @@ def _add_new_entries(matching: Matching, entries: Sequence[Entry]) -> None:
         # Only one process is charged, or the number of workers would change the cost.
         for occurrence in in_one_process(gated):
             matching.extras.append(Extra(entry, occurrence.member, cause))
+
+
+def _lacking_callees(matching: Matching, entries: Sequence[Entry], known: set[tuple[str | None, str]]) -> set[str]:
+    """Return the ids of the callees that the baseline lists but has no figures for, and of what those pull in.
+
+    That comes of a merge, when one branch has stopped calling a function that the other has begun to call.
+    """
+    lacking = set()
+    for entry in entries:  # a caller comes before its callees
+        member = entry.members[0]
+        if member.parent in lacking:
+            lacking.add(entry.id)
+        elif not entry.internal and (entry.compiler, entry.name) not in known:
+            callers = _unedited_caller(member, matching.base, matching.run)
+            if any(entry.name in each.calls for each in callers):
+                lacking.add(entry.id)
+    return lacking
 
 
 def _is_pulled_in(run: Snapshot, member: Member, paired_callers: set[tuple[str, str | None]]) -> bool:

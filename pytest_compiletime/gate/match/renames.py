@@ -34,6 +34,9 @@ def match_renamed(matching: Matching, unmatched: list[Entry]) -> list[Entry]:
     def renamed_and_edited(tests: TestOverlap, old: Entry, new: Entry) -> bool:
         # Another signature of a function that the baseline has is no new name for some other function.
         is_known = new.name in known and "<" not in new.name
+        # A test that stopped early may not have got as far as the old one.
+        if old.members[0].test in matching.run.stopped_early and old.name not in matching.removed:
+            return False
         return not is_known and _replaced_by_the_user(tests, old, new)
 
     return _pair_by(matching, unmatched, _test_alone, renamed_and_edited)

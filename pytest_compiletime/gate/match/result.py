@@ -6,6 +6,7 @@ import functools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pytest_compiletime.gate.pricing import is_close, total_work
 from pytest_compiletime.gate.selection import TestOverlap
 from pytest_compiletime.gate.setups import Comparability, Usable, fails_on_both_sides
 from pytest_compiletime.model.snapshots import Entry, Member, Scope, Snapshot
@@ -79,18 +80,28 @@ class Matching:
     drawn: list[Entry] = field(default_factory=list)  # only random inputs reach these, so they are not gated either
     redrawn: list[Entry] = field(default_factory=list)  # both sides have these, but random inputs changed their work
     vanished: dict[str, Entry] = field(default_factory=dict)  # only the baseline has these, by id
+    # Likewise, but no edit explains that. Each id has the function that was not reached, or that it is a helper of.
+    unreached: dict[str, Entry] = field(default_factory=dict)
 
     @functools.cached_property
     def active_compilers(self) -> frozenset[str]:
         """The compilers that compiled or loaded anything in the run."""
         return frozenset(entry.compiler for entry in self.run.entries.values() if entry.compiler is not None)
 
+    @functools.cached_property
+    def removed(self) -> frozenset[str]:
+        """The names of the baseline's functions and builds whose code is gone."""
+        return frozenset(self.run.info.code.removed)
+
     def usable(self, pair: Pair) -> Usable:
         """Say which of a pair's figures mean the same on both sides."""
         return self.comparable.usable(pair.run_entry.compiler, pair.before, pair.after)
 
     def was_cut_short(self, pair: Pair) -> bool:
-        """Say whether the run's side is only a part of a build or compilation, in a test that then did not pass."""
+        """Say whether the run's side is only a part of a build or compilation, in a test that then did not go on."""
+        if pair.after.test in self.run.stopped_early and pair.run_entry.scope is Scope.BUILD:
+            work = total_work(pair.after)
+            return work < total_work(pair.before) and not is_close(total_work(pair.before), work)
         if pair.after.test not in self.run.not_passed or pair.after.test in self.tests.skipped_twice:
             return False
         return pair.run_entry.scope is Scope.BUILD or (pair.after.failed and not pair.before.failed)

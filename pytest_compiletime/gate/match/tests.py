@@ -108,7 +108,8 @@ def with_moves(base: Snapshot, moves: Mapping[str, str]) -> Snapshot:
     accepted = [note._replace(entry=new_ids.get(note.entry, note.entry)) for note in base.accepted]
     tests = [moves.get(test, test) for test in base.tests]
     drawing = [moves.get(test, test) for test in base.drawing]
-    return base._replace(entries=entries, tests=tests, drawing=drawing, accepted=accepted)
+    stopped_early = frozenset(moves.get(test, test) for test in base.stopped_early)
+    return base._replace(entries=entries, tests=tests, drawing=drawing, accepted=accepted, stopped_early=stopped_early)
 
 
 def followed(base: Snapshot, run: Snapshot) -> Snapshot:

@@ -53,6 +53,7 @@ class StoredMember(msgspec.Struct, omit_defaults=True):
     events: list[tuple[str, str, str, int, str, str]] = []
     outdated: bool = False
     dropped: bool = False
+    retired: bool = False
 
 
 def check_counts(built: float, most_in_process: float) -> None:
@@ -87,6 +88,7 @@ def to_stored(member: Member) -> StoredMember:
         events=events.to_rows(member.events),
         outdated=member.outdated,
         dropped=member.dropped,
+        retired=member.retired,
     )
 
 
@@ -121,6 +123,7 @@ def from_stored(stored: StoredMember) -> Member:
         events=events.from_rows(stored.events),
         outdated=stored.outdated,
         dropped=stored.dropped,
+        retired=stored.retired,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from pytest_compiletime.model.runs import Clocks, Environment, Outcome, RunInfo, RunStatus, Selection
+from pytest_compiletime.model.runs import Clocks, Code, Environment, Outcome, RunInfo, RunStatus, Selection
 from pytest_compiletime.store.decoding import Number, WholeNumber
 
 # Format 1 has no fields for these two facts, and keeps them among the paths and in the selection's text.
@@ -37,6 +37,16 @@ class StoredEnvironment(msgspec.Struct, omit_defaults=True):
     dry_run: bool = False
 
 
+class StoredCode(msgspec.Struct, omit_defaults=True):
+    """The stored form of `Code`."""
+
+    digest: str = ""
+    in_file: dict[str, bool] = {}
+    withheld: list[str] = []
+    removed: list[str] = []
+    needed_by: dict[str, str] = {}
+
+
 class StoredRunInfo(msgspec.Struct, omit_defaults=True):
     """The stored form of `RunInfo`. The view `run_info` reads some of these fields."""
 
@@ -58,6 +68,7 @@ class StoredRunInfo(msgspec.Struct, omit_defaults=True):
     problems: list[str] = []
     not_collected: dict[str, Literal["skipped", "failed"]] = {}  # release 0.1 lacks this
     backfill: str = ""  # and this
+    code: StoredCode | None = None  # and this
 
 
 def to_stored(info: RunInfo) -> StoredRunInfo:
@@ -84,6 +95,7 @@ def to_stored(info: RunInfo) -> StoredRunInfo:
         problems=list(info.problems),
         not_collected={path: _stored_outcome(outcome) for path, outcome in sorted(info.not_collected.items())},
         backfill=info.backfill,
+        code=None if info.code == Code() else _code_to_stored(info.code),
     )
 
 
@@ -113,8 +125,17 @@ def from_stored(stored: StoredRunInfo, number: int | None = None) -> RunInfo:
         problems=tuple(stored.problems),
         not_collected={path: Outcome(outcome) for path, outcome in stored.not_collected.items()},
         backfill=stored.backfill,
+        code=Code() if stored.code is None else _code_from_stored(stored.code),
         number=number,
     )
+
+
+def _code_to_stored(code: Code) -> StoredCode:
+    return StoredCode(code.digest, dict(code.in_file), list(code.withheld), list(code.removed), dict(code.needed_by))
+
+
+def _code_from_stored(stored: StoredCode) -> Code:
+    return Code(stored.digest, stored.in_file, tuple(stored.withheld), tuple(stored.removed), stored.needed_by)
 
 
 def _environment_to_stored(environment: Environment) -> StoredEnvironment:

@@ -111,6 +111,7 @@ class StoredComparison(msgspec.Struct, omit_defaults=True):
     new_tests: list[str] = []
     appeared: list[str] = []
     vanished: list[str] = []
+    unreached: list[str] = []
     differences: list[tuple[str, str, str]] = []
     figures: changes.StoredChanges | None = None
     # Format 1 had these two in place of `figures`.
@@ -144,6 +145,7 @@ def to_stored(comparison: Comparison, in_words: InWords) -> StoredComparison:
         new_tests=list(comparison.new_tests),
         appeared=list(comparison.appeared),
         vanished=list(comparison.vanished),
+        unreached=list(comparison.unreached),
         differences=[(each.what, each.before, each.after) for each in comparison.differences],
         figures=changes.to_stored(comparison.changes),
     )
@@ -178,6 +180,7 @@ def from_stored(stored: StoredComparison) -> Comparison:
         new_tests=stored.new_tests,
         appeared=stored.appeared,
         vanished=stored.vanished,
+        unreached=stored.unreached,
         differences=[Difference(what, before, after) for what, before, after in stored.differences],
         changes=changes.from_stored(stored.figures or changes.upgraded(stored.entries, stored.phases)),
     )

@@ -7,14 +7,14 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from pytest_compiletime.model.runs import Outcome
+from pytest_compiletime.model.runs import Code, Outcome
 from pytest_compiletime.model.snapshots import Acceptance, Entry, Snapshot
 from pytest_compiletime.store.format1 import run_info
 from pytest_compiletime.store.format2 import layout, records
 from pytest_compiletime.store.format2.layout import Placed
 from pytest_compiletime.store.format2.records import EntryRecord, Record, SetupRecord
 
-_LISTS = ("tests", "skipped", "drawing", "modules")
+_LISTS = ("tests", "skipped", "drawing", "stopped_early", "modules")
 
 
 def first_save(setup: str, snapshot: Snapshot) -> Iterator[Placed]:
@@ -160,10 +160,11 @@ def _whole(setup: str, snapshot: Snapshot) -> Iterator[Record]:
 def _description(setup: str, snapshot: Snapshot) -> SetupRecord:
     return SetupRecord(
         setup,
-        run=run_info.to_stored(snapshot.info),
+        run=run_info.to_stored(snapshot.info._replace(code=Code())),
         tests=list(snapshot.tests),
         skipped=sorted(test for test, outcome in snapshot.not_passed.items() if outcome is Outcome.SKIPPED),
         drawing=list(snapshot.drawing),
+        stopped_early=sorted(snapshot.stopped_early),
         modules=sorted(snapshot.modules),
     )
 
@@ -196,7 +197,7 @@ def _identity(note: Acceptance) -> Hashable:
 
 def _emptied(record: Record) -> Record:
     if isinstance(record, EntryRecord):
-        return replace(record, file=None, line=None, built=0, most_in_process=0, members=[])
+        return replace(record, file=None, line=None, in_file=None, built=0, most_in_process=0, members=[])
     return SetupRecord(record.setup, accepted=record.accepted)
 
 

@@ -42,6 +42,7 @@ class EntryRecord(msgspec.Struct, omit_defaults=True, kw_only=True):
     accepted: list[StoredReason] = []  # the newest first
     file: str | None = None
     line: WholeNumber | None = None
+    in_file: bool | None = None
     built: WholeNumber = 1
     most_in_process: WholeNumber = 1
     members: list[member_format.StoredMember]
@@ -56,6 +57,7 @@ class SetupRecord(msgspec.Struct, omit_defaults=True):
     tests: list[str] = []
     skipped: list[str] = []
     drawing: list[str] = []
+    stopped_early: list[str] = []
     modules: list[str] = []
 
 
@@ -90,6 +92,7 @@ def to_setups(records: Iterable[Record]) -> dict[str, Snapshot]:
             accepted=sorted(reasons[name], key=lambda each: each.when),
             not_passed=dict.fromkeys(sorted(skipped), Outcome.SKIPPED),
             drawing=_joined(part.drawing for part in parts),
+            stopped_early=frozenset(_joined(part.stopped_early for part in parts)),
         )
     if not setups:
         raise Invalid("", "it holds no setup")
@@ -131,6 +134,7 @@ def entry_to_stored(entry: Entry, setup: str) -> EntryRecord:
         internal=entry.internal,
         file=entry.file,
         line=entry.line,
+        in_file=entry.in_file,
         built=entry.times_compiled,
         most_in_process=entry.most_in_process,
         members=sorted(map(member_format.to_stored, entry.members), key=lambda member: member.code),
@@ -184,6 +188,7 @@ def _entry_from_stored(record: EntryRecord) -> Entry:
         file=member_format.shared(record.file),
         line=None if record.line is None else int(record.line),
         internal=record.internal,
+        in_file=record.in_file,
         times_compiled=int(record.built),
         most_in_process=int(record.most_in_process),
     )

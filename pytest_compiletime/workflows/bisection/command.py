@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_compiletime.gate import pipeline
+from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.commits import Aim, Commit, Found, NoRegression, Obstacle, Skip, Undecided
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Run
@@ -13,7 +16,7 @@ from pytest_compiletime.model.verdicts import Policy
 from pytest_compiletime.report import bisection as report
 from pytest_compiletime.report.commits import remedy, why_skipped
 from pytest_compiletime.report.wording import short_commit
-from pytest_compiletime.workflows import commits, git, past_runs, resuming, sides
+from pytest_compiletime.workflows import commits, git, needs, past_runs, resuming, sides
 from pytest_compiletime.workflows.bisection import aiming
 from pytest_compiletime.workflows.bisection.search import search
 from pytest_compiletime.workflows.bisection.target import Parts, Target
@@ -47,7 +50,7 @@ class Bisected(NamedTuple):
 
 def bisect(request: Request, progress: Progress) -> Bisected:
     """Find the first commit at which a kernel, or whatever has regressed most, exceeds the limits."""
-    root = commits.repository(Path.cwd())
+    root = git.top_of(Path.cwd())
     good, bad = commits.named(root, request.good), commits.named(root, request.bad or "HEAD")
     commits.check_ends(root, good, bad)
     line = commits.line_between(root, good, bad)
@@ -85,6 +88,19 @@ class _Runner:
         self._notes.note(commit, tests, outcome)
         return outcome
 
+    def with_needs(self, commit: Commit, run: Run, good_run: Run, policy: Policy) -> Run:
+        """Return the bad end's run, which knows whether old tests need the kernels that new ones compiled first."""
+
+        def run_tests(tests: list[str]) -> Run:
+            outcome = self.run(commit, tests)
+            if isinstance(outcome, Skip):
+                raise UserError(why_skipped(outcome))
+            return outcome
+
+        good = take_snapshot(good_run)
+        compare = functools.partial(pipeline.compare, good, policy=policy, reference=aiming.GOOD_END, decided=[])
+        return needs.settled(run, compare, run_tests, self._progress).run
+
     def run_end(self, commit: Commit, option: str) -> Run:
         """Return the run of all tests at one end, without which nothing can be judged."""
         outcome = self.run(commit, None)
@@ -101,7 +117,8 @@ def _answer(
     # The bad end goes first, so that a misspelled kernel costs only one run.
     bad_run = runner.run_end(bad, "--bad")
     kernel = None if request.kernel is None else aiming.full_name(bad_run, request.kernel)
-    ends = aiming.Ends(runner.run_end(good, "--good"), bad_run, request.policy)
+    good_run = runner.run_end(good, "--good")
+    ends = aiming.Ends(good_run, runner.with_needs(bad, bad_run, good_run, request.policy), request.policy)
     findings = ends.findings_for(kernel)
     if not findings:
         return ends.no_regression(good, bad, kernel)

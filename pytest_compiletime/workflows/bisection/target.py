@@ -19,7 +19,7 @@ from pytest_compiletime.gate.rules.limits import limits_for
 from pytest_compiletime.gate.rules.work import moved_past_limit
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.commits import Growth, Obstacle, Skip
-from pytest_compiletime.model.facts import NothingInCommon
+from pytest_compiletime.model.facts import Gap, GapCause, NothingInCommon, TooLittleCompared
 from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.model.snapshots import Scope, Snapshot
 from pytest_compiletime.model.verdicts import Finding
@@ -232,6 +232,12 @@ class Target:
         if not self._old_names:
             # The tests may well compile nothing at all before the commit that adds this kernel.
             reasons = [reason for reason in reasons if not isinstance(reason, NothingInCommon)]
+        if not self._old_names.isdisjoint(comparison.unreached):
+            return Skip(Obstacle.NOT_COMPILED, self._finding.name)
+        # What has become of other functions says nothing about this one.
+        gaps = [reason for reason in reasons if isinstance(reason, Gap)]
+        if gaps and all(gap.cause is GapCause.NOT_REACHED for gap in gaps):
+            reasons = [reason for reason in reasons if not isinstance(reason, Gap | TooLittleCompared)]
         if reasons:
             return Skip(Obstacle.INCONCLUSIVE, "; ".join(sentences(reasons)))
         if snapshot.info.environment.disabled != self._ends.bad.info.environment.disabled:
