@@ -1,3 +1,3 @@
 """Record the compile time of JIT and GPU kernels in pytest, and fail the run when it regresses."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -14,6 +14,8 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import yaml
+
 from pytest_compiletime import api, kernels
 from pytest_compiletime.cli import main
 
@@ -40,7 +42,7 @@ def lines():
         (folder / "pytest.ini").write_text("[pytest]")
         (folder / "test_probe.py").write_text(FIXTURE_PROBE)
         found = [*plugin(folder), *views(folder / ".compiletime" / "timings.db"), *json_fields(folder)]
-    return sorted({*found, *commands(), *module("api", api), *module("kernels", kernels)})
+    return sorted({*found, *commands(), *queries(), *module("api", api), *module("kernels", kernels)})
 
 
 def output(folder, *args):
@@ -76,10 +78,19 @@ def json_fields(folder):
     report = json.loads(output(folder, "pytest_compiletime", "export", "--db", copy))
     for field, value in report.items():
         yield f"JSON {field}"
+        if field == "totals":
+            yield from (f"JSON totals.{key}" for key in value)
+            yield from (f"JSON totals.left_out.{key}" for key in value["left_out"])
         if isinstance(value, list):
             for item in value:
                 if isinstance(item, dict):
                     yield from (f"JSON {field}[].{key}" for key in item)
+
+
+def queries():
+    settings = yaml.safe_load((Path(__file__).parents[1] / "dashboards" / "datasette.yml").read_text(encoding="utf-8"))
+    for name in settings["databases"]["timings"]["queries"]:
+        yield f"Datasette query {name}"
 
 
 def commands():

@@ -11,6 +11,7 @@ from pytest_compiletime.store import database
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+CHANGELOG = ROOT / "CHANGELOG.md"
 
 
 def page(name):
@@ -39,7 +40,7 @@ def test_the_views_have_the_documented_columns_and_the_example_runs(tmp_path):
         assert isinstance(db.execute(query), sqlite3.Cursor)
 
 
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", [*PAGES, CHANGELOG], ids=lambda path: path.name)
 def test_links_lead_somewhere(path):
     prose = re.sub(r"```.*?```", "", path.read_text(encoding="utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)

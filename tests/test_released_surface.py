@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 import surface
+from packaging.version import Version
 from programs import cli
+
+from pytest_compiletime import __version__
 
 RELEASED = Path(__file__).parent / "released"
 SAMPLES = Path(__file__).parent / "formats" / "1"
@@ -55,3 +58,9 @@ def test_the_commands_exit_codes(project, args, code):
 def test_pytests_exit_codes(project, flags, code):
     project.write(test_it="def test_it(): pass")
     assert project.pytest("--compile-timing", *flags).ret == code
+
+
+def test_the_version_is_above_every_release_and_has_a_section_in_the_changelog():
+    versions = [Version(path.stem.partition("-")[0]) for path in RELEASED.glob("*.txt")]
+    assert Version(__version__) > max(versions)
+    assert f"## {__version__}\n" in (RELEASED.parents[1] / "CHANGELOG.md").read_text(encoding="utf-8")
