@@ -96,6 +96,9 @@ def test_temporary_folders_are_free_and_so_is_a_test_that_launches_nothing(suite
             with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile(), tempfile.NamedTemporaryFile():
                 open(os.path.join(folder, "result"), "w").close()
                 subprocess.run([sys.executable, "-c", f"open('{folder}/child', 'w')"], check=True)
+            for name in (tempfile.mktemp(), tempfile.mkstemp(prefix="own")[1]):
+                open(f"{name}.npy", "w").close()
+                os.remove(f"{name}.npy")
             open(os.devnull, "w").close()
 
         def test_child():

@@ -10,11 +10,12 @@ import contextlib
 import errno
 import functools
 import os
+import re
 import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 from pytest_compiletime.api import Function
 from pytest_compiletime.compilers.device import _stub, tally
@@ -25,6 +26,7 @@ from pytest_compiletime.record.patching.imports import when_imported
 from pytest_compiletime.record.recorder import recorder
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC | os.O_CREAT
+_TEMPORARY_NAME = re.compile(r"tmp[a-z0-9_]{8}")
 # These write in native code, of which Python's audit events tell nothing. Each has the position and the name of its
 # path, and those of its mode if it can read too.
 _NATIVE_WRITERS = {
@@ -49,6 +51,8 @@ class _State:
     is_on = True  # pytest switches it off between tests, when its plugins write their reports
     folder = ""  # the run's own, which all of its processes share
     copies: dict[str, str | None] | None = None  # by path; None for a file that did not exist
+    temporaries: ClassVar[set[str]] = set()
+    bytes_read = 0  # of the shared list of them
 
 
 _guard = _Guard()
@@ -80,9 +84,7 @@ def install(folder: str) -> None:
 def add_temporary(path: str | bytes) -> None:
     """Let all processes of the run write to a file, or anywhere in a folder."""
     with _unheard(), contextlib.suppress(OSError):
-        descriptor = Real.open(_list_of_temporaries(), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        Real.write(descriptor, os.fsencode(os.path.realpath(path)) + b"\0")
-        Real.close(descriptor)
+        raw_files.write(_list_of_temporaries(), os.fsencode(os.path.realpath(path)) + b"\0", os.O_CREAT | os.O_APPEND)
 
 
 @contextlib.contextmanager
@@ -171,12 +173,23 @@ def _is_free(path: str) -> bool:
         return True
     if "/__pycache__/" in path or os.path.basename(path).startswith(".coverage"):
         return True
-    try:
-        temporaries = set(raw_files.read(_list_of_temporaries()).split(b"\0"))
-    except OSError:
-        return False
-    parts = os.fsencode(path).split(b"/")
-    return any(b"/".join(parts[:end]) in temporaries for end in range(2, len(parts) + 1))
+    folder, name = os.path.split(path)
+    if _TEMPORARY_NAME.match(name) and folder == os.path.realpath(tempfile.gettempdir()):  # as from `mktemp`
+        return True
+    # Code may add an ending to a temporary file's name.
+    starts = [path[: end.start()] for end in re.finditer(r"[/.]|$", path)]
+    return not _temporaries().isdisjoint(starts)
+
+
+def _temporaries() -> set[str]:
+    """Return the temporary files and folders that any process of the run has made so far."""
+    with contextlib.suppress(OSError):
+        start = _State.bytes_read
+        listed, _, _ = raw_files.read(_list_of_temporaries(), start).rpartition(b"\0")
+        if listed:
+            _State.temporaries.update(map(os.fsdecode, listed.split(b"\0")))
+            _State.bytes_read = start + len(listed) + 1
+    return _State.temporaries
 
 
 def _copy(path: str) -> None:
