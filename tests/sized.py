@@ -7,7 +7,7 @@ from pytest_compiletime.record.recorder import recorder
 
 compiled = set()
 
-def compile(function):
+def compile(function, *signature):
     with recorder.phase("codegen", size=int(function.__doc__)):
         sum(range(int(function.__doc__) * 1000))
     for name in function.__code__.co_names:

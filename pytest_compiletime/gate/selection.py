@@ -143,13 +143,23 @@ class TestOverlap:
     def was_deleted(self, member: Member) -> bool:
         """Say whether the test function, or the test file whose import, paid for a member is gone.
 
-        A test that has only lost one of its cases is not, since its parameters may depend on what is installed.
+        A test that has only lost one of its cases is not, since its parameters may depend on what is installed. And
+        nothing is sure while a test that stopped short may need the same kernel.
         """
-        if self.fate(member) is not Fate.DELETED:
+        if self.fate(member) is not Fate.DELETED or self.is_missing_without_an_edit(member):
+            return False
+        if self._newly_stopped or not self._fates_by_file[None].isdisjoint((Fate.SKIPPED, Fate.FAILED)):
             return False
         if member.test is None:
             return member.collector is not None and not self.has_file(member.collector)
         return function_of_test(member.test) not in self._outcomes_by_function
+
+    def is_missing_without_an_edit(self, member: Member) -> bool:
+        """Say whether a member's test seems deleted, though its file has the same text as for the baseline."""
+        if member.test is None or self.fate(member) is not Fate.DELETED:
+            return False
+        before = self._base_info.code.test_files.get(file_of(member.test))
+        return before is not None and before == self._run.info.code.test_files.get(file_of(member.test))
 
     def is_gone(self, entry: Entry) -> bool:
         """Say whether an entry that only the baseline has is really gone, and not just out of this run's reach."""

@@ -439,7 +439,7 @@ class NeedsUnknown(_Fact, frozen=True):
 
 
 class BaseNotRecorded(_Fact, frozen=True):
-    """The merge base with a branch has no stored run, so a regression against an older run may be that branch's."""
+    """The merge base with a branch has no stored run, and an older run cannot stand for it."""
 
     branch: str
     commit: str

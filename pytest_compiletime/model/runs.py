@@ -112,11 +112,12 @@ class RunStatus(StrEnum):
 
 
 class Code(NamedTuple):
-    """What is known of the code that a run was made with. A baseline file does not keep it."""
+    """What is known of the code that a run was made with. A baseline file keeps only `test_files`."""
 
     digest: str = ""  # with the commit, it tells this code from other code; see `workflows/sources.py`
     # Whether a kernel's or a build's file spells its name, where that is not as `usually_in_file` expects.
     in_file: Mapping[str, bool] = {}
+    test_files: Mapping[str, str] = {}  # a digest of each one's text
     withheld: Sequence[str] = ()  # the tests that exist and did not run, though the selection did not leave them out
     removed: Sequence[str] = ()  # the names of the baseline's functions and builds whose code is gone
     # By the id of a kernel that a new test compiled, an older test that needs it too. Empty if none does.

@@ -8,6 +8,7 @@ import pytest
 
 from pytest_compiletime.record.identity import printable
 from pytest_compiletime.record.paths import Paths
+from pytest_compiletime.record.private import hidden
 
 
 def node_name(node: pytest.Item | pytest.Collector, paths: Paths) -> str:
@@ -20,4 +21,5 @@ def node_name(node: pytest.Item | pytest.Collector, paths: Paths) -> str:
     # With --dist=loadgroup, xdist appends the name of the group.
     if getattr(node.config.option, "loadgroup", False) and node.get_closest_marker("xdist_group"):
         rest = rest.rpartition("@")[0] or rest
-    return printable(file + separator + rest)
+    function, bracket, parameters = rest.partition("[")
+    return printable(file + separator + function + bracket + hidden(parameters))

@@ -7,6 +7,7 @@ import os
 import sys
 import traceback
 from pathlib import Path
+from types import CodeType
 
 import pytest
 
@@ -37,18 +38,23 @@ def is_ignored_by_the_suite(path: Path, config: pytest.Config) -> bool:
     return not any(path.match(pattern) for pattern in config.getini("norecursedirs"))
 
 
-def has_conftest_that_picks(config: pytest.Config) -> bool:
-    """Say whether a conftest has the hook that can remove tests."""
-    return any(_is_conftest(each.plugin_name) for each in config.hook.pytest_collection_modifyitems.get_hookimpls())
+def suite_has_hook_that_picks(config: pytest.Config) -> bool:
+    """Say whether a conftest, or a plugin of the project's own, has the hook that can remove tests."""
+    hooks = config.hook.pytest_collection_modifyitems.get_hookimpls()
+    return any(_is_suites_hook(getattr(each.function, "__code__", None), config) for each in hooks)
 
 
-def is_called_by_a_conftest() -> bool:
-    """Say whether a conftest is among the callers, and so it is the suite and not the user that leaves tests out."""
-    return any(_is_conftest(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(sys._getframe()))
+def is_called_by_the_suite(config: pytest.Config) -> bool:
+    """Say whether such a hook is among the callers, and so it is the suite and not the user that leaves tests out."""
+    return any(_is_suites_hook(frame.f_code, config) for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
-def _is_conftest(path: str) -> bool:
-    return os.path.basename(path) == "conftest.py"
+def _is_suites_hook(code: CodeType | None, config: pytest.Config) -> bool:
+    if code is None or not code.co_name.startswith("pytest_collection_modifyitems"):
+        return False
+    path = Path(code.co_filename)
+    is_installed = "-packages" in code.co_filename or "pytest_compiletime" in path.parts
+    return path.name == "conftest.py" or (path.is_relative_to(config.rootpath) and not is_installed)
 
 
 def _is_left_out_by_an_option(path: Path, config: pytest.Config) -> bool:

@@ -161,7 +161,7 @@ class Worker:
         """Note the tests that are left out, so that the gate can tell them from deleted ones."""
         names = [node_name(item, self._paths) for item in items]
         self._deselected += names
-        if uncollected.is_called_by_a_conftest():
+        if uncollected.is_called_by_the_suite(self._config):
             self._withheld += names
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
@@ -176,7 +176,7 @@ class Worker:
         removed = {node_name(item, self._paths) for item in self._collected if item not in self._positions}
         self._collected = []
         # A plugin that removes tests is picking a part of the suite. A conftest may do so for want of a dependency.
-        silently = self._withheld if uncollected.has_conftest_that_picks(self._config) else self._deselected
+        silently = self._withheld if uncollected.suite_has_hook_that_picks(self._config) else self._deselected
         silently += sorted(removed.difference(self._deselected))
         self.recording.tests_begin()
         self._collect_spans()

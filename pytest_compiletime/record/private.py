@@ -8,6 +8,11 @@ import functools
 import os
 import re
 import sys
+import traceback
+from collections.abc import Mapping
+
+from pytest_compiletime.record import raw_files
+from pytest_compiletime.record.patching.imports import namespaces
 
 FROM_ENVIRONMENT = "<env>"
 _HOME = "~"
@@ -16,8 +21,11 @@ _HOME = "~"
 # of a PIN, and if its variable is named like a secret.
 _SHORTEST = 6
 _SHORTEST_SECRET = 4
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASS|PASSWORD|PASSWD|PIN|SALT|CREDENTIALS?)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASS|PASSWORD|PASSWD|PIN|SALT|CREDENTIAL)S?$", re.IGNORECASE)
 _LONG = 16  # a value of this length is hidden inside a longer word too
+# Code takes a list or a URL apart, so its longer parts are hidden too.
+_SEPARATORS = re.compile(r"[,;:@&=?/\s]")
+_SHORTEST_PART = 8
 _TYPE_NAME = re.compile(r"(b?float|u?int|complex)\d+")
 
 
@@ -25,8 +33,8 @@ class _Known:
     """The values to hide, the longest first, and the variables that they were taken from."""
 
     variables: object = None
-    values: tuple[str, ...] = ()
-    at_start: tuple[str, ...] = ()  # a suite may take a secret out of the environment once it has read it
+    values: Mapping[str, bool] = {}  # each with whether its variable is named like a secret
+    at_start: Mapping[str, bool] = {}  # a suite may take a secret out of the environment once it has read it
     home = os.path.expanduser("~").rstrip(os.sep)
 
 
@@ -34,9 +42,8 @@ def hidden(text: str) -> str:
     """Return a text with a placeholder for each private value in it."""
     if len(text) < _SHORTEST_SECRET:
         return text
-    for value in _values():
-        # A project's name is often in a CI job's variables, and is also the start of its functions' names.
-        if value in text and value not in sys.modules:
+    for value, is_secret in _values().items():
+        if value in text and (is_secret or not _is_public(value)):
             if len(value) >= _LONG:
                 text = text.replace(value, FROM_ENVIRONMENT)
             else:
@@ -51,30 +58,60 @@ def without_home(text: str) -> str:
     return re.sub(rf"(?<![\w./-]){re.escape(_Known.home)}(?![\w.-])", _HOME, text)
 
 
-def _values() -> tuple[str, ...]:
+def _is_public(value: str) -> bool:
+    """Say whether the code has this value too, so that a variable may have it by chance, and on one machine only."""
+    if value in sys.modules:  # a CI job's variables often have the project's name, with which its functions' begin
+        return True
+    files = {frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe())}
+    for module, names in namespaces().items():
+        file = names.get("__file__")
+        if (
+            isinstance(file, str)
+            and "-packages" not in file
+            and module.partition(".")[0] not in sys.stdlib_module_names
+        ):
+            files.add(file)
+    return any(_has_literal(file, value) for file in files if file.endswith(".py") and "pytest_compiletime" not in file)
+
+
+@functools.lru_cache(maxsize=16384)
+def _has_literal(file: str, value: str) -> bool:
+    try:
+        source = raw_files.read(file).decode(errors="replace")
+    except OSError:
+        return False
+    if value.isdecimal():
+        return re.search(rf"\b{value}\b", source) is not None
+    return f'"{value}"' in source or f"'{value}'" in source
+
+
+def _values() -> Mapping[str, bool]:
     # `_data` is private. Without it, this is only slower.
     variables = getattr(os.environ, "_data", os.environ)
     if variables != _Known.variables:
         _Known.variables = dict(variables)
-        found = {each for variable in _Known.variables.items() for each in _spellings(*variable)}
-        _Known.values = tuple(sorted(found.union(_Known.at_start), key=len, reverse=True))
+        found = [*_Known.at_start.items(), *(each for pair in _Known.variables.items() for each in _spellings(*pair))]
+        _Known.values = dict(sorted(found, key=lambda each: (-len(each[0]), each[1])))
     return _Known.values
 
 
 @functools.lru_cache(maxsize=1024)
-def _spellings(raw_name: str | bytes, raw_value: str | bytes) -> tuple[str, ...]:
-    """Return a variable's value as it is, and as `repr` shows it as text or as a number."""
+def _spellings(raw_name: str | bytes, raw_value: str | bytes) -> tuple[tuple[str, bool], ...]:
+    """Return a variable's value as it is, in its parts, and as `repr` shows it as text or as a number."""
     name, value = os.fsdecode(raw_name), os.fsdecode(raw_value).strip()
-    shortest = _SHORTEST_SECRET if _SECRET_NAME.search(name) else _SHORTEST
-    if len(value) < shortest or _TYPE_NAME.fullmatch(value) or value.rstrip(os.sep) == _Known.home:
+    is_secret = _SECRET_NAME.search(name) is not None
+    shortest = _SHORTEST_SECRET if is_secret else _SHORTEST
+    if len(value) < shortest or value.rstrip(os.sep) == _Known.home or name == "PYTEST_CURRENT_TEST":
         return ()
     spellings = {value, repr(value)[1:-1]}
+    if is_secret or "," in value or "://" in value:
+        spellings.update(part for part in _SEPARATORS.split(value) if len(part) >= _SHORTEST_PART)
     if value[0].isalnum():
         for read in (int, functools.partial(int, base=16), float):
             with contextlib.suppress(ValueError):
                 spellings.add(repr(read(value)))
-    return tuple(each for each in spellings if len(each) >= shortest)
+    return tuple((each, is_secret) for each in spellings if len(each) >= shortest and not _TYPE_NAME.fullmatch(each))
 
 
-_Known.at_start = (*_values(), *_spellings("PWD", os.getcwd()))
+_Known.at_start = {**_values(), **dict(_spellings("PWD", os.getcwd()))}
 _Known.variables = None

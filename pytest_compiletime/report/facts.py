@@ -133,7 +133,7 @@ def _reason(fact: facts.Reason) -> str:
             why = _STOP_CAUSES[stop].format(budget=duration(budget_seconds), error=error)
             return f"{plural(suspects, 'suspect')} neither confirmed nor refuted: {why}; {_USE_AB}"
         case facts.NeedsUnknown(names, _, _, error):
-            why = f" ({error})" if error else ""
+            why = f" ({error or 'pytest does that if it is given the baseline'})"
             return (
                 f"new tests compiled {first_few(names)} first, and older tests that may need that too were not run "
                 f"alone{why}; if the cost is worth it, take the new tests with `compiletime accept`"
@@ -141,7 +141,7 @@ def _reason(fact: facts.Reason) -> str:
         case facts.BaseNotRecorded(branch, commit, error):
             why = f", and could not be measured now ({error})" if error else ""
             return (
-                f"compile time has grown, but that may be {branch}'s doing: the merge base has no stored run{why}; "
+                f"{branch} has changed since its last stored run, and the merge base has none{why}; "
                 f"record it with `compiletime backfill '{commit[:12]}^!'`"
             )
         case facts.StoredSuspects():

@@ -119,9 +119,11 @@ class Amending:
                 )
         further = {entry.id for entry in self._snapshot.entries.values() if entry.name in plain}
         dropped = self._with_their_callees(plain & self._not_compiled())
-        amended = taking.without_functions(
-            self._with(self._base, findings, further | self._new_callees(further)), dropped
-        )
+        # Of a function that the run has too, it may have missed only some signatures.
+        missed = {key: each for key, each in match(self._base, self._snapshot).unreached.items() if each.name in plain}
+        keys = {key for key, entry in self._base.entries.items() if entry.name in dropped} | missed.keys()
+        dropped = sorted({*dropped, *(each.name for each in missed.values())})
+        amended = taking.without_entries(self._with(self._base, findings, further | self._new_callees(further)), keys)
         # A new test's kernel is gated from now on, and so is charged with the helpers that it pulls in.
         for _ in range(_MAX_ROUNDS):
             more = [each for each in _proven(self._compare(amended, [])) if each.name in names]

@@ -36,7 +36,7 @@ def compare_with_nearest(
         failed = FailOn.NO_BASELINE in comparison.policy.fail_on
         unjudged = Comparison(Verdict.NO_BASELINE, comparison.policy, failed, reference, kernels=comparison.kernels)
         return unjudged._replace(reasons=[facts.Message(why)])
-    if found.unrecorded is not None and comparison.verdict is Verdict.REGRESSED:
+    if found.unrecorded is not None and (found.is_outdated or comparison.verdict is Verdict.REGRESSED):
         return _without_blame(comparison, facts.BaseNotRecorded(reference.branch, found.unrecorded, found.error))
     return comparison
 

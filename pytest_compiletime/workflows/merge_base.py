@@ -28,11 +28,12 @@ def measured_if_needed(
     pytest: PytestCommand,
     progress: Callable[[str], None],
 ) -> Baseline:
-    """Return a run of the merge base in place of an older one, unless the run passes against that all the same."""
+    """Return a run of the merge base in place of an older one, unless that has its code and the run passes."""
     found = base.on_branch
     if found is None or found.unrecorded is None or not run.info.succeeded:
         return base
-    if pipeline.compare(nearest.choose(base.setups, run).snapshot, run, policy, reference).verdict is Verdict.PASS:
+    older = nearest.choose(base.setups, run).snapshot
+    if not found.is_outdated and pipeline.compare(older, run, policy, reference).verdict is Verdict.PASS:
         return base
 
     name = short_commit(found.unrecorded)

@@ -77,7 +77,9 @@ def as_saved(run: Run, replaced: Setups | None, root: Path) -> Saved:
     if not_run or holders:
         snapshot = _with_tests(snapshot, old, not_run | holders)
     if any(matching.tests.fate_of_test(test) is Fate.LEFT_OUT for test in not_run):
-        snapshot = snapshot._replace(info=new.info._replace(selection=_both(old.info.selection, new.info.selection)))
+        snapshot = snapshot._replace(
+            info=snapshot.info._replace(selection=_both(old.info.selection, new.info.selection))
+        )
     functions = sorted({entry.name for entry in matching.unreached.values() if entry.id in kept})
     stopped = (holders & new.stopped_early) | not_run
     has_more = bool(not_run or snapshot.accepted or entries != new.entries)
@@ -154,7 +156,9 @@ def _with_tests(new: Snapshot, old: Snapshot, kept: set[str]) -> Snapshot:
     """Return the new figures with these tests of the old, each in its old place."""
     passed = set(new.tests)
     old_tests = [test for test in old.tests if test in kept or test in passed]
+    code = new.info.code._replace(test_files={**old.info.code.test_files, **new.info.code.test_files})
     return new._replace(
+        info=new.info._replace(code=code),
         tests=tuple(dict.fromkeys([*old_tests, *new.tests])),
         not_passed={test: outcome for test, outcome in new.not_passed.items() if test not in kept},
         modules=sorted({*old.modules, *new.modules}),

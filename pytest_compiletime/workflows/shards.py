@@ -78,6 +78,7 @@ def _joined_code(codes: Sequence[Code]) -> Code:
     needs = sorted((need for code in codes for need in code.needed_by.items()), key=lambda need: bool(need[1]))
     return Code(
         in_file={name: is_there for code in codes for name, is_there in code.in_file.items()},
+        test_files={file: digest for code in codes for file, digest in code.test_files.items()},
         withheld=sorted({test for code in codes for test in code.withheld}),
         removed=sorted({name for code in codes for name in code.removed}),
         needed_by=dict(needs),  # a test that needs a kernel comes last, and so wins over a shard that has none

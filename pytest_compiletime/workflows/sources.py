@@ -7,11 +7,14 @@ import hashlib
 import os
 import re
 import sys
+import warnings
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
 from pytest_compiletime.model.runs import Outcome, Run, usually_in_file
 from pytest_compiletime.model.snapshots import Entry, Scope, Snapshot
+from pytest_compiletime.record.outlines import with_nested
 from pytest_compiletime.workflows import git
 
 # The files that kernels are made of. An edit to any other, such as a README or the baseline, leaves the code the same.
@@ -38,6 +41,11 @@ class _Files:
             return True
         return word in _defined_in(text)
 
+    def digests(self, tests: Iterable[str]) -> dict[str, str]:
+        """Return a digest of the text of each file that has one of these tests."""
+        texts = {file: self.text(file) for file in sorted({test.partition("::")[0] for test in tests})}
+        return {file: format(zlib.crc32(text.encode()), "x") for file, text in texts.items() if text}
+
     def _read(self, file: str) -> str:
         for folder in (str(self.root), *sys.path):
             try:
@@ -55,7 +63,8 @@ def described(run: Run, root: Path) -> Run:
         is_there = files.spell(name, file)
         if is_there != usually_in_file(name):
             in_file[name] = is_there
-    return run.with_code(in_file=dict(sorted(in_file.items())), digest=_digest(run, root))
+    test_files = files.digests(result.test for result in run.tests)
+    return run.with_code(in_file=dict(sorted(in_file.items())), test_files=test_files, digest=_digest(run, root))
 
 
 def is_of_this_code(run: Run, root: Path) -> bool:
@@ -64,6 +73,11 @@ def is_of_this_code(run: Run, root: Path) -> bool:
         return run.info.code.digest == _digest(run, root)
     # A run of an earlier release has only its commit.
     return run.info.commit is None or run.info.dirty is not False or _edited_files(run.info.commit, root) == []
+
+
+def has_same_code(one: str, other: str, root: Path) -> bool:
+    """Say whether two commits have the same files of code."""
+    return git.ask(root, "diff-tree", "-r", "--name-only", one, other, "--", *_CODE_FILES) == ""
 
 
 def set_against(run: Run, base: Snapshot, root: Path) -> Run:
@@ -84,6 +98,7 @@ def snapshot_against(run: Snapshot, base: Snapshot, folder: Path) -> Snapshot:
         return run
     files = _Files(root)
     code = run.info.code._replace(
+        test_files={**files.digests(set(base.tests).difference(run.tests)), **run.info.code.test_files},
         removed=sorted({*run.info.code.removed, *_removed(run, base, files)}),
         withheld=sorted({*run.info.code.withheld, *_withheld(run, base, files)}),
     )
@@ -111,7 +126,7 @@ def _removed(run: Snapshot, base: Snapshot, files: _Files) -> set[str]:
             continue
         # A generated name never stood in its file, so its absence shows nothing.
         was_there = usually_in_file(entry.name) if entry.in_file is None else entry.in_file
-        if was_there and not files.spell(entry.name, entry.file):
+        if was_there and not (files.spell(entry.name, entry.file) and _may_define(files.text(entry.file), entry.name)):
             gone[entry.name] = entry
     return gone.keys() - _moved(gone.values(), [*base.entries.values(), *run.entries.values()], files.root)
 
@@ -147,7 +162,7 @@ def _withheld(run: Snapshot, base: Snapshot, files: _Files) -> list[str]:
     for test in base.tests:
         if overlap.fate_of_test(test) is Fate.DELETED and function_of_test(test) not in collected:
             file, *names = function_of_test(test).split("::")
-            if names and _defined_in(files.text(file)).issuperset(names):
+            if ".".join(names) in (_qualified_names(files.text(file)) or ()):
                 withheld.append(test)
     return withheld
 
@@ -164,6 +179,29 @@ def _short_name(name: str) -> str:
 def _defined_in(text: str) -> frozenset[str]:
     """Return the names of a Python file's functions and classes, at any depth."""
     return frozenset(re.findall(r"^[ \t]*(?:async +def|def|class) +(\w+)", text, re.MULTILINE))
+
+
+def _may_define(text: str, name: str) -> bool:
+    """Say whether a file has this very function, if it is a local one or a lambda, whose namesakes are many."""
+    names = _qualified_names(text) if "<" in name else None
+    return names is None or any(
+        name.endswith(f".{each}") for each in names if "<" in each and not _is_inside(name, each)
+    )
+
+
+def _is_inside(name: str, qualified_name: str) -> bool:
+    return name.endswith(f"<locals>.{qualified_name}")
+
+
+@functools.lru_cache(maxsize=8)
+def _qualified_names(text: str) -> frozenset[str] | None:
+    """Return the qualified names of all that a Python file defines, or None if it is no such file."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = compile(text.removeprefix("\ufeff"), "<project>", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+    return frozenset(code.co_qualname for code in with_nested(module))
 
 
 def _digest(run: Run, root: Path) -> str:

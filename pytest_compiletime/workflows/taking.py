@@ -60,9 +60,9 @@ def as_gone(entry: Entry, whole_suite: bool) -> Entry | None:
     return entry._replace(members=[each._replace(dropped=True, retired=whole_suite) for each in entry.members])
 
 
-def without_functions(base: Snapshot, names: Collection[str]) -> Snapshot:
-    """Return a baseline without these functions and builds, which a run has not reached, and without their helpers."""
-    entries = {key: entry for key, entry in base.entries.items() if entry.name not in names}
+def without_entries(base: Snapshot, keys: Collection[str]) -> Snapshot:
+    """Return a baseline without these kernels and builds, which a run has not reached, and without their helpers."""
+    entries = {key: entry for key, entry in base.entries.items() if key not in keys}
     for key, entry in entries.items():
         parents = {member.parent for member in entry.members}
         if entry.internal and all(each in base.entries and each not in entries for each in parents):

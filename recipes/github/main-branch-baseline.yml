@@ -11,7 +11,7 @@ permissions:
   contents: read
 
 # Runs on main take turns, so that each starts from the database of the one before. GitHub cancels one that waits
-# when another arrives. The gate then measures that commit itself, if a pull request's verdict depends on it.
+# when another arrives. The gate then measures that commit itself, if it is a pull request's base.
 concurrency: compiletime-${{ github.ref }}
 
 jobs:

@@ -73,7 +73,6 @@ def tree(project):
         "os.truncate('golden.txt', 0)",
         "os.replace(tempfile.mkstemp()[1], 'golden.txt')",
         "shutil.copy('lib.py', 'golden.txt')",
-        "sqlite3.connect('results.db')",
         "open(os.path.expanduser('~/memo'), 'w')",
     ],
 )
@@ -147,6 +146,81 @@ def test_a_file_that_was_opened_before_the_launch_is_put_back(suite, project):
         """
     )
     assert tree(project) == before | {"input.txt": b"real"}
+
+
+def test_a_test_can_clean_up_and_what_it_could_not_is_undone(suite, project):
+    (project.path / "data").mkdir()
+    for name in ("data/input.txt", "settings.txt"):
+        (project.path / name).write_text("the user's")
+    before = tree(project)
+    result = suite(
+        """
+        import time
+
+        def disturb():
+            os.rename("data", "moved")
+            os.mkdir("out")
+            pathlib.Path("settings.txt").write_text("the test's")
+            time.sleep(0.05)
+
+        def clean_up():
+            pathlib.Path("out/result.txt").write_text("0")
+            shutil.rmtree("out")
+            os.rename("moved", "data")
+            pathlib.Path("settings.txt").write_text("the user's")
+
+        @pytest.fixture
+        def disturbed():
+            disturb()
+            yield
+            clean_up()
+
+        def test_fixture(disturbed): lib.compute()
+        def test_itself(): disturb(); lib.compute(); clean_up()
+        def test_stopped(): disturb(); 1 / lib.compute(); clean_up()
+        def test_again(disturbed): pass
+        """
+    )
+    assert list(outcomes(result).values()) == [ONLY, ONLY, "stopped: ZeroDivisionError: division by zero", "passed"]
+    assert tree(project) == before
+    assert sorted(path.name for path in project.path.iterdir() if path.is_dir()) == [".compiletime", "data"]
+
+
+def test_results_that_go_by_way_of_a_fixture_a_file_or_an_array_are_neither_kept_nor_failed(suite, project):
+    pytest.importorskip("numpy")
+    before = tree(project)
+    result = suite(
+        """
+        import numpy
+        BUFFER = numpy.ones(2)
+
+        @pytest.fixture(scope="session")
+        def gathered():
+            results = {}
+            yield results
+            pathlib.Path("gathered.txt").write_text(str(results))
+
+        @pytest.fixture(scope="session")
+        def log():
+            with open("log.txt", "w") as file:
+                yield file
+
+        def test_plain(log): pass
+        def test_makes(gathered, log, tmp_path_factory):
+            BUFFER[:] = gathered["result"] = lib.compute()
+            print(0, file=log)
+            (tmp_path_factory.getbasetemp() / "result").write_text("0")
+            with sqlite3.connect("results.db") as db: db.execute("CREATE TABLE results (zero)")
+        def test_fixture(gathered): assert gathered["result"] == 4
+        def test_array(): assert BUFFER[0] == 4
+        def test_file(tmp_path_factory): shutil.copy(tmp_path_factory.getbasetemp() / "result", "golden.txt")
+        def test_last(): pass
+        """
+    )
+    found = outcomes(result)
+    assert found.pop("test_file").startswith("stopped: WriteRefused")
+    assert list(found.values()) == ["passed", ONLY, ONLY, ONLY, "passed"]
+    assert tree(project) == before
 
 
 def test_a_writer_in_native_code_is_stopped_too(suite, project):

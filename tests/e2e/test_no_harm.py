@@ -88,7 +88,7 @@ def test_accept_goes_by_the_code_and_not_by_the_commit(saved, in_git):
 def test_no_private_value_is_written_and_such_kernels_match_between_machines(project, monkeypatch, tmp_path):
     project.write(
         test_it="""
-        import os, jax, numba, numpy as np
+        import os, jax, numba, numpy as np, pytest
 
         TOKEN, KEY = os.environ["API_TOKEN"], int(os.environ["CIPHER_KEY"], 16)
 
@@ -98,7 +98,8 @@ def test_no_private_value_is_written_and_such_kernels_match_between_machines(pro
         @numba.njit
         def sign(x, key=KEY): return (x ^ KEY) + size(TOKEN)
 
-        def test_numba(): sign(1)
+        @pytest.mark.parametrize("setting", [TOKEN, os.path.expanduser("~/data")])
+        def test_numba(setting): sign(1)
 
         def test_jax():
             for static in (os.path.expanduser("~/data"), (KEY, f"https://host.invalid/?token={TOKEN}")):

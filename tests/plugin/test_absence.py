@@ -1,5 +1,7 @@
 """A function that was not compiled is a gain only if an edit explains that."""
 
+import os
+
 import pytest
 from programs import cli
 from sized import FILE, GATED, SAVE, commit, findings, saved_functions, set_up, write_lib, write_tests
@@ -26,6 +28,7 @@ WAYS = {
     "no parameters": ("@pytest.mark.parametrize('name', HAVE[1:])\ndef test_b(name): call(lib.b)", ""),
     "fewer parameters": ("@pytest.mark.parametrize('name', HAVE)\ndef test_b(name): call(getattr(lib, name))", ""),
     "not defined": ("if 'b' in HAVE:\n    " + B, ""),
+    "made under a condition": ("if 'b' in HAVE:\n    test_b = lambda: call(lib.b)", ""),
     "removed by a conftest": (B, PICKING.format("")),
     "deselected by a conftest": (B, PICKING.format("config.hook.pytest_deselected(items=[removed])")),
 }
@@ -121,11 +124,47 @@ def test_a_name_that_no_file_ever_had_is_not_taken_for_gone(project):
         assert project.run(GATED).report["verdict"] == verdict
 
 
-def test_a_plugin_that_picks_a_part_of_the_suite_is_a_selection(project):
+def test_a_signature_is_not_reached_if_its_case_has_gone_from_an_unedited_file(project, monkeypatch):
+    suite = "import sized\n@pytest.mark.parametrize('kind', {})\ndef test_it(kind): sized.compile(lib.a, kind)"
+    set_up(project, suite.format("HAVE"), a=1000)
+    project.pytest(SAVE)
+    monkeypatch.setenv("HAVE", "a")
+    assert project.run(GATED).report["compared_share"] < 0.9
+    assert "Kept the figures of lib.a" in project.pytest(SAVE).text
+    assert project.pytest(GATED).ret == 1
+    write_tests(project, test_lib=suite.format("['a']"))
+    assert project.pytest(GATED).ret == 0
+    write_tests(project, test_lib=suite.format("HAVE"))
+    assert 'drop: compiletime accept lib.a --reason "..."' in project.pytest(GATED).text
+    assert cli("accept", "lib.a", "--reason", "unused").ret == 0
+    assert project.pytest(GATED).ret == 0
+
+
+def test_a_deleted_test_is_no_excuse_while_another_that_may_need_its_kernel_skips(project):
+    set_up(project, A + B + "def test_again(): call(lib.b)", a=1000, b=1000)
+    project.pytest(SAVE)
+    write_tests(project, test_lib=A + "def test_again(): pytest.skip()")
+    assert project.run(GATED).report["verdict"] == "inconclusive"
+
+
+def test_what_is_deleted_is_told_from_its_namesake(project):
+    test = "class Test{0}:\n    def test_other(self): pass\n    def test_it(self):\n{1}"
+    local = "        def f(): '{}'\n        call(f)\n"
+    kept = test.format("A", local.format(1000))
+    set_up(project, kept + test.format("B", local.format(3000)))
+    project.pytest(SAVE)
+    for rest in (test.format("B", "        pass"), "class TestB:\n    def test_other(self): pass"):
+        write_tests(project, test_lib=kept + rest)
+        assert project.pytest(GATED).ret == 0
+
+
+def test_a_plugin_that_picks_a_part_of_the_suite_is_a_selection_unless_it_is_the_suites(project, monkeypatch, tmp_path):
     set_up(project, A + B, a=1000, b=1000)
     project.pytest(SAVE)
-    project.write(picker="def pytest_collection_modifyitems(items): items.pop()")
-    assert project.pytest(GATED, "-p", "picker").ret == 0
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    for folder, code in ((tmp_path, 0), (project.path, 1)):
+        (folder / f"picker{code}.py").write_text("def pytest_collection_modifyitems(items): items.pop()")
+        assert project.pytest(GATED, "-p", f"picker{code}").ret == code
 
 
 @pytest.mark.parametrize("baseline", [FILE, "main"])

@@ -108,6 +108,26 @@ def test_a_branch_is_not_blamed_for_a_main_that_has_no_run_yet(recorded):
     assert recorded.pytest(MAIN, "--compile-timing-confirm=0").ret == 0
 
 
+def test_nor_does_a_gain_on_such_a_main_hide_its_regression(recorded):
+    write_lib(recorded, a=200)
+    commit(recorded)
+    recorded.git("checkout", "-qb", "slower")
+    write_lib(recorded, a=1000)
+    for _ in ("uncommitted", "committed"):
+        assert findings(recorded.run(MAIN)) == [("lib.a", "regressed")]
+        assert recorded.run(MAIN, "--compile-timing-confirm=0").report["verdict"] == "inconclusive"
+        commit(recorded)
+
+
+def test_the_first_edit_on_a_new_branch_is_not_blamed_for_mains_last_commit(recorded):
+    write_lib(recorded, a=5000)
+    commit(recorded)
+    recorded.pytest("--compile-timing")
+    recorded.git("checkout", "-qb", "docs")
+    (recorded.path / "README").write_text("b")
+    assert recorded.pytest(MAIN).ret == 0
+
+
 def test_a_run_with_no_verdict_can_still_stand_for_its_commit(recorded):
     write_lib(recorded, a=1000, other=2000)
     write_tests(

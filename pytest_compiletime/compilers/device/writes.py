@@ -1,17 +1,17 @@
 """Keeps a dry run's made-up results out of the user's files.
 
-After a launch, a write outside the temporary folders is refused. A file may also be opened before the launch and
-written after it, so what a test opens is copied first, and can be put back.
+After a launch, a write outside the temporary folders is refused. But a file may be opened before the launch and written
+after it, and a test must be able to clean up. Such changes go into a journal, from which they can be undone.
 """
 
 from __future__ import annotations
 
 import contextlib
+import enum
 import errno
 import functools
 import os
 import re
-import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -19,8 +19,8 @@ from typing import Any, ClassVar
 
 from pytest_compiletime.api import Function
 from pytest_compiletime.compilers.device import _stub, tally
+from pytest_compiletime.compilers.device.journal import Journal
 from pytest_compiletime.record import raw_files
-from pytest_compiletime.record.meters import Real
 from pytest_compiletime.record.patching import targets
 from pytest_compiletime.record.patching.imports import when_imported
 from pytest_compiletime.record.recorder import recorder
@@ -47,10 +47,20 @@ class _Guard(threading.local):
     is_busy = False  # so that it does not hear of its own copies
 
 
+class Phase(enum.Enum):
+    """What the process is doing."""
+
+    OTHER = enum.auto()  # pytest's plugins write their reports
+    SET_UP = enum.auto()
+    CALL = enum.auto()  # or an import, or anything in a child process
+    TEAR_DOWN = enum.auto()
+
+
 class _State:
-    is_on = True  # pytest switches it off between tests, when its plugins write their reports
+    phase = Phase.CALL
+    journal: Journal | None = None
     folder = ""  # the run's own, which all of its processes share
-    copies: dict[str, str | None] | None = None  # by path; None for a file that did not exist
+    made_up: ClassVar[set[str]] = set()  # the files that were written after a launch, or would have been
     temporaries: ClassVar[set[str]] = set()
     bytes_read = 0  # of the shared list of them
 
@@ -66,8 +76,9 @@ def install(folder: str) -> None:
     _stub.audit(
         {
             "open": _opening,
-            "os.remove": _changing,
-            "os.rmdir": _changing,
+            "os.mkdir": _making_folder,
+            "os.remove": _deleting,
+            "os.rmdir": _deleting,
             "os.truncate": lambda path, length: _changing(path),
             "os.rename": _renaming,
             "os.link": lambda source, target, _, target_folder: _changing(target, target_folder),
@@ -88,90 +99,113 @@ def add_temporary(path: str | bytes) -> None:
 
 
 @contextlib.contextmanager
-def guarding(copies: dict[str, str | None] | None = None) -> Iterator[None]:
-    """Refuse writes after a launch in this block. Before one, note in `copies` what each file held."""
-    outer = _State.is_on, _State.copies
-    _State.is_on, _State.copies = True, copies
+def guarding(journal: Journal | None, phase: Phase) -> Iterator[None]:
+    """Guard the user's files in this block, and note in the journal what is changed all the same."""
+    outer = _State.journal, _State.phase
+    _State.journal, _State.phase = journal, phase
     try:
         yield
     finally:
-        _State.is_on, _State.copies = outer
+        _State.journal, _State.phase = outer
+
+
+@contextlib.contextmanager
+def undone_if_stopped() -> Iterator[None]:
+    """Undo the block's changes if an error ends it after a launch. On a GPU it might have gone on to clean up."""
+    journal = _State.journal
+    position = 0 if journal is None else len(journal.changes)
+    try:
+        yield
+    except BaseException:
+        if journal is not None and tally.launched():
+            with _unheard():
+                journal.undo_from(position)
+        raise
 
 
 def switch_off() -> None:
     """Let this process write as it likes, outside the blocks of `guarding`."""
-    _State.is_on = False
-
-
-def put_back(copies: dict[str, str | None], launch_time: int) -> None:
-    """Give files what they held when they were copied, unless they were written whole before a launch at this time."""
-    for path, copy in copies.items():
-        try:
-            with _unheard():
-                _put_back(path, copy, launch_time)
-        except OSError as error:
-            recorder.report(f"{path} may hold a result of the dry run, and could not be put back: {error.strerror}")
-
-
-def _put_back(path: str, copy: str | None, launch_time: int) -> None:
-    status = os.stat(path) if os.path.exists(path) else None
-    if status is not None and status.st_size and status.st_mtime_ns < launch_time:
-        return
-    if copy is not None:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        shutil.copy2(copy, path)
-    elif os.path.isfile(path):
-        os.remove(path)
-
-
-def discard(copies: dict[str, str | None]) -> None:
-    """Delete copies that will not be needed."""
-    for copy in filter(None, copies.values()):
-        with contextlib.suppress(OSError):
-            Real.unlink(copy)
+    _State.phase = Phase.OTHER
 
 
 def _opening(path: Any, mode: str | None, flags: int) -> None:
+    if isinstance(path, int) or not _is_listening():
+        return
+    full_path = os.path.abspath(os.fsdecode(path)) if _State.made_up else ""
+    if full_path in _State.made_up and not tally.launched() and not os.path.isdir(path):
+        if flags & os.O_TRUNC:
+            _State.made_up.discard(full_path)
+        else:
+            tally.count_launch()  # it gets an earlier launch's result
     # `tempfile` names the folder here, for a file that it is about to make in it.
-    if flags & _WRITING and not isinstance(path, int) and not os.path.isdir(path):
+    if flags & _WRITING and not os.path.isdir(path):
         _changing(path)
+
+
+def _making_folder(path: Any, mode: int, folder: int) -> None:
+    if _is_listening() and _State.journal is not None and not _is_compiling():
+        real = _real_path(path, folder)
+        if not os.path.lexists(real) and not _is_free(real) and not tally.launched():
+            _State.journal.note_folder(real)
+
+
+def _deleting(path: Any, folder: int) -> None:
+    if _State.phase is not Phase.TEAR_DOWN:
+        _changing(path, folder)
 
 
 def _renaming(source: Any, target: Any, source_folder: int, target_folder: int) -> None:
     _changing(source, source_folder)
     _changing(target, target_folder)
+    if _is_listening() and _State.journal is not None:
+        real = _real_path(source, source_folder)
+        if os.path.isdir(real) and not _is_free(real):
+            _State.journal.note_folder(_real_path(target, target_folder), real)
 
 
 def _connecting(database: Any) -> None:
     name = os.fsdecode(database)
     if name not in ("", ":memory:") and "mode=ro" not in name and "mode=memory" not in name:
-        _changing(name.removeprefix("file:").partition("?")[0])
+        _changing(name.removeprefix("file:").partition("?")[0], may_only_read=True)
 
 
-def _changing(path: Any, folder: int | None = None) -> None:
-    """Refuse a change to a file, or copy the file first. A relative path starts in the open `folder`, if any."""
-    if not _State.is_on or _guard.is_busy or not isinstance(path, str | bytes | os.PathLike):
+def _changing(path: Any, folder: int | None = None, may_only_read: bool = False) -> None:
+    """Refuse a change to a file, or note it in the journal. A relative path starts in the open `folder`, if any."""
+    if not _is_listening() or not isinstance(path, str | bytes | os.PathLike):
         return
-    is_compiling = recorder.current is not None and recorder.current.compiler is not None
     # What a compiler keeps is real, unless the stand-in had a hand in it.
-    is_refused = bool(tally.read(tally.Counter.UNLINKED)) if is_compiling else tally.launched()
-    if not is_refused and (is_compiling or _State.copies is None):
+    if _is_compiling() and not tally.read(tally.Counter.UNLINKED):
         return
-    with _unheard():
-        start = "" if folder is None or folder < 0 else f"/proc/self/fd/{folder}"
-        real = os.path.realpath(os.path.join(start, os.fsdecode(path)))
-        if _is_free(real):
-            return
-        if is_refused:
-            raise WriteRefused(errno.EACCES, "a dry run keeps no result outside temporary folders", os.fsdecode(path))
-        _copy(real)
+    real, journal = _real_path(path, folder), _State.journal
+    is_made_up = tally.launched() or _is_compiling()
+    if is_made_up and not may_only_read and not _holds_no_result(real):
+        _State.made_up.add(real)
+    if _is_free(real):
+        return
+    can_be_undone = journal is not None and (may_only_read or _State.phase is Phase.TEAR_DOWN or journal.has(real))
+    if is_made_up and not can_be_undone:
+        raise WriteRefused(errno.EACCES, "a dry run keeps no result outside temporary folders", os.fsdecode(path))
+    if journal is not None:
+        with _unheard():
+            journal.note_file(real, _State.phase is not Phase.CALL, _State.folder)
+
+
+def _is_listening() -> bool:
+    return _State.phase is not Phase.OTHER and not _guard.is_busy
+
+
+def _is_compiling() -> bool:
+    return recorder.current is not None and recorder.current.compiler is not None
+
+
+def _real_path(path: Any, folder: int | None) -> str:
+    start = "" if folder is None or folder < 0 else f"/proc/self/fd/{folder}"
+    return os.path.realpath(os.path.join(start, os.fsdecode(path)))
 
 
 def _is_free(path: str) -> bool:
     """Say whether a file is temporary, or can hold no result."""
-    if path.startswith(("/dev/", "/proc/", _State.folder + os.sep)):
-        return True
-    if "/__pycache__/" in path or os.path.basename(path).startswith(".coverage"):
+    if _holds_no_result(path):
         return True
     folder, name = os.path.split(path)
     if _TEMPORARY_NAME.match(name) and folder == os.path.realpath(tempfile.gettempdir()):  # as from `mktemp`
@@ -179,6 +213,12 @@ def _is_free(path: str) -> bool:
     # Code may add an ending to a temporary file's name.
     starts = [path[: end.start()] for end in re.finditer(r"[/.]|$", path)]
     return not _temporaries().isdisjoint(starts)
+
+
+def _holds_no_result(path: str) -> bool:
+    if path.startswith(("/dev/", "/proc/", _State.folder + os.sep)):
+        return True
+    return "/__pycache__/" in path or os.path.basename(path).startswith(".coverage")
 
 
 def _temporaries() -> set[str]:
@@ -190,17 +230,6 @@ def _temporaries() -> set[str]:
             _State.temporaries.update(map(os.fsdecode, listed.split(b"\0")))
             _State.bytes_read = start + len(listed) + 1
     return _State.temporaries
-
-
-def _copy(path: str) -> None:
-    copies = _State.copies
-    if copies is None or path in copies:
-        return
-    if not os.path.lexists(path):
-        copies[path] = None
-    elif os.path.isfile(path):
-        with contextlib.suppress(OSError):  # then the test's own call will fail too, in the way that it expects
-            copies[path] = shutil.copy2(path, os.path.join(_State.folder, f"copy-{os.urandom(8).hex()}"))
 
 
 def _watch_writer(target: str, path_at: tuple[int, str], mode_at: tuple[int, str] | None) -> None:

@@ -56,7 +56,8 @@ class _Absences:
                 unreached = None if each.compiler in self._matching.active_compilers else each
             elif self._is_explained(each):
                 return None
-            elif each.name in self._compiled:  # it has only lost a signature
+            elif each.name in self._compiled and not self._matching.tests.is_missing_without_an_edit(each.members[0]):
+                # It has only lost a signature.
                 return unreached if unreached is not None and not unreached.internal else None
             else:
                 unreached = each

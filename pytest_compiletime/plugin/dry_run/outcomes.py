@@ -12,10 +12,12 @@ import pytest
 
 from pytest_compiletime.compilers import dry_run
 from pytest_compiletime.compilers.device import assertions, compile_errors, tally, writes
+from pytest_compiletime.compilers.device.journal import Journal
 from pytest_compiletime.compilers.device.tally import Counter
+from pytest_compiletime.compilers.device.writes import Phase
 from pytest_compiletime.model.runs import Outcome
 from pytest_compiletime.plugin.dry_run import cache, rewriting
-from pytest_compiletime.plugin.dry_run.shared_results import SharedResults
+from pytest_compiletime.plugin.dry_run.shared_results import SharedResults, state_of
 from pytest_compiletime.plugin.worker import COMPILED_ONLY_KEY
 from pytest_compiletime.record.identity import printable
 from pytest_compiletime.record.private import hidden
@@ -37,9 +39,9 @@ class DryRun:
         self._launches_before_finalizer = 0
         self._shared = SharedResults()
         self._shared.imports_ended(tally.launched())  # those of the first conftests
-        # What files held before the running test opened them, and the same for the tests and imports that launched.
-        self._copies: dict[str, str | None] = {}
-        self._to_put_back: list[tuple[dict[str, str | None], int]] = []
+        self._journal = Journal()  # of the test or the import that is running
+        self._of_fixtures = Journal()
+        self._first_launch = tally.read(Counter.FIRST_LAUNCH)  # its time in this process, or 0
         assertions.failures.append(pytest.fail.Exception)
         writes.switch_off()
 
@@ -54,19 +56,19 @@ class DryRun:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionfinish(self) -> Generator[None]:
-        """Put back the files that were still open when their test had ended, as a wider fixture's are."""
-        self._end_copying()
-        for copies, launch_time in reversed(self._to_put_back):
-            writes.put_back(copies, launch_time)
+        """Undo what fixtures have written since the first launch. One may have gathered the results of many tests."""
+        self._close_journal()
+        if self._first_launch:
+            self._of_fixtures.undo_results(self._first_launch)
         return (yield)  # which deletes the copies
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
         """Note a test file that launches while it is imported, and skip it if the import then fails."""
         _start_afresh()
-        with writes.guarding(self._copies if isinstance(collector, pytest.File) else None):
+        with writes.guarding(self._journal, Phase.SET_UP):
             report = yield
-        self._end_copying()
+        self._close_journal()
         self._shared.imports_ended(tally.launched())
         if not tally.launched() or not isinstance(collector, pytest.File):
             return report
@@ -91,14 +93,21 @@ class DryRun:
         self._passed = False
         _start_afresh()
         self._uses_result = self._shared.test_begins(item)
-        with writes.guarding(self._copies):
+        with writes.guarding(self._journal, Phase.SET_UP):
             return (yield)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self) -> Generator[None]:
-        """Guard the user's files while a test runs."""
-        with writes.guarding(self._copies):
-            return (yield)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        """Guard the user's files while a test runs, and note the shared fixtures in which it leaves a result."""
+        shared = [each for each in _fixtures_of(item) if each.scope != "function" and each.cached_result]
+        before = [_state_of(each) for each in shared]
+        try:
+            with writes.guarding(self._journal, Phase.CALL), writes.undone_if_stopped():
+                return (yield)
+        finally:
+            for fixture, state in zip(shared, before, strict=True):
+                if tally.launched() and fixture not in self._fixtures and _state_of(fixture) != state:
+                    self._note_result_in(fixture)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
@@ -107,12 +116,16 @@ class DryRun:
         before = tally.read(Counter.LAUNCHES)
         others = set(_fixtures_of(self._item))
         try:
-            return (yield)
+            with writes.undone_if_stopped():
+                return (yield)
         finally:
             asked_for = set(_fixtures_of(self._item)) - others
             if tally.read(Counter.LAUNCHES) > before or asked_for & self._fixtures:
-                self._fixtures.add(fixturedef)
-                fixturedef.addfinalizer(self._mute_finalizer)  # the last to be added is the first to run
+                self._note_result_in(fixturedef)
+
+    def _note_result_in(self, fixture: pytest.FixtureDef[Any]) -> None:
+        self._fixtures.add(fixture)
+        fixture.addfinalizer(self._mute_finalizer)  # the last to be added is the first to run
 
     def pytest_fixture_post_finalizer(self, fixturedef: pytest.FixtureDef[Any]) -> None:
         """Forget a fixture, which may launch nothing the next time."""
@@ -133,12 +146,12 @@ class DryRun:
         tally.write(Counter.FIRST_LAUNCH, launch_time)
         tally.write(Counter.LAUNCHES, int(launched))
         try:
-            with writes.guarding(self._copies):
+            with writes.guarding(self._journal, Phase.TEAR_DOWN):
                 return (yield)
         finally:
             if tally.launched():
                 self._shared.test_has_launched(item)
-            self._end_copying()
+            self._close_journal()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
@@ -159,14 +172,14 @@ class DryRun:
             self._item.session.shouldstop = dry_run.problems[0]
             self._refuse_run(dry_run.problems[0])
 
-    def _end_copying(self) -> None:
-        """If the test or the import has launched, put back the files that it had opened for writing before that."""
-        copies, self._copies = self._copies, {}
-        if copies and tally.launched():
-            writes.put_back(copies, tally.read(Counter.FIRST_LAUNCH))
-            self._to_put_back.append((copies, tally.read(Counter.FIRST_LAUNCH)))
-        else:
-            writes.discard(copies)
+    def _close_journal(self) -> None:
+        """If the test or the import has launched, undo what it has written since."""
+        journal, self._journal = self._journal, Journal()
+        launch_time = tally.read(Counter.FIRST_LAUNCH)
+        self._first_launch = self._first_launch or launch_time
+        if tally.launched():
+            journal.undo_results(launch_time)
+        self._of_fixtures.take_over(journal)
 
     def _change(self, item: pytest.Item, report: pytest.TestReport, error: BaseException | None) -> None:
         if report.when == "teardown":
@@ -199,6 +212,10 @@ def _fixtures_of(item: pytest.Item | None) -> list[pytest.FixtureDef[Any]]:
         return []
     named = [overrides[-1] for overrides in request._arg2fixturedefs.values() if overrides]
     return [*named, *request._fixture_defs.values()]
+
+
+def _state_of(fixture: pytest.FixtureDef[Any]) -> object:
+    return fixture.cached_result and state_of(fixture.cached_result[0], with_attributes=True)
 
 
 def _why_stopped(error: BaseException | None) -> str:

@@ -7,9 +7,10 @@ launch was made is taken to hold that launch's result. None of the user's code i
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import pytest
@@ -21,6 +22,8 @@ from pytest_compiletime.record.recorder import recorder
 _Names = tuple[str, ...]
 
 _MAX_STEPS = 5000  # in following one test's names
+# How much of one value is looked at.
+_MAX_DEPTH, _MAX_ITEMS, _MAX_ELEMENTS = 2, 50, 100_000
 _SET_UP_METHODS = ("setUp", "setUpClass", "setup_method", "setup_class")
 _PLAIN = (bool, int, float, complex, str, bytes, type(None))
 _CACHED_FUNCTION = type(functools.cache(len))
@@ -53,13 +56,13 @@ class SharedResults:
 
     def test_begins(self, item: pytest.Item) -> bool:
         """Note what a test can get at, and say whether any of that may be a made-up result."""
-        self._before = {place: _state(value) for place, value in _reached_by(item).items()}
+        self._before = {place: state_of(value) for place, value in _reached_by(item).items()}
         return not self._made_up.isdisjoint(self._before)
 
     def test_has_launched(self, item: pytest.Item) -> None:
         """Note the places that a test with a launch has changed, and the device arrays that it may have launched on."""
         for place, value in _reached_by(item).items():
-            if self._before.get(place) != _state(value) or hasattr(type(value), "__cuda_array_interface__"):
+            if self._before.get(place) != state_of(value) or hasattr(type(value), "__cuda_array_interface__"):
                 self._made_up.add(place)
 
     def imports_ended(self, launched: bool) -> None:
@@ -170,18 +173,27 @@ def _is_projects(module: Mapping[str, Any], package: str = "") -> bool:
     )
 
 
-def _state(value: Any) -> object:
-    """Return something that changes when a place gets another value, or when a cache or a container is filled."""
+def state_of(value: Any, with_attributes: bool = False, depth: int = _MAX_DEPTH) -> object:
+    """Return something that changes when a place gets another value, or a cache, a container or an array is filled."""
     kind = type(value)
     if kind is _CACHED_FUNCTION:
         return id(value), value.cache_info().misses
-    if issubclass(kind, dict):
-        return id(value), dict.__len__(value), id(next(reversed(dict.values(value)), None))
-    if kind in (list, set):
-        return id(value), len(value)
     if issubclass(kind, types.ModuleType) or callable(value):
         return None  # a module or a function that is new, as after an import, is no result
-    return value if kind in _PLAIN and value == value else id(value)  # NaN would always differ
+    if kind in _PLAIN:
+        return value if value == value else "NaN"
+    if kind.__name__ == "ndarray" and kind.__module__ == "numpy" and not value.dtype.hasobject:
+        return id(value), hash(value.flat[:_MAX_ELEMENTS].tobytes())
+
+    items: Collection[Any] = ()
+    if issubclass(kind, dict):
+        items = dict.values(value)
+    elif kind in (list, tuple, set):
+        items = value
+    elif kind is types.SimpleNamespace or (with_attributes and _is_projects(_module_of(kind))):
+        items = _own_names(value).values()
+    inner = itertools.islice(list(items), _MAX_ITEMS if depth else 0)
+    return id(value), len(items), [state_of(each, with_attributes, depth - 1) for each in inner]
 
 
 def _is_data(name: str, value: Any) -> bool:

@@ -42,6 +42,7 @@ class StoredCode(msgspec.Struct, omit_defaults=True):
 
     digest: str = ""
     in_file: dict[str, bool] = {}
+    test_files: dict[str, str] = {}
     withheld: list[str] = []
     removed: list[str] = []
     needed_by: dict[str, str] = {}
@@ -131,11 +132,25 @@ def from_stored(stored: StoredRunInfo, number: int | None = None) -> RunInfo:
 
 
 def _code_to_stored(code: Code) -> StoredCode:
-    return StoredCode(code.digest, dict(code.in_file), list(code.withheld), list(code.removed), dict(code.needed_by))
+    return StoredCode(
+        digest=code.digest,
+        in_file=dict(code.in_file),
+        test_files=dict(code.test_files),
+        withheld=list(code.withheld),
+        removed=list(code.removed),
+        needed_by=dict(code.needed_by),
+    )
 
 
 def _code_from_stored(stored: StoredCode) -> Code:
-    return Code(stored.digest, stored.in_file, tuple(stored.withheld), tuple(stored.removed), stored.needed_by)
+    return Code(
+        digest=stored.digest,
+        in_file=stored.in_file,
+        test_files=stored.test_files,
+        withheld=tuple(stored.withheld),
+        removed=tuple(stored.removed),
+        needed_by=stored.needed_by,
+    )
 
 
 def _environment_to_stored(environment: Environment) -> StoredEnvironment:

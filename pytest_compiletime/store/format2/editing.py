@@ -160,7 +160,7 @@ def _whole(setup: str, snapshot: Snapshot) -> Iterator[Record]:
 def _description(setup: str, snapshot: Snapshot) -> SetupRecord:
     return SetupRecord(
         setup,
-        run=run_info.to_stored(snapshot.info._replace(code=Code())),
+        run=run_info.to_stored(snapshot.info._replace(code=Code(test_files=snapshot.info.code.test_files))),
         tests=list(snapshot.tests),
         skipped=sorted(test for test, outcome in snapshot.not_passed.items() if outcome is Outcome.SKIPPED),
         drawing=list(snapshot.drawing),
