@@ -35,7 +35,6 @@ GROUPS_A_BATCH = 10
 # The load when the baseline is saved, and when the runs are gated.
 LOADS = (("quiet", "busy"), ("busy", "quiet"), ("busy", "busy"))
 OTHER_CPUS = ("haswell", "skylake", "generic") if platform.machine() == "x86_64" else ("generic",)
-MOST_INCONCLUSIVE = 0.01
 MOST_REMEASURED = 0.05
 NEW_TEST = """
 import numba
@@ -223,7 +222,7 @@ def print_totals(scratch):
     unjudged = total - counts["pass"] - counts["regressed"] - counts["inconclusive"]
     checks = [
         (not counts["regressed"], f"false failures: {counts['regressed']} of {total}"),
-        (counts["inconclusive"] <= MOST_INCONCLUSIVE * total, f"inconclusive: {counts['inconclusive']}"),
+        (not counts["inconclusive"], f"inconclusive: {counts['inconclusive']}"),
         (counts["remeasured"] <= MOST_REMEASURED * total, f"measured again: {counts['remeasured']}"),
         (not counts["strict"], f"false failures on counts and work alone, at 2%: {counts['strict']}"),
         (not unjudged, f"runs that broke, or had no baseline: {unjudged}"),
