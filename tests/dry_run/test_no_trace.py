@@ -192,7 +192,7 @@ def test_results_that_go_by_way_of_a_fixture_a_file_or_an_array_are_neither_kept
     result = suite(
         """
         import numpy
-        BUFFER = numpy.ones(2)
+        BUFFER = numpy.zeros(2)  # so that the result changes nothing
 
         @pytest.fixture(scope="session")
         def gathered():

@@ -60,9 +60,9 @@ class SharedResults:
         return not self._made_up.isdisjoint(self._before)
 
     def test_has_launched(self, item: pytest.Item) -> None:
-        """Note the places that a test with a launch has changed, and the device arrays that it may have launched on."""
+        """Note the places that a test with a launch has changed, and the arrays that it may have launched on."""
         for place, value in _reached_by(item).items():
-            if self._before.get(place) != state_of(value) or hasattr(type(value), "__cuda_array_interface__"):
+            if self._before.get(place) != state_of(value) or _is_array(value):
                 self._made_up.add(place)
 
     def imports_ended(self, launched: bool) -> None:
@@ -182,7 +182,7 @@ def state_of(value: Any, with_attributes: bool = False, depth: int = _MAX_DEPTH)
         return None  # a module or a function that is new, as after an import, is no result
     if kind in _PLAIN:
         return value if value == value else "NaN"
-    if kind.__name__ == "ndarray" and kind.__module__ == "numpy" and not value.dtype.hasobject:
+    if _is_numpy_array(value) and not value.dtype.hasobject:
         return id(value), hash(value.flat[:_MAX_ELEMENTS].tobytes())
 
     items: Collection[Any] = ()
@@ -194,6 +194,14 @@ def state_of(value: Any, with_attributes: bool = False, depth: int = _MAX_DEPTH)
         items = _own_names(value).values()
     inner = itertools.islice(list(items), _MAX_ITEMS if depth else 0)
     return id(value), len(items), [state_of(each, with_attributes, depth - 1) for each in inner]
+
+
+def _is_array(value: Any) -> bool:
+    return _is_numpy_array(value) or hasattr(type(value), "__cuda_array_interface__")
+
+
+def _is_numpy_array(value: Any) -> bool:
+    return type(value).__name__ == "ndarray" and type(value).__module__ == "numpy"
 
 
 def _is_data(name: str, value: Any) -> bool:
