@@ -311,6 +311,7 @@ def test_what_the_stand_in_has_not_linked_stays_out_of_cupys_cache(project, monk
     project.write(
         test_it="""
         import cupy
+        cupy.cuda.compiler._cudadevrt = __file__  # CuPy cannot find CUDA 12's in a wheel, and the stand-in reads none
         SOURCE = '__global__ void child() {} extern "C" __global__ void k() { child<<<1, 1>>>(); }'
         def test_it():
             cupy.RawKernel(SOURCE, "k", options=("-dc",))((1,), (1,), ())
