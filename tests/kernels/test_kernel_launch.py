@@ -10,7 +10,8 @@ from pytest_compiletime.kernels.launch.parameters import entries
 np = pytest.importorskip("numpy")
 cuda = pytest.importorskip("numba.cuda")
 cupy = pytest.importorskip("cupy")
-arguments = pytest.importorskip("pytest_compiletime.kernels.launch.arguments")
+
+from pytest_compiletime.kernels.launch import arguments  # noqa: E402  (it needs NumPy)
 
 FILL = "__global__ void fill(float *out, float value, int n) { if (threadIdx.x < n) out[threadIdx.x] = value; }"
 
