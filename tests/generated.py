@@ -143,7 +143,7 @@ def compare(base, new, samples=(), fail_on=("regressed", "inconclusive"), **limi
     """Gate one run against another. `samples` are fresh runs of the suspects."""
     policy = Policy(fail_on=tuple(map(FailOn, fail_on)), **limits)
     fresh_runs = [take_snapshot(sample) for sample in samples]
-    return pipeline.compare(take_snapshot(base), new, policy, MAIN, fresh_runs=fresh_runs)
+    return pipeline.compare(take_snapshot(base), new, policy, MAIN, evidence=pipeline.Live(fresh_runs))
 
 
 def baseline_text(of, accepted=()):

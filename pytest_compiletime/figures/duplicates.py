@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from pytest_compiletime.gate import snapshot
+from pytest_compiletime import gate
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.spans import Span
 
@@ -40,6 +40,6 @@ def _standing_for_all(spans: Sequence[Span]) -> Iterator[int]:
     if len({span.process for span in spans}) == 1:
         yield from (span.id for span in spans)
         return
-    for same_function in snapshot.by_function(snapshot.occurrences_of(spans, {})):
-        for occurrence in snapshot.in_one_process(same_function):
+    for same_function in gate.by_function(gate.occurrences_of(spans, {})):
+        for occurrence in gate.in_one_process(same_function):
             yield from occurrence.span_ids

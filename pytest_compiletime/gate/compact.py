@@ -14,7 +14,7 @@ _COST = struct.Struct("=dddq?q")  # the fields of a PhaseCost
 _NOT_COUNTED = -1
 
 
-def compact(baseline: Snapshot) -> Snapshot:
+def compacted(baseline: Snapshot) -> Snapshot:
     """Return an equal baseline in half the memory, to hold while the tests run.
 
     It has no occurrences, since only the run's side of a comparison needs them.

@@ -29,7 +29,7 @@ class _Conditions(NamedTuple):
     gpu_targets: _Values
 
 
-def choose(setups: Setups, run: Run | Snapshot) -> Choice:
+def nearest_setup(setups: Setups, run: Run | Snapshot) -> Choice:
     """Return the setup that is nearest to a run's."""
     conditions = _conditions(run)
     distances = {name: _distance(base, run, conditions) for name, base in setups.items()}

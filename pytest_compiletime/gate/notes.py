@@ -47,12 +47,12 @@ def growth_not_gated(ledger: Ledger, net: Net, limits: GateLimits) -> Iterator[f
         return
     new = [each for each in ledger.matching.appeared if not limits.leaves_out_entry(each, each.members[0].test)]
     of_new_tests = sum(map(seconds_of, new))
-    if limits.exceeded(net.seconds, net.baseline_seconds, threshold):
+    if limits.policy.is_exceeded(net.seconds, net.baseline_seconds, threshold):
         grown = sorted(net.accounts, key=lambda account: -account.added_seconds)
         # The work of unchanged code moves a little too.
         largest = [each for each in grown if each.added_seconds >= _NOTABLE * grown[0].added_seconds]
         yield facts.GrowthNotGated(list(dict.fromkeys(each.entry.name for each in largest)), net.seconds, False)
-    elif limits.exceeded(net.seconds + of_new_tests, net.baseline_seconds - of_new_tests, threshold) and new:
+    elif limits.policy.is_exceeded(net.seconds + of_new_tests, net.baseline_seconds - of_new_tests, threshold) and new:
         new.sort(key=lambda entry: (entry.internal, -seconds_of(entry)))
         names = [entry.name for entry in new if not entry.internal] or [new[0].name]
         yield facts.GrowthNotGated(list(dict.fromkeys(names)), of_new_tests, True)

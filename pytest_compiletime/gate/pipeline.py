@@ -2,32 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from pytest_compiletime.gate import verdict
 from pytest_compiletime.gate.attribute.accounts import Ledger
-from pytest_compiletime.gate.attribute.charges import attribute
-from pytest_compiletime.gate.match.entries import match
-from pytest_compiletime.gate.match.tests import find_moves, with_moves
+from pytest_compiletime.gate.attribute.charges import charge, work_factors
+from pytest_compiletime.gate.match.entries import pair_up
+from pytest_compiletime.gate.match.tests import find_moves, followed, with_moves
 from pytest_compiletime.gate.no_baseline import without_baseline as without_baseline
 from pytest_compiletime.gate.rules import budget, count, events, needs, order, time, tolerance, totals, work
 from pytest_compiletime.gate.rules.limits import GateLimits, limits_for
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.facts import NeedsUnknown, StoredSuspects, TestsFollowed
 from pytest_compiletime.model.references import Reference
-from pytest_compiletime.model.runs import Run
-from pytest_compiletime.model.snapshots import Snapshot
+from pytest_compiletime.model.runs import Run, TestResult
+from pytest_compiletime.model.snapshots import Entry, Snapshot
 from pytest_compiletime.model.verdicts import Basis, Cause, Comparison, Finding, Policy, Status
 
 
+class Live(NamedTuple):
+    """The run has just been measured. Fresh runs of the suspects' tests confirm or refute the suspects."""
+
+    fresh_runs: Sequence[Snapshot] = ()
+
+
+class Stored(NamedTuple):
+    """Nothing can be measured again. Work and counts decide, with what the run's own fresh runs once `decided`."""
+
+    decided: Sequence[Finding] = ()
+
+
+class Paired(NamedTuple):
+    """One command has run both sides in the same way, so no order is in doubt. Its rounds have judged the time."""
+
+    decided: Sequence[Finding] = ()
+
+
+Evidence = Live | Stored | Paired
+_FIRST_RUN = Live()
+
+
 def compare(
-    base: Snapshot,
-    new: Run | Snapshot,
-    policy: Policy,
-    reference: Reference,
-    *,
-    fresh_runs: Sequence[Snapshot] = (),
-    decided: Sequence[Finding] | None = None,
+    base: Snapshot, new: Run | Snapshot, policy: Policy, reference: Reference, evidence: Evidence = _FIRST_RUN
 ) -> Comparison:
     """Compare a run with a baseline, and return the findings and the verdict.
 
@@ -36,9 +53,7 @@ def compare(
         new: The run, or a second baseline. Only a run has markers and budgets.
         policy: The user's limits.
         reference: What the user called the baseline.
-        fresh_runs: The suspects' tests, run again in new processes. They confirm or refute the suspects.
-        decided: Findings that were reached elsewhere: by a stored run's own fresh runs, or by the rounds of `ab`. They
-            take the place of all suspects, so the time rule does not run.
+        evidence: What there is to settle the suspects by.
     """
     if isinstance(new, Run):
         run, tests = take_snapshot(new), new.tests
@@ -49,18 +64,22 @@ def compare(
     limits = limits_for(policy, tests, sides=(base, run))
 
     # A fresh run goes through the same stages as the run itself.
-    ledger = attribute(match(base, run), policy.ignore)
-    fresh_ledgers = [attribute(match(base, fresh), policy.ignore) for fresh in fresh_runs]
+    ledger = charge(pair_up(base, run), policy.ignore)
+    fresh_runs = evidence.fresh_runs if isinstance(evidence, Live) else ()
+    fresh_ledgers = [charge(pair_up(base, fresh), policy.ignore) for fresh in fresh_runs]
 
     counted = _by_work_and_count(ledger, limits)
-    findings = order.check(counted, base, run, _as_repeats(fresh_ledgers, limits))
-    if decided is not None:
-        findings = _replace_suspects(findings, [each for each in decided if each.basis is not Basis.TIME])
+    if isinstance(evidence, Paired):
+        findings = order.without_doubtful_gains(counted, base, run)
+    else:
+        findings = order.check(counted, base, run, _as_repeats(fresh_ledgers, limits))
+    if not isinstance(evidence, Live):
+        findings = _replace_suspects(findings, [each for each in evidence.decided if each.basis is not Basis.TIME])
     # Time adds nothing about what fails already. But a change in work that is tolerated must not hide a slowdown.
     net = tolerance.net_change(ledger, limits, counted, findings)
     failing = _blamed_entries(tolerance.check(findings, net, policy))
-    if decided is not None:
-        findings += [each for each in decided if each.basis is Basis.TIME and not _overlaps(each, failing)]
+    if not isinstance(evidence, Live):
+        findings += [each for each in evidence.decided if each.basis is Basis.TIME and not _overlaps(each, failing)]
     elif Basis.TIME in policy.basis:
         findings += time.check(ledger, limits, failing, fresh_ledgers)
     net = tolerance.net_change(ledger, limits, counted, findings)
@@ -88,13 +107,34 @@ def compare_stored(
     """
     usable = [each for each in earlier if each is not None and _same_question(each, base, policy)]
     accepted_since = any(note.when >= new.info.started for note in base.accepted)
-    decided = None
+    evidence: Evidence = Live()
     if usable and len(usable) == len(earlier) and not accepted_since:
-        decided = decided_by_fresh_runs(usable, new)
-    comparison = compare(base, new, policy, reference, decided=decided)
+        evidence = Stored(decided_by_fresh_runs(usable, new))
+    comparison = compare(base, new, policy, reference, evidence)
     if comparison.suspects:
         return comparison._replace(reasons=[*comparison.reasons, StoredSuspects()])
     return comparison
+
+
+class Growth(NamedTuple):
+    """How the work has changed from one commit to the next. Entries go by their ids in the later run."""
+
+    findings: Sequence[Finding]  # the regressions and the gains that work and counts prove
+    former_ids: Mapping[str, str]
+    factors: Mapping[str, Mapping[str, float]]  # by phase, of each entry whose built members all have counterparts
+    appeared: Sequence[Entry]  # not gated, since only new tests reach them
+    unreached: Sequence[Entry]  # the earlier run's, which no edit is known to have removed
+
+
+def growth_between(base: Snapshot, run: Snapshot, tests: Sequence[TestResult], policy: Policy) -> Growth:
+    """Compare two stored runs by work and counts, as `compare` does. `tests` are the later run's, with its markers."""
+    base = followed(base, run)
+    limits = limits_for(policy, tests, sides=(base, run))
+    matching = pair_up(base, run)
+    findings = order.check(_by_work_and_count(charge(matching, policy.ignore), limits), base, run, ())
+    proven = [each for each in findings if each.status in (Status.REGRESSED, Status.IMPROVED)]
+    former_ids = {pair.run_entry.id: pair.base_entry.id for pair in (*matching.cache_mismatches, *matching.pairs)}
+    return Growth(proven, former_ids, work_factors(matching), matching.appeared, list(matching.unreached.values()))
 
 
 def decided_by_fresh_runs(comparisons: Sequence[Comparison], new: Run | Snapshot) -> list[Finding]:
@@ -120,7 +160,7 @@ def _unknown_needs(ledger: Ledger, run: Run, limits: GateLimits) -> list[NeedsUn
     if not doubt.worst_case:
         return []
     supposed = take_snapshot(run.with_code(needed_by={**run.info.code.needed_by, **doubt.worst_case}))
-    worst = attribute(match(matching.base, supposed), limits.policy.ignore)
+    worst = charge(pair_up(matching.base, supposed), limits.policy.ignore)
     counted = _by_work_and_count(worst, limits)
     findings = tolerance.check(counted, tolerance.net_change(worst, limits, counted, counted), limits.policy)
     if _blamed_entries(findings).isdisjoint(doubt.worst_case):

@@ -51,12 +51,6 @@ def max_unit_price(cost: PhaseCost) -> float:
     return _MAX_SECONDS_PER_ALLOCATION
 
 
-def unit_price(cost: PhaseCost) -> float:
-    """Return the seconds that one unit of `work` costs in a phase that has some."""
-    assert cost.work
-    return min(cost.busy_seconds / cost.work, max_unit_price(cost))
-
-
 def seconds_at_pace(member: Member, pace: float) -> dict[str, float]:
     """Return the time that each of a member's phases would have taken on a machine of this pace."""
     factor = pace / member.pace

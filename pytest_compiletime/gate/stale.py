@@ -31,7 +31,7 @@ def check(ledger: Ledger, net: Net, limits: GateLimits) -> list[facts.Note]:
 
     found: list[facts.Note] = []
     before = net.baseline_seconds + unreached
-    if before and limits.exceeded(gain, before, limits.policy.threshold):
+    if before and limits.policy.is_exceeded(gain, before, limits.policy.threshold):
         found.append(facts.StaleByGains(gain / before))
     now = _sum_seconds(matching.run.entries.values(), limits) + unreached
     if ungated > limits.policy.min_delta and ungated >= _MOST_UNGATED * now > 0:

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pytest_compiletime.gate import setups
-from pytest_compiletime.history.steps import Move, SeriesKey
+from pytest_compiletime import gate
+from pytest_compiletime.history.steps import SeriesKey, Step
 from pytest_compiletime.history.timeline import Timeline, setup_of
 from pytest_compiletime.history.trends import Trends
 from pytest_compiletime.model.facts import Upgrade
@@ -20,15 +20,15 @@ from pytest_compiletime.model.verdicts import Difference, Policy
 
 # These may differ without making work incomparable, so they do not explain a change of setup.
 _NO_PART_OF_A_SETUP = ("cpu", "cores", "system", "cache")
-# A change is often accepted a little before its commit reaches the branch. Its step is looked for this many commits on.
-_COMMITS_UNTIL_LANDING = 3
 
 
 @dataclass
 class Event:
     """What happened at one commit."""
 
-    steps: Sequence[Move] = ()
+    steps: Sequence[Step] = ()
+    appeared: Sequence[str] = ()  # as in `Trends`
+    unreached: Sequence[str] = ()
     upgrades: Sequence[Upgrade] = ()
     setup_changes: Sequence[Difference] = ()  # empty unless work cannot be compared across this commit
     new_interference: Interference | None = None  # set if that is among the changes
@@ -42,6 +42,7 @@ class History(NamedTuple):
     timeline: Timeline
     trends: Trends
     events: Mapping[int, Event]  # by point
+    hit_rates: Sequence[float | None]  # by point
     policy: Policy
     subjects: Mapping[str, str]  # by commit
     unreadable_baselines: Sequence[Reference]
@@ -57,9 +58,13 @@ def find_events(
     events: dict[int, Event] = defaultdict(Event)
     for position, steps in trends.steps.items():
         events[position].steps = steps
+    for position, names in trends.appeared.items():
+        events[position].appeared = names
+    for position, names in trends.unreached.items():
+        events[position].unreached = names
     for position in range(1, len(points)):
         before, after = points[position - 1], points[position]
-        upgrades = setups.upgrades(before.info.environment, after.info.environment)
+        upgrades = gate.upgrades(before.info.environment, after.info.environment)
         if upgrades:
             events[position].upgrades = upgrades
         if setup_of(before) != setup_of(after):
@@ -69,8 +74,9 @@ def find_events(
         newly_slower = {each.name: each for each in slower.get(after.info.number or 0, ()) if each.name not in known}
         if newly_slower:
             events[position].slower = [newly_slower[name] for name in sorted(newly_slower)]
+    explained: set[int] = set()
     for acceptance in sorted(accepted, key=lambda each: each.when):
-        landing = _landing(acceptance, points, trends)
+        landing = _landing(acceptance, points, trends, explained)
         if landing is not None:
             events[landing].accepted.append(acceptance)
     return dict(sorted(events.items()))
@@ -84,22 +90,34 @@ def is_about(acceptance: Acceptance, key: SeriesKey, trends: Trends) -> bool:
 
 
 def _note_setup_change(event: Event, before: StoredRun, after: StoredRun) -> None:
-    differences = setups.differences(before.info.environment, after.info.environment)
+    differences = gate.differences(before.info.environment, after.info.environment)
     event.setup_changes = [each for each in differences if each.what not in _NO_PART_OF_A_SETUP]
     if before.interference != after.interference:
         event.new_interference = after.interference
 
 
-def _landing(acceptance: Acceptance, points: Sequence[StoredRun], trends: Trends) -> int | None:
-    """Return where an accepted change reached the branch: at a step of its own nearby, or where it was accepted."""
+def explains(acceptance: Acceptance, step: Step, trends: Trends) -> bool:
+    """Say whether a reason was given for what has made a step."""
+    if step.finding.name in acceptance.names:
+        return True
+    return step.series is not None and is_about(acceptance, step.series, trends)
+
+
+def _landing(acceptance: Acceptance, points: Sequence[StoredRun], trends: Trends, explained: set[int]) -> int | None:
+    """Return where an accepted change reached the branch: at its next step, or else where it was accepted.
+
+    A change is accepted before it is committed, so the step at that commit may be an earlier one. `explained` keeps
+    the `id` of each step that has its reason.
+    """
     start = _accepted_at(acceptance, points)
     if start is None:
         return None
-    for position in range(start, start + _COMMITS_UNTIL_LANDING + 1):
-        for move in trends.steps.get(position, ()):
-            if is_about(acceptance, move.series, trends):
-                return position
-    return start
+    own = [(at, step) for at, steps in trends.steps.items() for step in steps if explains(acceptance, step, trends)]
+    own = [(at, step) for at, step in own if at >= start]
+    open_steps = [(at, step) for at, step in own if id(step) not in explained]
+    landing = min((at for at, _ in open_steps or own), default=start)
+    explained.update(id(step) for at, step in own if at == landing)
+    return landing
 
 
 def _accepted_at(acceptance: Acceptance, points: Sequence[StoredRun]) -> int | None:

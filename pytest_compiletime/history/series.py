@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_compiletime.figures.totals import Totals, by_phase
-from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.gate import take_snapshot
 from pytest_compiletime.model.phases import main_input_size
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Entry, Member, Scope

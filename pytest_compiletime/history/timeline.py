@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-from pytest_compiletime.gate.setups import Purpose, setup_key
+from pytest_compiletime.gate import Purpose, setup_key
 from pytest_compiletime.model.history import LeftOut, StoredRun
 
 

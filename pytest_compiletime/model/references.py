@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import enum
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from pytest_compiletime.model.errors import UserError
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -47,3 +50,19 @@ class Reference(NamedTuple):
 
     def __str__(self) -> str:
         return self.text
+
+
+def kernel_named(text: str, known: Iterable[tuple[str, str, str]], where: str) -> str | None:
+    """Return the name of the kernel or build that a user means by an id, a title, a name or a unique end of one.
+
+    `known` has the id, the name and the signature of each. `where` tells an error whose they are.
+    """
+    endings = set()
+    for key, name, signature in known:
+        if text in (key, name, name + signature):
+            return name
+        if name.endswith(f".{text}"):
+            endings.add(name)
+    if len(endings) > 1:
+        raise UserError(f"{text!r} names several kernels {where}; choose from: {', '.join(sorted(endings))}")
+    return endings.pop() if endings else None

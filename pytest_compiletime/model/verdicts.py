@@ -82,6 +82,11 @@ class Policy(NamedTuple):
     ignore: Sequence[str] = ()  # patterns of the kernels and builds whose regressions are tolerated
     basis: Sequence[Basis] = tuple(Basis)  # the kinds of evidence that may fail a run
 
+    def is_exceeded(self, added_seconds: float, baseline_seconds: float, threshold: float | None = None) -> bool:
+        """Say whether a change exceeds both limits. `threshold` is a marker's, in place of the policy's own."""
+        relative = self.threshold if threshold is None else threshold
+        return added_seconds > self.min_delta and added_seconds > relative * baseline_seconds
+
 
 class LineRole(StrEnum):
     """Why a line is to blame for a finding."""

@@ -80,9 +80,9 @@ def _baseline_notes(history: History) -> list[str]:
 def _kernels_by_importance(history: History) -> list[SeriesKey]:
     """Return first the kernels that have stepped or crept, and within each kind the slowest first."""
     trends = history.trends
-    stepped: set[SeriesKey] = set()
-    for moves in trends.steps.values():
-        stepped.update(move.series for move in moves[: dashboard_data.MAX_NAMES] if move.before)
+    stepped: set[SeriesKey | None] = set()
+    for steps in trends.steps.values():
+        stepped.update(step.series for step in steps[: dashboard_data.MAX_NAMES] if not step.is_whole)
 
     def importance(key: SeriesKey) -> tuple[bool, float]:
         moved = key in stepped or trends.creeps(key, history.policy)

@@ -7,30 +7,31 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from pytest_compiletime.history.events import Event, History, is_about
-from pytest_compiletime.history.steps import SUITE, Move, SeriesKey
+from pytest_compiletime.history.events import Event, History, explains, is_about
+from pytest_compiletime.history.steps import SUITE, SeriesKey, Step
 from pytest_compiletime.history.trends import Series
 from pytest_compiletime.model.history import Slowdown
 from pytest_compiletime.model.phases import INCIDENTAL_PHASES, PHASES
 from pytest_compiletime.model.snapshots import Acceptance, Scope
 from pytest_compiletime.report.facts import tools_text
-from pytest_compiletime.report.text import visible
+from pytest_compiletime.report.text import first_few, visible
 from pytest_compiletime.report.wording import short_commit
 
 MAX_NAMES = 5  # in one list of an event, and among a kernel's former names
+_SUITE_NAME = "Whole suite"
 _NAME_WIDTH = 200
 _REASON_WIDTH = 1000
 # Times go into the page in tenths of a millisecond, since whole numbers take the least room.
 UNITS_PER_SECOND = 1e4
 
-_Positions = Mapping[SeriesKey, int]
+_Positions = Mapping[SeriesKey | None, int]
 
 
 def of(history: History, kernels: Sequence[SeriesKey], with_phases: Collection[SeriesKey]) -> dict[str, Any]:
     """Return the page's data, with a trend for each of `kernels`, and for each phase of those in `with_phases`."""
     phases = [SeriesKey(Scope.PHASE, phase) for phase in PHASES]
     keys = [SUITE, *(key for key in phases if key in history.trends.series), *kernels]
-    positions = {key: position for position, key in enumerate(keys)}
+    positions: _Positions = {key: position for position, key in enumerate(keys)}
     return {
         "unitsPerSecond": UNITS_PER_SECOND,
         "threshold": history.policy.threshold,
@@ -38,7 +39,7 @@ def of(history: History, kernels: Sequence[SeriesKey], with_phases: Collection[S
         "points": [_point(position, history) for position in range(len(history.timeline.points))],
         "series": [_series(key, history, key in with_phases) for key in keys],
         "events": [{"at": at, **_event(event, history, positions)} for at, event in history.events.items()],
-        "hits": [None if rate is None else round(100 * rate, 1) for rate in history.trends.hit_rates],
+        "hits": [None if rate is None else round(100 * rate, 1) for rate in history.hit_rates],
     }
 
 
@@ -86,7 +87,7 @@ def _figures(series: Series) -> dict[str, Any]:
 def _name(key: SeriesKey, history: History) -> str:
     kernel = history.trends.series[key].kernel
     if kernel is None:
-        return "Whole suite" if key == SUITE else key.id
+        return _SUITE_NAME if key == SUITE else key.id
     if kernel.name is None:
         return _text(f"helpers of {kernel.compiler}")
     return _text(kernel.name)
@@ -97,11 +98,13 @@ def _event(event: Event, history: History, positions: _Positions) -> dict[str, A
     if event.new_interference is not None:
         changes.append(tools_text(event.new_interference) or "no tracer")
     return {
-        "moves": [_move(move, history, positions) for move in event.steps[:MAX_NAMES]],
+        "moves": [_move(step, positions) for step in event.steps[:MAX_NAMES]],
         "more": max(0, len(event.steps) - MAX_NAMES),
-        "added": sum(move.added for move in event.steps),
-        "series": [positions[move.series] for move in event.steps if move.series in positions],
-        "phases": _steps_by_phase(event.steps, history),
+        "added": sum(step.finding.added_seconds for step in event.steps),
+        "series": [positions[step.series] for step in event.steps if step.series in positions],
+        "phases": _steps_by_phase(event.steps),
+        "appeared": _text(first_few(event.appeared)),
+        "unreached": _text(first_few(event.unreached)),
         "upgrades": _texts(f"{each.package} {each.before} → {each.after}" for each in event.upgrades),
         "changes": _texts(changes),
         "slower": [_slowdown(each) for each in event.slower[:MAX_NAMES]],
@@ -109,37 +112,42 @@ def _event(event: Event, history: History, positions: _Positions) -> dict[str, A
     }
 
 
-def _move(move: Move, history: History, positions: _Positions) -> dict[str, Any]:
-    kernel = history.trends.series[move.series].kernel
+def _move(step: Step, positions: _Positions) -> dict[str, Any]:
+    """Return a step, under the name that its kernel had at the time."""
+    finding = step.finding
     return {
-        "series": positions.get(move.series),
-        "name": _name(move.series, history),
-        "signature": _text(kernel.signature) if kernel else "",
-        "was": move.before,
-        "now": move.after,
-        "kind": _kind(move),
-        "phase": move.phase,
+        "series": positions.get(step.series),
+        "name": _step_name(step),
+        "signature": _text(finding.signature or ""),
+        "added": finding.added_seconds,
+        # All that comes or goes has changed by 100%, which says nothing.
+        "base": finding.added_seconds / finding.change if finding.change and not step.is_whole else 0.0,
+        "kind": _kind(step),
+        "phase": next(iter(step.by_phase), None),
     }
 
 
-def _kind(move: Move) -> str:
-    if move.series.scope is not Scope.KERNEL or (move.before and move.after):
+def _step_name(step: Step) -> str:
+    return _SUITE_NAME if step.series == SUITE else _text(step.finding.name)
+
+
+def _kind(step: Step) -> str:
+    if not step.is_whole:
         return "changed"
-    if move.has_siblings:
-        return "new signature" if move.after else "dropped signature"
-    return "new kernel" if move.after else "dropped kernel"
+    what = "signature" if step.has_siblings else "kernel"
+    return f"new {what}" if step.finding.added_seconds > 0 else f"dropped {what}"
 
 
-def _steps_by_phase(steps: Sequence[Move], history: History) -> dict[str, Any]:
+def _steps_by_phase(steps: Sequence[Step]) -> dict[str, Any]:
     """Return what a commit's steps add to each phase that they moved notably, and whose steps those are."""
-    by_phase: dict[str, list[Move]] = defaultdict(list)
-    for move in steps:
-        for phase in move.by_phase:
-            by_phase[phase].append(move)
+    by_phase: dict[str, list[Step]] = defaultdict(list)
+    for step in steps:
+        for phase in step.by_phase:
+            by_phase[phase].append(step)
     data = {}
-    for phase, moves in by_phase.items():
-        names = [_name(move.series, history) for move in moves[:MAX_NAMES]]
-        data[phase] = {"added": sum(move.by_phase[phase] for move in moves), "names": names}
+    for phase, own in by_phase.items():
+        names = [_step_name(step) for step in own[:MAX_NAMES]]
+        data[phase] = {"added": sum(step.by_phase[phase] for step in own), "names": names}
     return data
 
 
@@ -147,13 +155,13 @@ def _slowdown(slowdown: Slowdown) -> dict[str, Any]:
     return {"name": _text(slowdown.name), "phase": slowdown.phase}
 
 
-def _reason(acceptance: Acceptance, steps: Sequence[Move], history: History, positions: _Positions) -> dict[str, Any]:
+def _reason(acceptance: Acceptance, steps: Sequence[Step], history: History, positions: _Positions) -> dict[str, Any]:
     """Return an accepted reason, with the trends that it is marked on. Those include the phases of its steps."""
-    marked = {key for key in positions if is_about(acceptance, key, history.trends)}
-    for move in steps:
+    marked = {key for key in positions if key is not None and is_about(acceptance, key, history.trends)}
+    for step in steps:
         # A step of the suite or of a phase is spread over all kernels, so any reason at its commit may explain it.
-        if move.series.scope is not Scope.KERNEL or is_about(acceptance, move.series, history.trends):
-            marked.update(SeriesKey(Scope.PHASE, phase) for phase in move.by_phase)
+        if step.finding.scope is not Scope.KERNEL or explains(acceptance, step, history.trends):
+            marked.update(SeriesKey(Scope.PHASE, phase) for phase in step.by_phase)
     return {
         "reason": _text(acceptance.reason, _REASON_WIDTH),
         "names": _texts(acceptance.names[:MAX_NAMES]),

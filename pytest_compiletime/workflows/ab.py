@@ -5,11 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 
-from pytest_compiletime.gate import pipeline
-from pytest_compiletime.gate.match.tests import find_moves, with_moves
-from pytest_compiletime.gate.rules import interleaved
-from pytest_compiletime.gate.rules.limits import limits_for
-from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime import gate
+from pytest_compiletime.gate import find_moves, limits_for, take_snapshot, with_moves
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.facts import AbOutOfTime, Ratio, SuiteRatio
 from pytest_compiletime.model.references import Reference, ReferenceKind
@@ -33,13 +30,13 @@ class _Trial:
         self._base_snapshot = take_snapshot(_measure(base))
         self.head_run = sources.set_against(_measure(head), self._base_snapshot, head.pytest.folder)
         compare = functools.partial(
-            pipeline.compare, self._base_snapshot, policy=policy, reference=reference, decided=[]
+            gate.compare, self._base_snapshot, policy=policy, reference=reference, evidence=gate.Stored()
         )
         self.head_run = needs.settled(self.head_run, compare, functools.partial(_measure, head), progress).run
         head_snapshot = take_snapshot(self.head_run)
         self._moves = find_moves(self._base_snapshot, head_snapshot)
-        self.rounds = [interleaved.Round(with_moves(self._base_snapshot, self._moves), head_snapshot)]
-        self.counted: interleaved.Round | None = None
+        self.rounds = [gate.Round(with_moves(self._base_snapshot, self._moves), head_snapshot)]
+        self.counted: gate.Round | None = None
 
     def add_round(self, tests: Sequence[str] | None) -> None:
         """Time these tests once more on each side, or with None all of them."""
@@ -52,15 +49,13 @@ class _Trial:
     def judge(self) -> tuple[Ratio | None, Comparison]:
         """Return the whole suite's ratio, if there is one yet, and the verdict so far."""
         limits = limits_for(self._policy, self.head_run.tests, sides=(self.rounds[0].base, self.rounds[0].head))
-        ratio, by_time = interleaved.check(self.rounds, self.counted, limits)
-        # The head's run serves as its own fresh run, since there is no other order to try.
-        fresh_runs = [self.rounds[0].head]
-        comparison = pipeline.compare(
-            self._base_snapshot, self.head_run, self._policy, self._reference, fresh_runs=fresh_runs, decided=by_time
+        ratio, by_time = gate.judge_rounds(self.rounds, self.counted, limits)
+        comparison = gate.compare(
+            self._base_snapshot, self.head_run, self._policy, self._reference, evidence=gate.Paired(by_time)
         )
         return ratio, comparison
 
-    def _run_both(self, tests: Sequence[str] | None, count_calls: bool) -> interleaved.Round:
+    def _run_both(self, tests: Sequence[str] | None, count_calls: bool) -> gate.Round:
         base_tests = None
         if tests is not None:
             old_ids = {new: old for old, new in self._moves.items()}
@@ -73,7 +68,7 @@ class _Trial:
             head_run = _measure(self._head, tests, count_calls)
             base_run = _measure(self._base, base_tests, count_calls)
         base_snapshot = with_moves(take_snapshot(base_run), self._moves)
-        return interleaved.Round(base_snapshot, take_snapshot(head_run), whole=tests is None)
+        return gate.Round(base_snapshot, take_snapshot(head_run), whole=tests is None)
 
     def tests_of(self, suspects: Sequence[Finding]) -> list[str] | None:
         """Return the tests that reach the suspects on both sides, or None if it takes all tests."""
@@ -108,12 +103,12 @@ def compare(
             progress(terminal.ab_round(len(trial.rounds), now() - began, ratio, len(comparison.suspects)))
             if comparison.verdict is Verdict.REGRESSED or Basis.TIME not in policy.basis:
                 break
-            if len(trial.rounds) < interleaved.MIN_ROUNDS:
+            if len(trial.rounds) < gate.MIN_ROUNDS:
                 trial.add_round(None)
                 continue
             if not comparison.suspects or now() - began > max_seconds:
                 break
-            slow = [each for each in comparison.suspects if each.entries and interleaved.exceeds(each, policy)]
+            slow = [each for each in comparison.suspects if each.entries and gate.seems_slower(each, policy)]
             if slow and trial.counted is None:
                 trial.count_calls(trial.tests_of(slow))
             else:

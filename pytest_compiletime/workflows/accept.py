@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_compiletime.gate import nearest
+from pytest_compiletime import gate
 from pytest_compiletime.model.acceptances import Accepted
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference, ReferenceKind
@@ -71,7 +71,7 @@ def accept(request: Request) -> list[Accepted]:
         label = f"run {run.info.number}" + (f" of {db}" if len(databases) > 1 else "")
         target = _target_of(request, db, run, verdict, label, targets)
         _check_same_code(request, run, verdict, label, target)
-        choice = nearest.choose(target.setups, run)
+        choice = gate.nearest_setup(target.setups, run)
         run = sources.set_against(run, choice.snapshot, request.folder)
         amending = Amending(choice.snapshot, run, verdict, gated_here=request.baseline is None)
         names = {name: full for name in request.names if (full := amending.full_name(name)) is not None}

@@ -6,17 +6,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from pytest_compiletime.gate import pipeline
-from pytest_compiletime.gate.attribute.callers import reachable
-from pytest_compiletime.gate.attribute.charges import attribute
-from pytest_compiletime.gate.match.entries import match
-from pytest_compiletime.gate.match.tests import find_moves, with_moves
-from pytest_compiletime.gate.notes import users_names
-from pytest_compiletime.gate.selection import Fate, TestOverlap
-from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime import gate
+from pytest_compiletime.gate import (
+    Fate,
+    TestOverlap,
+    charge,
+    find_moves,
+    pair_up,
+    reachable,
+    take_snapshot,
+    users_names,
+    with_moves,
+)
 from pytest_compiletime.model.acceptances import Taken
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.references import Reference, kernel_named
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Acceptance, Entry, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Basis, Cause, Comparison, Finding, Status
@@ -61,19 +65,9 @@ class Amending:
 
     def full_name(self, name: str) -> str | None:
         """Return the kernel, build or total that a user means by an id, a title, a name or the end of one."""
-        if name in self._snapshot.entries:
-            return self._snapshot.entries[name].name
-        for entry in self._snapshot.entries.values():
-            if name == entry.name + entry.signature:
-                return entry.name
-        known = {entry.name for entry in self._snapshot.entries.values()} | set(self.names_with_findings())
-        known |= self._not_compiled()
-        if name in known:
-            return name
-        matches = sorted(each for each in known if each.endswith(f".{name}"))
-        if len(matches) > 1:
-            raise UserError(f"{name!r} names several kernels in that run; choose from: {', '.join(matches)}")
-        return matches[0] if matches else None
+        known = [(entry.id, entry.name, entry.signature) for entry in self._snapshot.entries.values()]
+        known += [(each, each, "") for each in (*self.names_with_findings(), *self._not_compiled())]
+        return kernel_named(name, known, "in that run")
 
     def names_with_findings(self) -> list[str]:
         """Return the names of all that can be accepted."""
@@ -120,7 +114,9 @@ class Amending:
         further = {entry.id for entry in self._snapshot.entries.values() if entry.name in plain}
         dropped = self._with_their_callees(plain & self._not_compiled())
         # Of a function that the run has too, it may have missed only some signatures.
-        missed = {key: each for key, each in match(self._base, self._snapshot).unreached.items() if each.name in plain}
+        missed = {
+            key: each for key, each in pair_up(self._base, self._snapshot).unreached.items() if each.name in plain
+        }
         keys = {key for key, entry in self._base.entries.items() if entry.name in dropped} | missed.keys()
         dropped = sorted({*dropped, *(each.name for each in missed.values())})
         amended = taking.without_entries(self._with(self._base, findings, further | self._new_callees(further)), keys)
@@ -154,7 +150,7 @@ class Amending:
 
     def _not_compiled(self) -> set[str]:
         """Return the names of the baseline's functions and builds that the run should have had, and lacks wholly."""
-        matching = match(self._base, self._snapshot)
+        matching = pair_up(self._base, self._snapshot)
         compiled = {entry.name for entry in self._snapshot.entries.values()}
         compiled.update(pair.base_entry.name for pair in matching.pairs)
         names = set()
@@ -187,7 +183,7 @@ class Amending:
         return found
 
     def _compare(self, base: Snapshot, decided: Sequence[Finding]) -> Comparison:
-        return pipeline.compare(base, self._run, self._policy, _ANY_BASELINE, decided=decided)
+        return gate.compare(base, self._run, self._policy, _ANY_BASELINE, evidence=gate.Stored(decided))
 
     def _certain(self, comparison: Comparison) -> list[Finding]:
         """Return the proven findings that the run showed, but no drop that may only have moved to another test."""
@@ -199,7 +195,7 @@ class Amending:
         """Return the findings that fresh runs have confirmed, and that have not been accepted since."""
         done = {name for note in self._base.accepted if note.when >= self._run.info.started for name in note.names}
         confirmed = []
-        for finding in pipeline.decided_by_fresh_runs([verdict], self._snapshot):
+        for finding in gate.decided_by_fresh_runs([verdict], self._snapshot):
             # A tolerated finding by work may be a suspect that nobody had to measure again.
             is_tolerated_slowdown = finding.status is Status.TOLERATED and finding.basis is Basis.TIME
             if finding.name not in done and (finding.status is Status.REGRESSED or is_tolerated_slowdown):
@@ -209,7 +205,7 @@ class Amending:
     def _awaited(self) -> set[str]:
         """Return the ids of the outdated entries that this run has measured, and of what those pull in."""
         keys: set[str] = set()
-        for account in attribute(match(self._base, self._snapshot)).paired:
+        for account in charge(pair_up(self._base, self._snapshot)).paired:
             if account.pair.outdated:
                 entries = [account.entry, account.pair.base_entry, *account.callers, *account.dropped]
                 keys.update(entry.id for entry in (*entries, *(extra.entry for extra in account.extras)))
@@ -217,7 +213,7 @@ class Amending:
 
     def _small_gains(self, base: Snapshot) -> set[str]:
         """Return the ids of what has become cheaper by too little for a finding of its own."""
-        ledger = attribute(match(base, self._snapshot), self._policy.ignore)
+        ledger = charge(pair_up(base, self._snapshot), self._policy.ignore)
         unproven = _covered([*self._unproven, *self._unseen])
         keys: set[str] = set()
         dropped = [account for account in ledger.dropped if self._tests.shows_drop(account.member.test)]

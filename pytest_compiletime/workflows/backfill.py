@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_compiletime.gate.no_baseline import without_baseline
-from pytest_compiletime.gate.setups import Purpose, can_compare
+from pytest_compiletime.gate import Purpose, can_compare, without_baseline
 from pytest_compiletime.model.commits import Backfilled, Commit, Obstacle, Skip
 from pytest_compiletime.model.runs import Run, RunInfo
 from pytest_compiletime.model.verdicts import Policy

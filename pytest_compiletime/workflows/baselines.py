@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.gate import take_snapshot
 from pytest_compiletime.model import facts
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference, ReferenceKind

@@ -12,8 +12,7 @@ import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pytest_compiletime.gate.match.tests import followed
-from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.gate import followed, take_snapshot
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.facts import LinesNotFound
 from pytest_compiletime.model.runs import Run

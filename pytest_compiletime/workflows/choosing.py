@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from pytest_compiletime.gate import nearest
+from pytest_compiletime import gate
 from pytest_compiletime.model import facts
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.runs import Run
@@ -19,7 +19,7 @@ def compare_with_nearest(
     baseline: Baseline, reference: Reference, run: Run | Snapshot, compare: Callable[[Snapshot], Comparison]
 ) -> Comparison:
     """Return what `compare` says of the run's own setup, or else of the nearest."""
-    choice = nearest.choose(baseline.setups, run)
+    choice = gate.nearest_setup(baseline.setups, run)
     comparison = compare(choice.snapshot)
     notes = list(baseline.notes)
     if not choice.is_own:

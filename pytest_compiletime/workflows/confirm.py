@@ -7,10 +7,8 @@ import subprocess
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pytest_compiletime.gate import pipeline
-from pytest_compiletime.gate.match.tests import followed
-from pytest_compiletime.gate.rules.time import CONFIRMATIONS
-from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime import gate
+from pytest_compiletime.gate import CONFIRMATIONS, Live, followed, take_snapshot
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.facts import NeedsUnknown, OpenSuspects, Remeasured, StopCause
 from pytest_compiletime.model.references import Reference
@@ -58,7 +56,7 @@ def gate_and_confirm(
     base: Snapshot, reference: Reference, *, run: Run, policy: Policy, remeasuring: Remeasuring
 ) -> Judged:
     """Return a run and its verdict, once fresh runs have settled all that they can, or the time for that is up."""
-    compare = functools.partial(pipeline.compare, base, policy=policy, reference=reference)
+    compare = functools.partial(gate.compare, base, policy=policy, reference=reference)
     run, first = needs.settled(run, compare, functools.partial(remeasuring.run_alone, run), remeasuring.progress)
     comparison = _confirmed(base, run, first, functools.partial(compare, run), remeasuring)
     # Gating again has lost the word on why the old tests could not be run.
@@ -95,7 +93,7 @@ def _confirmed(
         except UserError as failure:
             stop, error = StopCause.FAILED, str(failure)
         else:
-            comparison = compare(fresh_runs=fresh_runs)
+            comparison = compare(evidence=Live(fresh_runs))
 
     reasons, notes = list(comparison.reasons), list(comparison.notes)
     if stop is not None:

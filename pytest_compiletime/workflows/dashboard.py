@@ -10,15 +10,16 @@ from pytest_compiletime.history import events, timeline, trends
 from pytest_compiletime.history.events import History
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.history import StoredRun
-from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.snapshots import Acceptance
 from pytest_compiletime.model.verdicts import Policy
 from pytest_compiletime.report import dashboard as page
 from pytest_compiletime.report.formats import require
-from pytest_compiletime.store import database, files, trend_runs
+from pytest_compiletime.store import database, files, runs, trend_runs
 from pytest_compiletime.store.summaries import Summaries
 from pytest_compiletime.workflows import git
 from pytest_compiletime.workflows.baselines import Baselines
+from pytest_compiletime.workflows.init import pytest_settings
 
 INDEX_FILE = "index.html"
 # Our page has this within its first bytes.
@@ -79,8 +80,9 @@ def _read_history(baselines: Baselines, branch: str | None, named: Sequence[Refe
         stored_runs = trend_runs.stored_runs(connection, branch, subjects)
         line = timeline.timeline(stored_runs, branch, list(subjects))
         _check_has_points(line, stored_runs)
-        followed = trends.follow(line.points, summaries.figures, policy)
-        known_baselines = summaries.baselines_with_reasons()
+        followed = trends.follow(line.points, lambda point: runs.load(connection, point.info.number or 0), policy)
+        hit_rates = [summaries.hit_rate(point) for point in line.points]
+        known_baselines = dict.fromkeys([*summaries.baselines_with_reasons(), *_file_in_settings(baselines.root)])
         slower = summaries.confirmed_slowdowns()
 
     unreadable = []
@@ -91,7 +93,14 @@ def _read_history(baselines: Baselines, branch: str | None, named: Sequence[Refe
             except UserError:  # old runs may name a file that has since moved
                 unreadable.append(reference)
     found = events.find_events(line.points, followed, _one_an_accept(accepted), slower)
-    return History(line, followed, found, policy, subjects, unreadable)
+    return History(line, followed, found, hit_rates, policy, subjects, unreadable)
+
+
+def _file_in_settings(folder: Path) -> list[Reference]:
+    """Return the baseline file that pytest's settings name, if any. A backfilled run was gated against none."""
+    name = pytest_settings.find(folder, ()).values.get("compile_timing_baseline")
+    reference = Reference.parse(str(name or ""))
+    return [reference] if reference.kind is ReferenceKind.FILE else []
 
 
 def _check_has_points(line: timeline.Timeline, stored_runs: Sequence[StoredRun]) -> None:

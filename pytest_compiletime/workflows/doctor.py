@@ -10,11 +10,10 @@ from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from pytest_compiletime import gate
 from pytest_compiletime.api import Adapter
 from pytest_compiletime.compilers import registry
-from pytest_compiletime.gate.pricing import total_work
-from pytest_compiletime.gate.rules import margins
-from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.gate import take_snapshot, total_work
 from pytest_compiletime.model import unrecorded
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.investigations import CompilerStatus, Noise, RecordingStatus
@@ -97,7 +96,7 @@ def measure_noise(rounds: int, with_numba: bool) -> Noise:
     probes = _run_probes(_NUMBA_PROBE if with_numba else _PLAIN_PROBE, rounds)
     steady_time = _spread(probes, lambda member: member.steady_seconds / member.pace)
     time_noise = math.sqrt(2) * steady_time  # that of the ratio of two measurements
-    margin = margins.MARGINS[Scope.KERNEL]
+    margin = gate.MARGINS[Scope.KERNEL]
 
     work = visible_in_work = None
     if meters.HAVE_COUNTER:

@@ -12,6 +12,7 @@ from pytest_compiletime.causes import breakdown, tree
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.investigations import Explained, Explanation
 from pytest_compiletime.model.lines import Breakdown
+from pytest_compiletime.model.references import kernel_named
 from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.model.spans import Span
 from pytest_compiletime.report.exports import speedscope
@@ -66,14 +67,12 @@ def explain(
 
 def find(run: Run, name: str) -> Span:
     """Return the slowest compilation of the kernel or build with this name or id. A unique end of a name will do."""
-    found = [span for span in run.spans if name in (span.kernel, span.kernel_id)]
-    if not found:
-        found = [span for span in run.spans if span.kernel.endswith(f".{name}")]
-    names = sorted({span.kernel for span in found})
-    if not names:
-        raise UserError(f"{name!r} names no kernel in run {run.info.number}; `compiletime show -vv` lists them")
-    if len(names) > 1:
-        raise UserError(f"{name!r} names several kernels in run {run.info.number}; choose from: {', '.join(names)}")
+    where = f"in run {run.info.number}"
+    full_name = kernel_named(name, [(span.kernel_id, span.kernel, span.signature) for span in run.spans], where)
+    if full_name is None:
+        raise UserError(f"{name!r} names no kernel {where}; `compiletime show -vv` lists them")
+    found = [span for span in run.spans if span.kernel == full_name]
+    found = [span for span in found if name in (span.kernel_id, span.kernel + span.signature)] or found
     return max(found, key=lambda span: span.seconds)
 
 

@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
-from pytest_compiletime.gate.compact import compact
-from pytest_compiletime.gate.no_baseline import without_baseline
+from pytest_compiletime.gate import compacted, without_baseline
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.facts import Message
 from pytest_compiletime.model.references import Reference, ReferenceKind
@@ -244,7 +243,7 @@ def _load_replaced(plan: Plan, save: Reference) -> None:
 
 
 def _compact(baseline: Baseline) -> Baseline:
-    return baseline._replace(setups={name: compact(each) for name, each in baseline.setups.items()})
+    return baseline._replace(setups={name: compacted(each) for name, each in baseline.setups.items()})
 
 
 def _with_place_of_file(comparison: Comparison, baselines: Baselines, reference: Reference) -> Comparison:

@@ -12,6 +12,7 @@ import shutil
 import signal
 import sys
 import time
+from collections.abc import Callable
 
 PREFIX = "compiletime-"
 # git sets these for a hook. With them, a command in a worktree would write to the user's own index.
@@ -22,7 +23,7 @@ WORKTREE_NOTE = ".worktree"  # a repository and its worktree in this folder, wit
 # The janitor makes this one, once it has locked the folder. A folder that has it, and no lock, is abandoned.
 WATCHED_NOTE = ".watched"
 
-TEARDOWN_SECONDS = 1  # how long a run that is stopped gets to tear down its fixtures
+_TEARDOWN_SECONDS = 1  # how long a run that is stopped gets to tear down its fixtures
 _POLL_SECONDS = 0.2
 
 
@@ -35,10 +36,12 @@ def main(owner: int, folder: str) -> None:
     _wait(owner, folder)
     if not os.path.isdir(folder):
         return
-    _stop_group(folder)
+    group = _read(folder, GROUP_NOTE)
+    if group:
+        stop_group(int(group), lambda: not _exists(-int(group)))
     _remove(folder)
     # A process that was still on its way out may have made its cache folder again.
-    time.sleep(2 * TEARDOWN_SECONDS)
+    time.sleep(2 * _TEARDOWN_SECONDS)
     delete(folder)
 
 
@@ -102,16 +105,12 @@ def _exists(pid: int) -> bool:
     return True
 
 
-def _stop_group(folder: str) -> None:
-    """Stop the noted group first as Ctrl-C would, so that fixtures are torn down, and then kill what is left."""
-    note = _read(folder, GROUP_NOTE)
-    if not note:
-        return
-    group = int(note)
+def stop_group(group: int, has_ended: Callable[[], bool]) -> None:
+    """Stop a process group first as Ctrl-C would, so that fixtures are torn down, and then kill what is left."""
     with contextlib.suppress(OSError):
         os.killpg(group, signal.SIGINT)
-        deadline = time.monotonic() + TEARDOWN_SECONDS
-        while _exists(-group) and time.monotonic() < deadline:
+        deadline = time.monotonic() + _TEARDOWN_SECONDS
+        while not has_ended() and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
         os.killpg(group, signal.SIGKILL)
 

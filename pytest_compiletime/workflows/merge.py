@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_compiletime.gate import pipeline
+from pytest_compiletime import gate
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.runs import Run
@@ -62,7 +62,7 @@ def join(last_runs: Sequence[Run], request: finish.Request, expected: int | None
     def compare(run: Run, base: Snapshot, reference: Reference) -> Judged:
         with database.reading(request.baselines.db) as db:
             earlier = [runs.load_comparison(db, runs.find(db, uuid)) for uuid in run.info.shards]
-        return Judged(run, pipeline.compare_stored(base, run, request.policy, reference, earlier))
+        return Judged(run, gate.compare_stored(base, run, request.policy, reference, earlier))
 
     plan = finish.prepare(request, run.info)  # only now, since the baseline may be one of the runs that were copied
     run, comparison = finish.judge(plan, run, compare)

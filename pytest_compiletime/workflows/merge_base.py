@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from pytest_compiletime.gate import nearest, pipeline
-from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime import gate
+from pytest_compiletime.gate import take_snapshot
 from pytest_compiletime.model.commits import Obstacle, Skip
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.facts import Message
@@ -32,8 +32,8 @@ def measured_if_needed(
     found = base.on_branch
     if found is None or found.unrecorded is None or not run.info.succeeded:
         return base
-    older = nearest.choose(base.setups, run).snapshot
-    if not found.is_outdated and pipeline.compare(older, run, policy, reference).verdict is Verdict.PASS:
+    older = gate.nearest_setup(base.setups, run).snapshot
+    if not found.is_outdated and gate.compare(older, run, policy, reference).verdict is Verdict.PASS:
         return base
 
     name = short_commit(found.unrecorded)

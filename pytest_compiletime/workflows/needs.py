@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from pytest_compiletime.gate.selection import file_of
+from pytest_compiletime.gate import file_of
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.facts import NeedsUnknown
 from pytest_compiletime.model.runs import Run

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import signal
-import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,8 +13,6 @@ from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.report.wording import short_commit
 from pytest_compiletime.workflows import scratch, sides
 from pytest_compiletime.workflows.rerun import PytestCommand
-
-_LOG_LINES_SHOWN = 3  # the last lines of a build say why it stopped
 
 
 class Recipe(NamedTuple):
@@ -91,33 +85,7 @@ def _as_of(commit: Commit, run: Run, tree: Path, root: Path) -> Run:
 def _set_up(shell_command: str, pytest: PytestCommand) -> Skip | None:
     """Run the set-up command where pytest will run. Return why it failed, if it did."""
     with scratch.folder() as temporary:
-        log = temporary.path / "output"
-        with open(log, "wb") as output:
-            process = subprocess.Popen(
-                shell_command,
-                shell=True,
-                cwd=pytest.folder,
-                env=pytest.environment,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,  # so that the compilers which it starts can be stopped with it
-            )
-        with temporary.tied_to(process.pid):
-            try:
-                status = process.wait()
-            except BaseException:
-                _kill(process)
-                raise
+        status = temporary.run(shell_command, pytest.folder, pytest.environment)
         if status == 0:
             return None
-        last_lines = log.read_text(errors="replace").strip().splitlines()[-_LOG_LINES_SHOWN:]
-    return Skip(Obstacle.SETUP_FAILED, " ".join(last_lines) or f"exit status {status}")
-
-
-def _kill(process: subprocess.Popen[bytes]) -> None:
-    if sys.platform != "win32":
-        with contextlib.suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.kill()
-    process.wait()
+        return Skip(Obstacle.SETUP_FAILED, temporary.last_output() or f"exit status {status}")

@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
-import signal
-import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.store import database, runs
-from pytest_compiletime.workflows import janitor, scratch
+from pytest_compiletime.workflows import scratch
 from pytest_compiletime.workflows.arguments import with_options, without_outputs
 
 # The new process may hold another release, so these names and the plan's keys must stay. See `measure/`.
 REPEAT_PLUGIN = "pytest_compiletime.measure.repeat"
 PLAN_VARIABLE = "COMPILETIME_PLAN"  # the path of a JSON file that tells that plugin what to do
 IMPORTED_PREFIX = "imported-"  # of the files, beside the plan, in which each process lists what it imported
-
-_LOG_LINES_SHOWN = 3  # pytest's last lines say why it stopped
 
 
 class Rerun(NamedTuple):
@@ -59,20 +54,16 @@ class PytestCommand:
         """
         with scratch.folder() as temporary:
             folder = temporary.path
-            db, plan, log = folder / "run.db", folder / "plan.json", folder / "output"
+            db, plan = folder / "run.db", folder / "plan.json"
             settings = {"tests": tests, "traced": keep_coverage, "calls": count_calls, "lines": by_line}
             settings["any_order"] = any_order
             plan.write_text(json.dumps(settings))
             environment = {**self.environment, PLAN_VARIABLE: str(plan), "COVERAGE_FILE": str(folder / "coverage")}
             environment.pop("GITHUB_ACTIONS", None)
-            with open(log, "wb") as output:
-                process = _start(self._command_line(db, folder), self.folder, environment, output)
-            with temporary.tied_to(process.pid):
-                _wait(process, timeout)
+            temporary.run(self._command_line(db, folder), self.folder, environment, timeout)
 
             if not db.exists():
-                last_lines = log.read_text(errors="replace").strip().splitlines()[-_LOG_LINES_SHOWN:]
-                raise UserError(f"pytest recorded no run in {self.folder}: {' '.join(last_lines)}")
+                raise UserError(f"pytest recorded no run in {self.folder}: {temporary.last_output()}")
             with database.reading(db) as connection:
                 run = runs.load(connection, runs.find(connection, None))
             imported = []
@@ -95,39 +86,3 @@ class PytestCommand:
         if os.path.basename(sys.argv[0]) in ("pytest", "py.test", "pytest.exe"):
             start.insert(1, "-P")  # `python -m pytest` puts the current folder on the path, and the script does not
         return start + with_options(without_outputs(self.args), options)
-
-
-def _start(command: list[str], folder: Path, environment: dict[str, str], output: BinaryIO) -> subprocess.Popen[bytes]:
-    """Start a process as the leader of a new group, so that all that it starts can be stopped with it."""
-    try:
-        return subprocess.Popen(
-            command,
-            cwd=folder,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise UserError(f"cannot start {command[0]}: {error.strerror}") from None
-
-
-def _wait(process: subprocess.Popen[bytes], timeout: float | None) -> None:
-    try:
-        process.wait(timeout)
-    except BaseException:
-        _stop(process)
-        raise
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    """Stop a process first as Ctrl-C would, so that fixtures are torn down, and then kill all that it started."""
-    if sys.platform != "win32":
-        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            os.killpg(process.pid, signal.SIGINT)
-            process.wait(janitor.TEARDOWN_SECONDS)
-        with contextlib.suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.kill()
-    process.wait()

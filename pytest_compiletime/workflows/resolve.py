@@ -6,12 +6,8 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from pytest_compiletime.gate import nearest, pipeline
-from pytest_compiletime.gate.attribute.totals import seconds_of
-from pytest_compiletime.gate.match.entries import match
-from pytest_compiletime.gate.match.tests import find_moves, with_moves
-from pytest_compiletime.gate.notes import users_names
-from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime import gate
+from pytest_compiletime.gate import find_moves, pair_up, seconds_of, take_snapshot, users_names, with_moves
 from pytest_compiletime.model.acceptances import Resolved
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference, ReferenceKind
@@ -51,7 +47,7 @@ def resolve(path: Path, run_tests: Callable[[], Run]) -> Resolved:
             f"the tests did not all run and pass, so {path} is left as it is; "
             "resolve the other conflicts first, and give any arguments for pytest after --"
         )
-    own = nearest.choose(setups, run)
+    own = gate.nearest_setup(setups, run)
     measured: list[Entry] = []
     if own.is_own:
         setups[own.name], measured = _measured_again(own.snapshot, run, disputed.get(own.name, {}))
@@ -120,7 +116,7 @@ def _measured_again(base: Snapshot, run: Run, disputed: dict[str, Entry]) -> tup
     snapshot = take_snapshot(run)
     moves = find_moves(base, snapshot)
     base = with_moves(base, moves)
-    tests = match(base, snapshot).tests
+    tests = pair_up(base, snapshot).tests
     reached = [entry for key, entry in disputed.items() if key in snapshot.entries or tests.is_gone(entry)]
 
     # The two changes together may also need a helper or a signature that neither did alone.
@@ -132,4 +128,4 @@ def _measured_again(base: Snapshot, run: Run, disputed: dict[str, Entry]) -> tup
 
 
 def _findings(base: Snapshot, run: Run) -> list[Finding]:
-    return list(pipeline.compare(base, run, Policy(), _ANY_FILE, decided=[]).findings)
+    return list(gate.compare(base, run, Policy(), _ANY_FILE, evidence=gate.Stored()).findings)

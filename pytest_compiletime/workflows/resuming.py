@@ -18,7 +18,7 @@ from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from pytest_compiletime.gate.patterns import matches_any
+from pytest_compiletime.gate import matches_any
 from pytest_compiletime.model.commits import Commit, Obstacle, Skip
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Run

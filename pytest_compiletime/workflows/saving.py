@@ -6,14 +6,21 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_compiletime.gate import nearest
-from pytest_compiletime.gate.match.entries import match
-from pytest_compiletime.gate.match.missing import DrawnFunctions, why_missing
-from pytest_compiletime.gate.match.result import Matching
-from pytest_compiletime.gate.match.tests import find_moves, with_moves
-from pytest_compiletime.gate.pricing import total_native_allocations
-from pytest_compiletime.gate.selection import Fate, TestOverlap, file_of, would_run
-from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime import gate
+from pytest_compiletime.gate import (
+    DrawnFunctions,
+    Fate,
+    Matching,
+    TestOverlap,
+    file_of,
+    find_moves,
+    pair_up,
+    take_snapshot,
+    total_native_allocations,
+    why_missing,
+    with_moves,
+    would_run,
+)
 from pytest_compiletime.model import outlines
 from pytest_compiletime.model.events import EventKind
 from pytest_compiletime.model.runs import Run, RunInfo, Selection
@@ -60,14 +67,14 @@ def tests_left_out(base: Snapshot, run: RunInfo, ran: Container[str]) -> list[st
 def as_saved(run: Run, replaced: Setups | None, root: Path) -> Saved:
     """Return what a run's setup holds once it is saved: its figures, the old reasons, and all that it did not reach."""
     new = take_snapshot(run)
-    own = nearest.choose(replaced, run) if replaced else None
+    own = gate.nearest_setup(replaced, run) if replaced else None
     if own is None or not own.is_own:
         return Saved(setup_names.name_of(new, replaced or ()), new)
 
     run = sources.set_against(run, own.snapshot, root)
     new = take_snapshot(run) if run.info != new.info else new
     old = with_moves(own.snapshot, _sure_moves(own.snapshot, new, root))
-    matching = match(old, new)
+    matching = pair_up(old, new)
     not_run = {test for test in old.tests if matching.tests.fate_of_test(test) in (Fate.SKIPPED, Fate.LEFT_OUT)}
     kept = _unreached_members(matching)
     entries = _with_kept(matching, kept, old)

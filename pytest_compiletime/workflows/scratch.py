@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from pytest_compiletime.model.errors import UserError
@@ -16,6 +16,8 @@ from pytest_compiletime.workflows import janitor
 # The shell ends at once, so the janitor is no child of ours for a test to find. It ignores the SIGTERM with which a CI
 # system stops all processes of a job, and ends by itself soon after we do.
 _IN_THE_BACKGROUND = ("/bin/sh", "-c", "trap '' TERM; \"$@\" &", "sh")
+_LOG = "output"
+_LOG_LINES_SHOWN = 3
 
 
 class Scratch:
@@ -38,14 +40,41 @@ class Scratch:
         """Have a repository forget its worktree in this folder, if this process is killed."""
         self._note(janitor.WORKTREE_NOTE, f"{repository}\0{worktree}")
 
-    @contextlib.contextmanager
-    def tied_to(self, group: int) -> Iterator[None]:
-        """Have a process group stopped, if this process is killed inside the block."""
-        self._note(janitor.GROUP_NOTE, str(group))
+    def run(
+        self, command: str | list[str], folder: Path, environment: Mapping[str, str], timeout: float | None = None
+    ) -> int:
+        """Run a program, or a line for the shell, and return its status. Nothing that it starts outlives an error."""
         try:
-            yield
+            with open(self.path / _LOG, "wb") as output:
+                process = subprocess.Popen(
+                    command,
+                    shell=isinstance(command, str),
+                    cwd=folder,
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=subprocess.STDOUT,
+                    start_new_session=True,
+                )
+        except OSError as error:
+            program = command if isinstance(command, str) else command[0]
+            raise UserError(f"cannot start {program}: {error.strerror}") from None
+        self._note(janitor.GROUP_NOTE, str(process.pid))
+        try:
+            return process.wait(timeout)
+        except BaseException:
+            if sys.platform != "win32":
+                janitor.stop_group(process.pid, lambda: process.poll() is not None)
+            process.kill()
+            process.wait()
+            raise
         finally:
             self._note(janitor.GROUP_NOTE, "")
+
+    def last_output(self) -> str:
+        """Return the last lines that the program has written, which say why it stopped."""
+        lines = (self.path / _LOG).read_text(errors="replace").strip().splitlines()
+        return " ".join(lines[-_LOG_LINES_SHOWN:])
 
     def _note(self, name: str, text: str) -> None:
         with contextlib.suppress(OSError):

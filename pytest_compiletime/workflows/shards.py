@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Sequence
 
-from pytest_compiletime.gate.setups import Purpose, can_compare
+from pytest_compiletime.gate import Purpose, can_compare
 from pytest_compiletime.model.runs import Code, Outcome, Run, RunInfo, RunStatus, Selection
 from pytest_compiletime.record.assemble import assemble_run
 

@@ -82,7 +82,7 @@ def has_same_code(one: str, other: str, root: Path) -> bool:
 
 def set_against(run: Run, base: Snapshot, root: Path) -> Run:
     """Return a run that knows which of the baseline's functions are gone, and which of its missing tests are not."""
-    from pytest_compiletime.gate.snapshot import take_snapshot  # a run with no baseline can do without the gate
+    from pytest_compiletime.gate import take_snapshot  # a run with no baseline can do without the gate
 
     names = {span.kernel for span in run.spans}
     lacks_function = any(each.name not in names and _is_users(each) for each in base.entries.values())
@@ -150,8 +150,7 @@ def _moved(gone: Iterable[Entry], known: Iterable[Entry], root: Path) -> set[str
 
 def _withheld(run: Snapshot, base: Snapshot, files: _Files) -> list[str]:
     """Return the baseline's tests that seem deleted and whose file still defines them, as under an `if`."""
-    from pytest_compiletime.gate.match.tests import followed
-    from pytest_compiletime.gate.selection import Fate, TestOverlap, function_of_test
+    from pytest_compiletime.gate import Fate, TestOverlap, followed, function_of_test
 
     if set(base.tests) <= set(run.tests):
         return []

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_compiletime.gate.no_baseline import without_baseline
+from pytest_compiletime import gate
+from pytest_compiletime.gate import without_baseline
 from pytest_compiletime.model.facts import OneOfSetups
 from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Outcome, Run, TestResult
@@ -55,29 +56,28 @@ def load(baselines: Baselines, subject: Reference | None, policy: Policy) -> Jud
 def compare(baselines: Baselines, baseline: Reference, subject: Reference | None, policy: Policy) -> Judged:
     """Gate a stored run or a second baseline against a baseline. Of several setups, the gravest verdict is given."""
     # Every recorded run imports this module, and many compare nothing.
-    from pytest_compiletime.gate import pipeline
     from pytest_compiletime.workflows.choosing import compare_with_nearest
 
     label = baseline
     if baseline.text.isdecimal():
         label = Reference.parse(f"run:{baseline}")  # a headline that says "against 7" would puzzle
 
-    def gate(base: Baseline, new: Run | Snapshot, earlier: Sequence[Comparison] = ()) -> Comparison:
+    def judge(base: Baseline, new: Run | Snapshot, earlier: Sequence[Comparison] = ()) -> Comparison:
         def compare(setup: Snapshot) -> Comparison:
             if isinstance(new, Run):
-                return pipeline.compare_stored(
+                return gate.compare_stored(
                     setup, sources.set_against(new, setup, baselines.root), policy, label, earlier
                 )
-            return pipeline.compare_stored(setup, sources.snapshot_against(new, setup, baselines.root), policy, label)
+            return gate.compare_stored(setup, sources.snapshot_against(new, setup, baselines.root), policy, label)
 
         return compare_with_nearest(base, label, new, compare)
 
     if subject is None or is_run(subject):
         run, earlier = load(baselines, subject, policy)
-        return Judged(run, gate(baselines.load(baseline, run.info), run, [earlier]))
+        return Judged(run, judge(baselines.load(baseline, run.info), run, [earlier]))
     setups = baselines.load(subject).setups
     base = baselines.load(baseline, next(iter(setups.values())).info)
-    comparisons = {name: gate(base, snapshot) for name, snapshot in setups.items()}
+    comparisons = {name: judge(base, snapshot) for name, snapshot in setups.items()}
     name = max(comparisons, key=lambda each: _gravity(comparisons[each]))
     return Judged(as_run(setups[name]), _about_setup(comparisons[name], name, setups))
 

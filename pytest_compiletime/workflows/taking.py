@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from pytest_compiletime.gate.attribute.callers import reachable
-from pytest_compiletime.gate.match.entries import match
-from pytest_compiletime.gate.match.members import is_one_function
-from pytest_compiletime.gate.match.result import Matching, Pair
-from pytest_compiletime.gate.pricing import has_same_work
+from pytest_compiletime.gate import Matching, Pair, has_same_work, is_one_function, pair_up, reachable
 from pytest_compiletime.model.snapshots import STARTUP_ID, Entry, Member, Scope, Snapshot
 
 
@@ -19,7 +15,7 @@ def with_entries(base: Snapshot, run: Snapshot, keys: Collection[str], grown: Co
     `grown` are those of the ids that cost more now. What the run did not reach of their functions and their callers
     has grown as well, by an unknown amount, and is marked as outdated.
     """
-    matching = match(base, run)
+    matching = pair_up(base, run)
     whole_suite = matching.tests.all_reached
     pairs = _by_run_id(matching.pairs)
     extras = Counter(extra.entry.id for extra in matching.extras)
@@ -72,7 +68,7 @@ def without_entries(base: Snapshot, keys: Collection[str]) -> Snapshot:
 
 def with_new_tests(base: Snapshot, run: Snapshot) -> Snapshot:
     """Return a baseline with the run's new tests, and with what they compile. Old tests keep their figures."""
-    matching = match(base, run)
+    matching = pair_up(base, run)
     pairs = _by_run_id(matching.pairs)
     entries = dict(base.entries)
     entries.update((entry.id, entry) for entry in matching.appeared)

@@ -30,7 +30,9 @@ def test_interleaved_rounds_see_less_than_the_margin(seed, slow):
         spans = (kernel(f"f{i}", slow=rng.lognormvariate(0, 0.04) * (first if i == 0 else 1)) for i in range(5))
         return take_snapshot(run(*spans))
 
-    ratio, findings = interleaved.check([interleaved.Round(side(1), side(slow)) for _ in range(12)], None, LIMITS)
+    ratio, findings = interleaved.judge_rounds(
+        [interleaved.Round(side(1), side(slow)) for _ in range(12)], None, LIMITS
+    )
     assert ratio.low < (4 + slow) / 5 < ratio.high
     assert [(f.name, f.status) for f in findings] == [("f0", "regressed")] * (slow > 1)
 
@@ -41,7 +43,7 @@ def rounds_until_clear(rng, slow, noise):
     while True:
         sides = [take_snapshot(run(kernel("f", slow=each))) for each in (1, slow * rng.lognormvariate(0, noise))]
         rounds.append(interleaved.Round(*sides))
-        ratio, findings = interleaved.check(rounds, None, LIMITS)
+        ratio, findings = interleaved.judge_rounds(rounds, None, LIMITS)
         statuses = {finding.status for finding in findings}
         if ratio is not None and ("regressed" in statuses or not statuses):
             return len(rounds), bool(statuses)
@@ -72,7 +74,7 @@ def test_more_python_calls_prove_what_two_rounds_of_time_cannot(slow, interferen
         sides = kernel("f", interference=interference), kernel("f", interference=interference, **head)
         return interleaved.Round(*(take_snapshot(run(each)) for each in sides))
 
-    _, findings = interleaved.check([both(slow=slow)] * 2, both(work=2, size=1), LIMITS)
+    _, findings = interleaved.judge_rounds([both(slow=slow)] * 2, both(work=2, size=1), LIMITS)
     assert [finding.status for finding in findings] == statuses
     if statuses == ["regressed"]:
         assert "Python calls: 240,000 -> 480,000 (2.00x)" in sentences(findings[0].details)
@@ -86,7 +88,7 @@ def test_a_slower_suite_is_put_down_to_the_kernel_that_accounts_for_it(other, cu
     # The two kernels' noise cancels in the suite, so only the suite is proven.
     swings = (0.1, -0.1, 0.1, -0.1, 0.1, -0.1)
     rounds = [interleaved.Round(side(1, 1), side(1.2 + swing, other - 2 * swing)) for swing in swings]
-    _, findings = interleaved.check(rounds, None, LIMITS)
+    _, findings = interleaved.judge_rounds(rounds, None, LIMITS)
     assert [finding.name for finding in findings if finding.status == "regressed"] == [culprit]
 
 
@@ -96,7 +98,9 @@ def test_a_tolerated_kernel_counts_once_and_does_not_hide_a_slower_suite(slow, n
         return run(kernel("f", work=work), *(kernel(f"small{i}", seconds=0.01, slow=slow) for i in range(300)))
 
     base, head, policy = take_snapshot(side(1, 1)), side(slow, 1.2), Policy(net_threshold=0.03)
-    _, findings = interleaved.check([interleaved.Round(base, take_snapshot(head))] * 6, None, limits_for(policy, []))
-    result = pipeline.compare(base, head, policy, MAIN, decided=findings)
+    _, findings = interleaved.judge_rounds(
+        [interleaved.Round(base, take_snapshot(head))] * 6, None, limits_for(policy, [])
+    )
+    result = pipeline.compare(base, head, policy, MAIN, evidence=pipeline.Paired(findings))
     assert result.net_seconds == pytest.approx(net_seconds)
     assert result.verdict == verdict

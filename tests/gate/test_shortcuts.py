@@ -6,7 +6,7 @@ import pytest
 from generated import MAIN, build, kernel, run
 
 from pytest_compiletime.gate import pipeline
-from pytest_compiletime.gate.compact import compact
+from pytest_compiletime.gate.compact import compacted
 from pytest_compiletime.gate.match.closest import MemberIndex, closest
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.snapshots import Member, PhaseCost
@@ -18,8 +18,8 @@ def test_a_compact_baseline_gates_the_same():
     uncounted = uncounted._replace(costs={p: c._replace(allocations=None) for p, c in uncounted.costs.items()})
     base = take_snapshot(run(kernel("f"), kernel("g"), uncounted, build("scene")))
     new = run(kernel("f", work=2), kernel("g", slow=3), uncounted, build("scene", work=2))
-    assert compact(base).entries == {key: entry._replace(occurrences=()) for key, entry in base.entries.items()}
-    assert pipeline.compare(compact(base), new, Policy(), MAIN) == pipeline.compare(base, new, Policy(), MAIN)
+    assert compacted(base).entries == {key: entry._replace(occurrences=()) for key, entry in base.entries.items()}
+    assert pipeline.compare(compacted(base), new, Policy(), MAIN) == pipeline.compare(base, new, Policy(), MAIN)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,5 +1,6 @@
 """Steps, creep and figures in the stored runs, as the dashboard's data and the Datasette queries give them."""
 
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from histories import ROOT, accepted, at, command, creeping, query, steps, store
 
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.snapshots import Acceptance
+from pytest_compiletime.model.verdicts import Basis
 from pytest_compiletime.store import database, named
 
 
@@ -100,9 +102,17 @@ def test_a_rename_that_is_undone_is_no_step_and_a_kernel_that_returns_beside_its
 
 def test_a_signature_is_told_from_a_kernel():
     both = [kernel("a"), kernel("a", signature="(int32)"), kernel("b", test="t.py::b", seconds=0.1)]
-    store(at(0, kernel("a")), at(1, *both), at(2, kernel("a")))
+    store(at(0, kernel("a")), at(1, *both), at(2, kernel("a"), removed=["b"]))
     kinds = [[move["kind"] for move in event["moves"]] for event in written()["events"]]
     assert kinds == [["new signature", "new kernel"], ["dropped signature", "dropped kernel"]]
+
+
+def test_what_the_gate_does_not_judge_is_named_and_is_no_step():
+    tests = ["t.py::a", "t.py::new"]
+    grown = at(1, kernel("a"), kernel("b", test=tests[1]), tests=tests)
+    store(at(0, kernel("a"), tests=tests[:1]), grown, at(2, kernel("a"), tests=tests))
+    events = [(each["moves"], each["appeared"], each["unreached"]) for each in written()["events"]]
+    assert events == [([], "b(float64)", ""), ([], "", "b(float64)")]
 
 
 def test_time_is_the_same_in_the_page_and_in_the_queries_and_its_parts_add_up():
@@ -200,3 +210,94 @@ def test_the_demo_history_has_a_step_with_its_reason(project, monkeypatch):
     [event] = written()["events"]
     assert event["moves"][0]["name"] == "gpusim.stencil.laplace3d"
     assert event["accepted"][0]["reason"] == "The wider stencil is needed for accuracy"
+
+
+def test_the_helpers_that_a_kernel_pulls_in_are_its_own_step_with_its_reason():
+    small = kernel("lib.k", seconds=0.01)
+    edited = kernel("lib.k", seconds=0.01, source="edited")
+    history = [at(0, small), *(at(day, edited, kernel("numba.sort", seconds=0.46, parent=edited)) for day in (1, 2))]
+    store(*history)
+    # It was accepted before its commit was made, and no stored run names the file, as after a backfill.
+    Path("b.json").write_text(accepted(history[0], Acceptance(when(1), history[0].info.commit, "sorts", ["lib.k"])))
+    Path("pytest.ini").write_text("[pytest]\ncompile_timing_baseline = b.json")
+    data = written()
+    assert steps(data) == [(1, "lib.k")]
+    assert trend(data, "lib.k")["work"] == trend(data, "lib.k")["time"] == [100, 4700, 4700]
+    assert [(event["at"], each["reason"]) for event in data["events"] for each in event["accepted"]] == [(1, "sorts")]
+
+
+def test_each_of_two_steps_in_a_row_gets_its_own_reason():
+    history = [at(day, kernel("a", work=work)) for day, work in enumerate((1, 2, 4))]
+    store(*history)
+    notes = [Acceptance(when(day + 0.5), history[day].info.commit, f"after {day}", ["a"]) for day in (0, 1)]
+    Path("b.json").write_text(accepted(history[0], *notes))
+    events = written("--baseline", "b.json")["events"]
+    assert [(event["at"], each["reason"]) for event in events for each in event["accepted"]] == [
+        (1, "after 0"),
+        (2, "after 1"),
+    ]
+
+
+def test_native_work_from_a_source_of_the_same_size_is_a_step():
+    store(at(0, kernel("a", seconds=1, native=1)), at(1, kernel("a", seconds=1, native=3)))
+    data = written()
+    assert data["events"][0]["added"] == pytest.approx(0.8)
+    assert trend(data, "a")["work"] == [10_000, 18_000]
+
+
+def test_a_step_keeps_the_name_of_its_time():
+    names_and_work = (("old", 1), ("old", 2), ("new", 2))
+    store(*(at(day, kernel(name, work=work, source="same")) for day, (name, work) in enumerate(names_and_work)))
+    assert steps(written()) == [(1, "old")]
+
+
+def changed_at_random(kernels, rng):
+    """Return the settings of some kernels after one commit, by name."""
+    kernels = {name: dict(settings) for name, settings in kernels.items()}
+    name = rng.choice(sorted(kernels))
+    edit = rng.choice(["work", "native", "helpers", "times", "signatures", "rename", "all", "nothing"])
+    if edit in ("work", "native"):
+        kernels[name][edit] *= rng.choice([0.5, 1.03, 3])
+    elif edit == "rename":
+        kernels[f"{name}x"] = kernels.pop(name)
+    elif edit == "all":
+        for settings in kernels.values():
+            settings["work"] *= 1.2
+    elif edit != "nothing":
+        kernels[name][edit] = rng.randint(1, 3)
+    return kernels
+
+
+def spans_of(kernels, rng):
+    for name, each in kernels.items():
+        fields = {key: each[key] for key in ("seconds", "work", "native", "source")} | {"slow": rng.uniform(0.8, 1.3)}
+        for signature in [*range(each["signatures"]), *[0] * (each["times"] - 1)]:
+            own = kernel(name, signature=f"(int{signature})", **fields)
+            yield own
+        for number in range(each["helpers"]):
+            yield kernel(f"numba.{each['source']}{number}", seconds=0.1, parent=own)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_a_step_has_the_kernel_and_the_size_that_the_gate_finds_between_its_two_commits(seed):
+    rng = random.Random(seed)
+    plain = {"work": 1, "native": 1, "helpers": 0, "times": 1, "signatures": 1}
+    kernels = {name: {"seconds": rng.choice([0.05, 0.3]), "source": name, **plain} for name in "abcd"}
+    history = []
+    for day in range(12):
+        history.append(at(day, *spans_of(kernels, rng)))
+        kernels = changed_at_random(kernels, rng)
+    store(*history)
+
+    expected = {}
+    for day in range(1, len(history)):
+        for finding in compare(history[day - 1], history[day], basis=(Basis.COUNT, Basis.WORK)).findings:
+            if finding.status in ("regressed", "improved"):
+                name = "Whole suite" if finding.name == "all kernels" else finding.name
+                expected.setdefault(day, []).append((name, round(finding.added_seconds, 6)))
+    assert expected
+    shown = {each["at"]: each for each in written()["events"] if each["moves"]}
+    assert shown.keys() == expected.keys()
+    for day, event in shown.items():
+        assert len(event["moves"]) + event["more"] == len(expected[day])
+        assert {(move["name"], round(move["added"], 6)) for move in event["moves"]} <= set(expected[day])

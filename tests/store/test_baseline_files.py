@@ -87,7 +87,7 @@ def gated_or_refused(text):
     except UserError as error:
         return str(error).startswith("b.json")
     grown = run(kernel("é.f", work=2), kernel("é.f", signature="(int8)"), kernel("g", "t.py::b", slow=2))
-    base = nearest.choose(setups, grown).snapshot
+    base = nearest.nearest_setup(setups, grown).snapshot
     comparisons = (
         pipeline.compare(base, grown, Policy(), MAIN),
         pipeline.compare(take_snapshot(grown), base, Policy(), MAIN),

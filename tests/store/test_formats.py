@@ -70,7 +70,7 @@ def test_format_1(tmp_path, written_to):
             ("a longer sum", ["test_sample.inner"]),
             ("a longer sum", ["test_sample.outer"]),
         ]
-        again = pipeline.compare(base, stored, Policy(), reference, decided=[])
+        again = pipeline.compare(base, stored, Policy(), reference, evidence=pipeline.Stored())
         assert again.verdict == "pass"
         assert again.compared == 2
 
@@ -208,6 +208,6 @@ def test_a_span_from_a_child_that_runs_a_release_is_read_whole():
 def test_work_under_a_tool_that_this_release_does_not_know_is_not_compared():
     text = baseline_text(run(kernel("f", interference=Interference.PROFILER)))
     base = read_back(text.replace("a profiler", "a sampler"))
-    result = pipeline.compare(base, run(kernel("f", work=2, size=1)), Policy(), MAIN, decided=[])
+    result = pipeline.compare(base, run(kernel("f", work=2, size=1)), Policy(), MAIN, evidence=pipeline.Stored())
     assert result.findings == []
     assert "an unknown tool" in " ".join(sentences(result.notes))

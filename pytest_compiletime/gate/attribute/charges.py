@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import statistics
+from collections import defaultdict
 from collections.abc import Sequence
 
 from pytest_compiletime.gate import pricing
@@ -17,7 +18,7 @@ from pytest_compiletime.model.snapshots import Entry, Scope
 from pytest_compiletime.model.verdicts import Cause
 
 
-def attribute(matching: Matching, ignored: Sequence[str] = ()) -> Ledger:
+def charge(matching: Matching, ignored: Sequence[str] = ()) -> Ledger:
     """Charge every difference between the two sides to one account. `ignored` are the policy's patterns."""
     paired = []
     for pair in matching.pairs:
@@ -60,6 +61,28 @@ def added_by_work(matching: Matching, pair: Pair) -> dict[str, float]:
             if phase not in pair.after.phases and before.work:
                 added[phase] = -min(before.busy_seconds, before.work * pricing.max_unit_price(before))
     return added
+
+
+def work_factors(matching: Matching) -> dict[str, dict[str, float]]:
+    """Return the factor by which work has grown in each phase, for each entry whose built members are all paired."""
+    by_entry: dict[str, list[Pair]] = defaultdict(list)
+    for pair in matching.pairs:
+        if not pair.after.loaded:
+            by_entry[pair.run_entry.id].append(pair)
+    factors = {}
+    for key, pairs in by_entry.items():
+        sides = (pairs[0].base_entry, pairs[0].run_entry)
+        if any(sum(not member.loaded for member in entry.members) != len(pairs) for entry in sides):
+            continue
+        before: dict[str, float] = defaultdict(float)
+        added: dict[str, float] = defaultdict(float)
+        for pair in pairs:
+            for phase, cost in pair.before.phases.items():
+                before[phase] += cost.busy_seconds
+            for phase, seconds in added_by_work(matching, pair).items():
+                added[phase] += seconds
+        factors[key] = {phase: 1 + added[phase] / seconds for phase, seconds in before.items() if seconds}
+    return factors
 
 
 def _times_on_both_sides(pair: Pair) -> int:

@@ -19,7 +19,7 @@ from pytest_compiletime.model.snapshots import Entry, Member, Occurrence, Scope,
 from pytest_compiletime.model.verdicts import Cause
 
 
-def match(base: Snapshot, run: Snapshot) -> Matching:
+def pair_up(base: Snapshot, run: Snapshot) -> Matching:
     """Pair the run's entries with the baseline's, and list what is left over on each side."""
     run = _without_dropped(run, None)
     base = _without_dropped(base, run)

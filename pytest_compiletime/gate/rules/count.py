@@ -45,6 +45,6 @@ def _sum_pool(pool: list[NewAccount], limits: GateLimits) -> _PoolTotal:
 
 def _answers_for_pool(account: NewAccount, pool: _PoolTotal, limits: GateLimits) -> bool:
     """Say whether the pool exceeds the limit, and this account is large enough to be named for it."""
-    if not limits.exceeded(pool.added_seconds, account.baseline_seconds, limits.threshold(account)):
+    if not limits.policy.is_exceeded(pool.added_seconds, account.baseline_seconds, limits.threshold(account)):
         return False
     return account.added_seconds > limits.policy.min_delta or account is pool.largest

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pytest_compiletime.gate.match.entries import match
+from pytest_compiletime.gate.match.entries import pair_up
 from pytest_compiletime.gate.match.result import Matching, Pair
 from pytest_compiletime.gate.pricing import seconds_at_pace
 from pytest_compiletime.gate.rules import student
@@ -60,7 +60,9 @@ class _Noise(NamedTuple):
     degrees_of_freedom: int
 
 
-def check(rounds: Sequence[Round], counted: Round | None, limits: GateLimits) -> tuple[Ratio | None, list[Finding]]:
+def judge_rounds(
+    rounds: Sequence[Round], counted: Round | None, limits: GateLimits
+) -> tuple[Ratio | None, list[Finding]]:
     """Return the whole suite's ratio, and what is slower or not yet clear. Too few rounds give no ratio.
 
     `counted` is a round in which the work of Python phases was their number of calls.
@@ -69,7 +71,7 @@ def check(rounds: Sequence[Round], counted: Round | None, limits: GateLimits) ->
     pairs: dict[Hashable, Pair] = {}
     suite_times = []
     for each in rounds:
-        matching = match(each.base, each.head)
+        matching = pair_up(each.base, each.head)
         paired_times = []
         for pair, times in _timed_pairs(matching, limits):
             times_by_kernel[_key(pair)].append(times)
@@ -102,9 +104,11 @@ def check(rounds: Sequence[Round], counted: Round | None, limits: GateLimits) ->
     return _ratio(suite_times, suite_noise, _TO_CONVICT), findings
 
 
-def exceeds(finding: Finding, policy: Policy) -> bool:
+def seems_slower(finding: Finding, policy: Policy) -> bool:
     """Say whether a finding's estimate is past both limits, whether or not that is proven."""
-    return (finding.change or 0.0) > policy.threshold and finding.added_seconds > policy.min_delta
+    if not finding.change:
+        return False
+    return policy.is_exceeded(finding.added_seconds, finding.added_seconds / finding.change)
 
 
 def _with_suite(kernels: list[Finding], suite: Finding, policy: Policy) -> list[Finding]:
@@ -113,7 +117,7 @@ def _with_suite(kernels: list[Finding], suite: Finding, policy: Policy) -> list[
     if sum(kernel.added_seconds for kernel in kernels if kernel.status is Status.REGRESSED) > max(most, 0.0):
         return kernels
     for position, kernel in enumerate(kernels):
-        if suite.status is Status.REGRESSED and exceeds(kernel, policy) and kernel.added_seconds > most:
+        if suite.status is Status.REGRESSED and seems_slower(kernel, policy) and kernel.added_seconds > most:
             blamed = kernel._replace(status=Status.REGRESSED)
             return [blamed, *kernels[:position], *kernels[position + 1 :]]
     return [*kernels, suite]
@@ -154,7 +158,7 @@ def _calls(counted: Round | None) -> Mapping[Hashable, PythonCalls]:
     if counted is None:
         return {}
     calls = {}
-    for pair in match(counted.base, counted.head).pairs:
+    for pair in pair_up(counted.base, counted.head).pairs:
         # A base that holds release 0.1 has counted allocations as usual, with no profiler.
         if Interference.PROFILER in pair.before.interference & pair.after.interference:
             before, after = _python_work(pair.before), _python_work(pair.after)

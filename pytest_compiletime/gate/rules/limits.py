@@ -47,10 +47,6 @@ class GateLimits:
         """Say whether an account is part of the totals, which would otherwise undo its marker's looser limit."""
         return not self.leaves_out(account) and self.threshold(account) <= self.policy.threshold
 
-    def exceeded(self, added_seconds: float, baseline_seconds: float, threshold: float) -> bool:
-        """Say whether a change exceeds both the minimum and this relative limit."""
-        return added_seconds > self.policy.min_delta and added_seconds > threshold * baseline_seconds
-
     def _markers_of(self, tests: Sequence[str | None]) -> list[Limits]:
         if not self.markers:
             return []

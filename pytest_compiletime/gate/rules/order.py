@@ -26,13 +26,11 @@ def check(findings: Sequence[Finding], base: Snapshot, run: Snapshot, repeats: S
     repeated = [(repeat.run, _regressed_entries(repeat.findings)) for repeat in repeats]
 
     kept = []
-    for finding in findings:
+    for finding in without_doubtful_gains(findings, base, run):
         effect = possible_effect(finding, run)
         if effect is None or finding.status is Status.TOLERATED:
             kept.append(finding)
             continue
-        if finding.status is not Status.REGRESSED:
-            continue  # a gain that the order could explain is not worth a fresh run
         came_again = _came_again(finding, base, run, repeated)
         if came_again is None:
             details = [*finding.details, Reordered(effect)]
@@ -40,6 +38,13 @@ def check(findings: Sequence[Finding], base: Snapshot, run: Snapshot, repeats: S
         elif came_again:
             kept.append(finding)
     return kept
+
+
+def without_doubtful_gains(findings: Sequence[Finding], base: Snapshot, run: Snapshot) -> list[Finding]:
+    """Drop each gain that the order could explain. It is not worth a fresh run."""
+    if _ran_in_baseline_order(base, run):
+        return list(findings)
+    return [each for each in findings if each.status is not Status.IMPROVED or possible_effect(each, run) is None]
 
 
 def _came_again(

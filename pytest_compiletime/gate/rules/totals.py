@@ -66,7 +66,7 @@ def _check_total(name: str, accounts: Sequence[PairedAccount], limits: GateLimit
     sums = _sum_phases(accounts)
     phases = list({**sums.steady_before, **sums.added})
     whole = None
-    if limits.exceeded(abs(sum(sums.added.values())), sum(sums.steady_before.values()), limits.policy.threshold):
+    if limits.policy.is_exceeded(abs(sum(sums.added.values())), sum(sums.steady_before.values())):
         whole = _describe(Scope.SUITE, name, phases, accounts, sums, limits)
     if whole is not None and whole.status is Status.REGRESSED:
         return [whole]

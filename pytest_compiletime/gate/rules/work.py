@@ -20,7 +20,7 @@ def check(ledger: Ledger, limits: GateLimits) -> list[Finding]:
 
 def moved_past_limit(account: Account, limits: GateLimits) -> bool:
     """Say whether an account grew or shrank by more than its limit."""
-    return limits.exceeded(abs(account.added_seconds), account.baseline_seconds, limits.threshold(account))
+    return limits.policy.is_exceeded(abs(account.added_seconds), account.baseline_seconds, limits.threshold(account))
 
 
 def findings_of(accounts: Iterable[Account], ledger: Ledger, limits: GateLimits) -> list[Finding]:
@@ -43,7 +43,7 @@ def _cause_to_blame(account: Account, limits: GateLimits) -> Cause:
     if added > 0 and len(allowed) == 1:
         by_count = sum(seconds for cause, seconds in causes.items() if basis_of(cause) is Basis.COUNT)
         seconds = by_count if Basis.COUNT in allowed else added - by_count
-        fails = limits.exceeded(seconds, account.baseline_seconds, limits.threshold(account))
+        fails = limits.policy.is_exceeded(seconds, account.baseline_seconds, limits.threshold(account))
         causes = {cause: each for cause, each in causes.items() if (basis_of(cause) in allowed) == fails} or causes
     cause = moved_most(causes, added)
     assert cause is not None

@@ -55,10 +55,10 @@ const WHAT_HAPPENED = {
 function drawStep(move) {
   const trend = series[move.series];
   let name = element("span", "name", move.name + move.signature);
-  if (trend) name = linkTo(trend, "link name", titleOf(trend));
+  if (trend) name = linkTo(trend, "link name", trend.scope === "phase" ? titleOf(trend) : move.name + move.signature);
   let what = WHAT_HAPPENED[move.kind] ?? "";
   if (!what && move.phase && move.phase !== move.name) what = `, most in ${move.phase}`;
-  return paragraph(changeOfStep(move), " ", name, what);
+  return paragraph(change(move), " ", name, what);
 }
 
 function drawEvent(event) {
@@ -67,6 +67,8 @@ function drawEvent(event) {
   if (subject) lines.push(paragraph(element("strong", "", subject)));
   lines.push(...event.moves.map(drawStep));
   if (event.more) lines.push(element("p", "muted", `and ${event.more} more`));
+  if (event.appeared) lines.push(element("p", "muted", `Compiled only for new tests: ${event.appeared}`));
+  if (event.unreached) lines.push(element("p", "muted", `No longer compiled: ${event.unreached}`));
   if (event.slower.length) {
     const names = event.slower.map((each) => each.name).join(", ");
     lines.push(paragraph(`✕ Slower for the same work, as the gate confirmed: ${names}`));

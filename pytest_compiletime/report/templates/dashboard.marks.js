@@ -9,12 +9,14 @@ function stepIn(view, event) {
     return { added: step.added, lines: [change({ added: step.added, base: 0 }).textContent, ...step.names] };
   }
   if (!event.moves.length) return null;
-  return { added: event.added, lines: event.moves.map((move) => `${changeOfStep(move).textContent} ${move.name}`) };
+  return { added: event.added, lines: event.moves.map((move) => `${change(move).textContent} ${move.name}`) };
 }
 
 /** Return a kernel's step. One of its phases shares in the step if that phase itself moved past the threshold. */
 function stepOfKernel(view, event) {
   if (!event.series.includes(view.subject.index)) return null;
+  const own = event.moves.find((move) => move.series === view.subject.index);
+  if (own && !view.phase) return { added: own.added, lines: [`${change(own).textContent} ${own.name}`] };
   const moved = changeAt(view.trend, event.at);
   if (view.phase && Math.abs(moved.added) <= Math.max(LEVEL_SECONDS, data.threshold * moved.base)) return null;
   return { added: moved.added, lines: [`${change(moved).textContent} ${view.subject.name}`] };

@@ -50,13 +50,6 @@ function change({ added, base }, brief = false) {
   return element("span", `estimate ${tone}`, `${arrow}\u00a0≈\u00a0${text}`);
 }
 
-/** Return an element that shows one of an event's steps. */
-function changeOfStep(move) {
-  // All that is gone has lost 100%, which says nothing.
-  const base = move.now ? move.was : 0;
-  return change({ added: move.now - move.was, base });
-}
-
 /** Return what a trend is called. */
 function titleOf(trend) {
   if (trend.scope === "phase") return `phase ${trend.name}`;

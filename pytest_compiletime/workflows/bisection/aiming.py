@@ -6,12 +6,11 @@ import difflib
 from collections import defaultdict
 from collections.abc import Sequence
 
-from pytest_compiletime.gate import pipeline
-from pytest_compiletime.gate.match.tests import find_moves
-from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime import gate
+from pytest_compiletime.gate import find_moves, take_snapshot
 from pytest_compiletime.model.commits import Commit, NoRegression
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.model.references import Reference, ReferenceKind
+from pytest_compiletime.model.references import Reference, ReferenceKind, kernel_named
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Scope
 from pytest_compiletime.model.verdicts import TOTAL_NAMES, Basis, Cause, Finding, Policy, Status
@@ -27,19 +26,16 @@ def full_name(run: Run, name: str) -> str:
     """Return the name of the kernel or build that a user means. Its id or a unique end of its name will do."""
     if name in TOTAL_NAMES.values():
         return name
-    names = {span.kernel for span in run.spans if name in (span.kernel, span.kernel_id)}
-    if not names:
-        names = {span.kernel for span in run.spans if span.kernel.endswith(f".{name}")}
-    if len(names) > 1:
-        raise UserError(f"{name!r} names several kernels at the bad commit; choose from: {', '.join(sorted(names))}")
-    if not names:
+    spans = [(span.kernel_id, span.kernel, span.signature) for span in run.spans]
+    found = kernel_named(name, spans, "at the bad commit")
+    if found is None:
         known = {span.kernel for span in run.spans if not span.internal}
         closest = difflib.get_close_matches(name, known, n=_NAMES_SHOWN, cutoff=0)
         raise UserError(
             f"{name!r} names no kernel that the tests compile at the bad commit; leave it out, or give the name that "
             f"it has there (the closest: {first_few(closest, _NAMES_SHOWN) or 'they compile nothing'})"
         )
-    return names.pop()
+    return found
 
 
 class Ends:
@@ -50,8 +46,7 @@ class Ends:
         self.good, self.bad = take_snapshot(good_run), take_snapshot(bad_run)
         self.policy = policy
         self.moves = find_moves(self.good, self.bad)  # the bad end's id of each test that has another one there
-        # As in `ab`, the bad run serves as its own fresh run, since there is no other order to try.
-        comparison = pipeline.compare(self.good, bad_run, policy, GOOD_END, fresh_runs=[self.bad], decided=[])
+        comparison = gate.compare(self.good, bad_run, policy, GOOD_END, evidence=gate.Paired())
         # A budget is exceeded whatever the good end costs, so it is no difference between the ends.
         self.regressions = [each for each in comparison.with_status(Status.REGRESSED) if each.cause is not Cause.BUDGET]
 
@@ -76,7 +71,7 @@ class Ends:
 
     def no_regression(self, good: Commit, bad: Commit, kernel: str | None) -> NoRegression:
         """Return what can be said where there is nothing to follow."""
-        comparison = pipeline.compare(self.good, self.bad_run, self.policy, GOOD_END)
+        comparison = gate.compare(self.good, self.bad_run, self.policy, GOOD_END)
         slower = []
         for finding in comparison.findings:
             by_time = finding.basis is Basis.TIME and finding.status in (Status.INCONCLUSIVE, Status.NOTICE)

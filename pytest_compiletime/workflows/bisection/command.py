@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_compiletime.gate import pipeline
-from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime import gate
+from pytest_compiletime.gate import take_snapshot
 from pytest_compiletime.model.commits import Aim, Commit, Found, NoRegression, Obstacle, Skip, Undecided
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Run
@@ -98,7 +98,9 @@ class _Runner:
             return outcome
 
         good = take_snapshot(good_run)
-        compare = functools.partial(pipeline.compare, good, policy=policy, reference=aiming.GOOD_END, decided=[])
+        compare = functools.partial(
+            gate.compare, good, policy=policy, reference=aiming.GOOD_END, evidence=gate.Stored()
+        )
         return needs.settled(run, compare, run_tests, self._progress).run
 
     def run_end(self, commit: Commit, option: str) -> Run:

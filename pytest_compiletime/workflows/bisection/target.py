@@ -8,21 +8,24 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-from pytest_compiletime.gate import pipeline
-from pytest_compiletime.gate.attribute.accounts import Ledger, PairedAccount
-from pytest_compiletime.gate.attribute.charges import attribute
-from pytest_compiletime.gate.match.entries import match
-from pytest_compiletime.gate.match.result import Matching
-from pytest_compiletime.gate.match.tests import find_moves, with_moves
-from pytest_compiletime.gate.rules import order
-from pytest_compiletime.gate.rules.limits import limits_for
-from pytest_compiletime.gate.rules.work import moved_past_limit
-from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime import gate
+from pytest_compiletime.gate import (
+    Ledger,
+    Matching,
+    PairedAccount,
+    charge,
+    find_moves,
+    limits_for,
+    moved_past_limit,
+    pair_up,
+    take_snapshot,
+    with_moves,
+)
 from pytest_compiletime.model.commits import Growth, Obstacle, Skip
 from pytest_compiletime.model.facts import Gap, GapCause, NothingInCommon, TooLittleCompared
 from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.model.snapshots import Scope, Snapshot
-from pytest_compiletime.model.verdicts import Finding
+from pytest_compiletime.model.verdicts import Finding, Policy
 from pytest_compiletime.report.facts import sentences
 from pytest_compiletime.workflows.bisection.aiming import GOOD_END, TOTAL_SCOPES, Ends
 
@@ -50,8 +53,8 @@ class Target:
         self._ends = ends
         self._findings = findings
         self._finding = findings[0]
-        self._threshold = self._finding.limit or ends.policy.threshold  # a marker may have set it
-        self._min_delta = ends.policy.min_delta
+        threshold = self._finding.limit or ends.policy.threshold  # a marker may have set it
+        self._limits = Policy(threshold, ends.policy.min_delta)
 
         ledger = self._ledger(ends.bad)
         own = [account for account in ledger.paired if account.entry.name == self._finding.name]
@@ -60,8 +63,7 @@ class Target:
         parts = self._parts(ledger)
         if not self.exceeds({}, parts):
             # The gate also fails what exceeds the minimum only together with others, such as many small new kernels.
-            self._threshold = 0.0
-            self._min_delta = max(part.added_seconds for part in parts.values()) / 2
+            self._limits = Policy(threshold=0.0, min_delta=max(part.added_seconds for part in parts.values()) / 2)
         self.at_bad_end = {key: part for key, part in parts.items() if self.exceeds({}, {key: part})}
         self._meters = self._meters_in(ledger)
         self._needed_tests = self._tests_that_reach_it()
@@ -72,7 +74,7 @@ class Target:
         # What a build or the startup costs depends on what ran before it, and so does a cleared cache.
         if self._finding.scope is not Scope.KERNEL:
             return None
-        if any(order.possible_effect(finding, self._ends.bad) for finding in self._findings):
+        if any(gate.possible_effect(finding, self._ends.bad) for finding in self._findings):
             return None
         names = set(self._needed_tests)
         for old, new in self._ends.moves.items():
@@ -109,7 +111,7 @@ class Target:
         for key, part in after.items():
             earlier = before.get(key, Part()).added_seconds
             step = part.added_seconds - earlier
-            if step > self._min_delta and step > self._threshold * (part.baseline_seconds + earlier):
+            if self._limits.is_exceeded(step, part.baseline_seconds + earlier):
                 return True
         return False
 
@@ -120,7 +122,7 @@ class Target:
         return self.exceeds(parts, self.at_bad_end)
 
     def _ledger(self, snapshot: Snapshot) -> Ledger:
-        return attribute(_match(self._ends.good, snapshot), self._ends.policy.ignore)
+        return charge(_match(self._ends.good, snapshot), self._ends.policy.ignore)
 
     def _parts(self, ledger: Ledger) -> Parts:
         if self._finding.scope in TOTAL_SCOPES:
@@ -227,7 +229,7 @@ class Target:
     def _why_not_good(self, ledger: Ledger, parts: Parts) -> Skip | None:
         """Return why a run that does not show the regression might have it all the same."""
         snapshot = ledger.matching.run
-        comparison = pipeline.compare(self._ends.good, snapshot, self._ends.policy, GOOD_END, decided=[])
+        comparison = gate.compare(self._ends.good, snapshot, self._ends.policy, GOOD_END, evidence=gate.Stored())
         reasons = list(comparison.reasons)
         if not self._old_names:
             # The tests may well compile nothing at all before the commit that adds this kernel.
@@ -262,7 +264,7 @@ class Target:
 
 
 def _match(base: Snapshot, run: Snapshot) -> Matching:
-    return match(with_moves(base, find_moves(base, run)), run)
+    return pair_up(with_moves(base, find_moves(base, run)), run)
 
 
 def _key(account: PairedAccount) -> Hashable:
