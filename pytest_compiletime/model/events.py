@@ -30,7 +30,7 @@ def of_kind(events: Iterable[Event], kind: EventKind) -> list[Event]:
 
 
 def to_rows(events: Iterable[Event]) -> list[tuple[str, str, str, int, str, str]]:
-    """Return events as the plain values that processes send each other, and that stored files hold."""
+    """Return events as the plain values that stored files hold."""
     return [(each.kind.value, each.reason, each.file, each.line, each.source, each.cure) for each in events]
 
 

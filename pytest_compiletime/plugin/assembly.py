@@ -34,6 +34,7 @@ class Assembly:
         self._began = began
         self._db = db
         self._spans: list[Span] = []
+        self._problems: list[str] = []
         self._results: dict[tuple[int, str], TestResult] = {}  # by position and worker
         self._checkout = checkout = git.checkout(config.rootpath)  # before the tests, which may write into the tree
         self.info = RunInfo(
@@ -62,7 +63,13 @@ class Assembly:
 
     def receive_text(self, text: str) -> None:
         """Add a parcel from one of xdist's workers."""
-        self.receive(wire.parcel_from_text(text), text)
+        try:
+            parcel = wire.parcel_from_text(text)
+        except wire.OtherRelease as error:
+            self.lost_worker = True
+            self._problems.append(f"what an xdist worker compiled is missing, since {error}")
+        else:
+            self.receive(parcel, text)
 
     def abandon(self) -> None:
         """Forget the run, so that the next one does not take it for killed."""
@@ -71,6 +78,7 @@ class Assembly:
     def finish(self, session: pytest.Session, exit_status: int) -> Run:
         """Return the whole run."""
         tests = [self._results[key] for key in sorted(self._results)]
+        problems = [problem for facts in self.facts for problem in facts.problems]
         info = self.info._replace(
             environment=self.facts[0].environment if self.facts else self.info.environment,
             seconds=round(meters.now() - self._began, 3),
@@ -78,7 +86,7 @@ class Assembly:
             workers=len({result.worker for result in tests} - {"main"}),
             status=self._status(tests, session, exit_status),
             tests_failed=session.testsfailed,
-            problems=list(dict.fromkeys(problem for facts in self.facts for problem in facts.problems)),
+            problems=list(dict.fromkeys(problems + self._problems)),
             not_collected=self._not_collected(),
             dirty=True if self._has_untracked(tests) else self.info.dirty,
             code=Code(withheld=self.facts[0].withheld if self.facts else ()),

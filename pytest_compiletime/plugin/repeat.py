@@ -40,11 +40,11 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
         flags.no_cov = flags.no_cov or not _PLAN["traced"]
         flags.cov_report = {"": None}
         options.append("--no-cov" if flags.no_cov else "--cov-report=")
-    if hasattr(flags, "numprocesses") and _PLAN["tests"] is not None and not _PLAN.get("any_order"):
+    if hasattr(flags, "numprocesses") and _PLAN["tests"] is not None and not _PLAN["any_order"]:
         options.append("-n0")
-    if _PLAN.get("calls"):  # release 0.1 leaves this out
+    if _PLAN["calls"]:
         meters.count_calls_instead()
-    if _PLAN.get("lines"):
+    if _PLAN["lines"]:
         lines.start(str(early_config.rootpath))
     args[:] = with_options(without_outputs(args), options)
     return (yield)

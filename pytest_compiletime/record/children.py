@@ -6,7 +6,6 @@ and such a child renames it after the error, which takes no room.
 
 import contextlib
 import errno
-import json
 import os
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,7 +15,6 @@ from pytest_compiletime.record import raw_files, wire
 from pytest_compiletime.record.meters import Real
 from pytest_compiletime.record.record_folder import RecordFolder
 from pytest_compiletime.record.recorder import recorder
-from pytest_compiletime.record.shared_file import SharedFile
 
 _CUT_OFF = "a child process was stopped while it wrote a record; have the test wait for its children to end"
 
@@ -41,7 +39,6 @@ class Spool:
     def __init__(self, path: str) -> None:
         self.path = path
         self._folder = RecordFolder(f"{path}.records")
-        self._shared_file = SharedFile(path)
         self._cut_off = False
         self._loss_reported = False
         self._intact_flag = f"{path}.intact"
@@ -51,7 +48,7 @@ class Spool:
         """Make the folder and the files. A child never does, so one that outlives the run leaves nothing behind."""
         try:
             self._folder.create()
-            self._shared_file.create()
+            raw_files.write(self.path, b"", os.O_CREAT)  # a child records only while this file exists
             raw_files.write(self._intact_flag, b"", os.O_CREAT)
         except OSError as error:
             self._report_loss(error.errno)
@@ -74,7 +71,10 @@ class Spool:
         usage = None
         for line in self._new_records():
             try:
-                kind, value = json.loads(line)
+                kind, value = wire.unpack(line)
+            except wire.OtherRelease as error:
+                _report_other_release(error)
+                continue
             except ValueError:
                 self._cut_off = True
                 continue
@@ -91,15 +91,18 @@ class Spool:
         try:
             folder, lost_flag = os.path.split(self._lost_flag)
             names = Real.listdir(folder)
+            stray_records = raw_files.read(self.path)
         except OSError as error:
             self._report_loss(error.errno)
             return
+        if stray_records:  # the oldest children write to that file, and not to the folder
+            _report_other_release(wire.OtherRelease())
         for name in names:
             if name.startswith(lost_flag):
                 self._report_loss(int(name.removeprefix(lost_flag)))
         if os.path.basename(self._intact_flag) not in names:
             self._report_loss(None)
-        elif self._cut_off or self._folder.has_unfinished_record or self._shared_file.has_unfinished_record:
+        elif self._cut_off or self._folder.has_unfinished_record:
             recorder.report(_CUT_OFF)
 
     def _report_loss(self, error_number: int | None) -> None:
@@ -110,12 +113,9 @@ class Spool:
 
     def _send(self, kind: str, value: object) -> None:
         """Write at once, since a child may end with `os._exit` or a signal."""
-        record = wire.dumps((kind, value)).encode()
+        record = wire.pack(kind, value).encode()
         try:
-            try:
-                self._folder.put(record)
-            except FileNotFoundError:  # the parent holds an older release, which makes no folder
-                self._shared_file.put(record)
+            self._folder.put(record)
         except OSError as error:
             self._flag_loss(error.errno or errno.EIO)
 
@@ -127,13 +127,15 @@ class Spool:
                 Real.unlink(self._intact_flag)
 
     def _new_records(self) -> list[bytes]:
-        records = []
-        for source in (self._folder, self._shared_file):
-            try:
-                records += source.take()
-            except OSError as error:
-                self._report_loss(error.errno)
-        return records
+        try:
+            return self._folder.take()
+        except OSError as error:
+            self._report_loss(error.errno)
+            return []
+
+
+def _report_other_release(error: wire.OtherRelease) -> None:
+    recorder.report(f"what a child process compiled is missing, since {error}")
 
 
 def _cause_and_fix(error_number: int | None) -> str:

@@ -1,4 +1,4 @@
-"""The flat form of three fields of a span, which the messages between processes and format 1 both use.
+"""The flat form of three fields of a span, which databases and baseline files both use.
 
 Released files hold these spellings, so they must never change.
 """

@@ -1,7 +1,7 @@
 """Records as JSON text, for the trip from an xdist worker or a child process, and for the journal.
 
-The other process may run another release, as when a test starts another interpreter. So each field has a fixed place in
-its row, whatever the model calls it. A new field goes at the end of its row, and must be optional to the reader.
+A row holds a record's fields in the model's own order, so only the release that wrote it can read it. Every message
+therefore starts with its writer's version.
 """
 
 import json
@@ -9,25 +9,20 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from pytest_compiletime import __version__
 from pytest_compiletime.model import events
 from pytest_compiletime.model.runs import Clocks, Environment, Limits, Outcome, TestResult
-from pytest_compiletime.model.spans import Cost, Span
-from pytest_compiletime.record import flat_fields
+from pytest_compiletime.model.spans import Cost, Interference, Span
 
 dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
-_SPAN_FIELDS = (
-    *("id", "parent_id", "compiler", "kernel_id", "kernel", "signature", "file", "line", "internal", "code", "cache"),
-    *("failed", "calls", "inherited", "conditions", "origin", "start", "seconds", "pace", "readings", "costs"),
-    *("pass_names", "pass_figures", "thread", "counted", "process", "worker", "test", "collector", "stepwise"),
-    *("target", "outline", "events"),
-)
-_RESULT_FIELDS = (
-    *("test", "outcome", "worker", "seconds", "build_seconds", "compilations", "cache_hits", "gc_seconds"),
-    *("peak_memory", "limits", "draws", "stopped_early"),
-)
-_COST_FIELDS = 8
-_LIMITS_FIELDS = ("threshold", "max_seconds", "max_compilations", "ignore")
+
+class OtherRelease(ValueError):
+    """A message comes from another release, whose rows may have another layout."""
+
+    def __init__(self, version: str = "") -> None:
+        theirs = f"pytest-compiletime {version}" if version else "an older pytest-compiletime"
+        super().__init__(f"it has {theirs}, and this run has {__version__}; install {__version__} for its Python too")
 
 
 class ProcessFacts(NamedTuple):
@@ -51,47 +46,51 @@ class Parcel(NamedTuple):
     facts: ProcessFacts | None = None  # only in the last parcel
 
 
+def pack(*values: object) -> str:
+    """Return a message that holds these values, as one line of JSON."""
+    return dumps((__version__, *values))
+
+
+def unpack(text: str | bytes) -> list[Any]:
+    """Return the values that `pack` was given, or raise OtherRelease. Text that is no JSON raises ValueError."""
+    match json.loads(text):
+        case [version, *values] if version == __version__:
+            return values
+        case [str(version), *_] if version[:1].isdigit():
+            raise OtherRelease(version)
+    raise OtherRelease  # release 0.1 names no version
+
+
 def parcel_to_text(parcel: Parcel) -> str:
-    """Return a parcel as one line of JSON."""
+    """Return a parcel as a message."""
     spans = [span_to_row(span) for span in parcel.spans]
-    results = [(position, _result_to_row(result)) for position, result in parcel.results]
-    facts = {}
-    if parcel.facts is not None:
-        facts = parcel.facts._asdict() | {"environment": parcel.facts.environment._asdict()}
-    return dumps([spans, results, facts])
+    return pack(spans, parcel.results, parcel.facts)
 
 
 def parcel_from_text(text: str) -> Parcel:
-    """Return the parcel that `parcel_to_text` has written."""
-    span_rows, result_rows, *rest = json.loads(text)
+    """Return the parcel that `parcel_to_text` has written, or raise OtherRelease."""
+    span_rows, result_rows, facts_row = unpack(text)
     spans = [span_from_row(row) for row in span_rows]
     results = [(position, _result_from_row(row)) for position, row in result_rows]
-    facts = None
-    if rest and rest[0]:
-        facts = _facts(rest[0])
+    facts = None if facts_row is None else _facts_from_row(facts_row)
     return Parcel(spans, results, facts)
 
 
 def span_to_row(span: Span) -> list[Any]:
-    """Return a span as a list of JSON values."""
+    """Return a span as a list of values that JSON can hold."""
     fields = span._asdict()
-    fields["code"] = flat_fields.join_code(span.source, span.variant)
-    fields["calls"] = flat_fields.join_calls(span.calls, span.after_clear)
-    fields["conditions"] = flat_fields.interference_to_text(span.interference)
-    fields["costs"] = {phase: _cost_to_row(cost) for phase, cost in span.costs.items()}
-    fields["events"] = span.events and events.to_rows(span.events)
-    return [fields[name] for name in _SPAN_FIELDS]
+    fields["interference"] = span.interference.value
+    return list(fields.values())
 
 
 def span_from_row(row: Sequence[Any]) -> Span:
     """Return the span that `span_to_row` has written."""
-    fields = dict(zip(_SPAN_FIELDS, interned(row), strict=False))
-    fields["source"], fields["variant"] = flat_fields.split_code(fields.pop("code"))
-    fields["calls"], fields["after_clear"] = flat_fields.split_calls(fields["calls"])
-    fields["interference"] = flat_fields.interference_from_text(fields.pop("conditions"))
-    fields["costs"] = {sys.intern(phase): small_cost(*cost[:_COST_FIELDS]) for phase, cost in fields["costs"].items()}
-    fields["events"] = events.from_rows(fields.get("events", ()))
-    return Span(**fields)
+    fields = dict(zip(Span._fields, interned(row), strict=True))
+    fields["calls"] = tuple(interned(fields["calls"]))
+    fields["interference"] = Interference(fields["interference"])
+    fields["costs"] = {sys.intern(phase): small_cost(*cost) for phase, cost in fields["costs"].items()}
+    fields["events"] = events.from_rows(fields["events"])
+    return Span._make(fields.values())
 
 
 def interned(row: Sequence[Any]) -> list[Any]:
@@ -107,7 +106,7 @@ def small_cost(
     blocked: float,
     allocations: int | None,
     size: int | None,
-    native_allocations: int | None = None,
+    native_allocations: int | None,
 ) -> Cost:
     """Return a cost whose equal figures are one object. A large run holds a million costs."""
     if busy == cpu:
@@ -115,40 +114,16 @@ def small_cost(
     return Cost(calls, seconds, cpu, busy, blocked or 0.0, allocations, size, native_allocations)
 
 
-def _facts(fields: dict[str, Any]) -> ProcessFacts:
-    fields["environment"] = _environment(fields["environment"])
-    facts = ProcessFacts(**fields)
-    return facts._replace(not_collected={name: Outcome(outcome) for name, outcome in facts.not_collected.items()})
-
-
-def _environment(fields: dict[str, Any]) -> Environment:
-    environment = Environment(**fields)
-    return environment._replace(clocks=Clocks(environment.clocks))
-
-
-def _cost_to_row(cost: Cost) -> tuple[Any, ...]:
-    return (
-        cost.calls,
-        cost.seconds,
-        cost.cpu_seconds,
-        cost.busy_seconds,
-        cost.blocked_seconds,
-        cost.allocations,
-        cost.input_size,
-        cost.native_allocations,
+def _facts_from_row(row: Sequence[Any]) -> ProcessFacts:
+    facts = ProcessFacts(*row)
+    environment = Environment(*facts.environment)
+    return facts._replace(
+        environment=environment._replace(clocks=Clocks(environment.clocks)),
+        not_collected={name: Outcome(outcome) for name, outcome in facts.not_collected.items()},
     )
 
 
-def _result_to_row(result: TestResult) -> list[Any]:
-    fields = result._asdict()
-    if result.limits is not None:
-        fields["limits"] = [getattr(result.limits, name) for name in _LIMITS_FIELDS]
-    return [fields[name] for name in _RESULT_FIELDS]
-
-
 def _result_from_row(row: Sequence[Any]) -> TestResult:
-    fields = dict(zip(_RESULT_FIELDS, row, strict=False))
-    fields["outcome"] = Outcome(fields["outcome"])
-    if fields["limits"] is not None:
-        fields["limits"] = Limits(**dict(zip(_LIMITS_FIELDS, fields["limits"], strict=False)))
-    return TestResult(**fields)
+    result = TestResult(*row)
+    limits = None if result.limits is None else Limits(*result.limits)
+    return result._replace(outcome=Outcome(result.outcome), limits=limits)

@@ -70,7 +70,7 @@ def store_killed_runs(connection: sqlite3.Connection, db: Path, own_uuid: str) -
         try:
             run = _read_if_killed(path)
         except (OSError, ValueError, TypeError, LookupError):
-            continue  # it has only just begun, or is from a newer release, so it is not ours to delete
+            continue  # it has only just begun, or is from another release, so it is not ours to delete
         if run is not None:
             if runs.number_of(connection, run.info.uuid) is None:
                 runs.add(connection, run)

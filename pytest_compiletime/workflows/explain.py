@@ -19,8 +19,7 @@ from pytest_compiletime.report.exports import speedscope
 from pytest_compiletime.store import files
 from pytest_compiletime.workflows import profiles, repeating, scratch, sides, stored
 
-# The new process may hold another release, so these names must stay. See `measure/`.
-PROFILING_PLUGIN = "pytest_compiletime.measure.profiling"
+PROFILING_PLUGIN = "pytest_compiletime.plugin.profiling"
 KERNEL_VARIABLE = "COMPILETIME_EXPLAIN"
 OUTPUT_VARIABLE = "COMPILETIME_PROFILE"
 

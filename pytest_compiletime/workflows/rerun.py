@@ -16,8 +16,7 @@ from pytest_compiletime.store import database, runs
 from pytest_compiletime.workflows import scratch
 from pytest_compiletime.workflows.arguments import with_options, without_outputs
 
-# The new process may hold another release, so these names and the plan's keys must stay. See `measure/`.
-REPEAT_PLUGIN = "pytest_compiletime.measure.repeat"
+REPEAT_PLUGIN = "pytest_compiletime.plugin.repeat"
 PLAN_VARIABLE = "COMPILETIME_PLAN"  # the path of a JSON file that tells that plugin what to do
 IMPORTED_PREFIX = "imported-"  # of the files, beside the plan, in which each process lists what it imported
 

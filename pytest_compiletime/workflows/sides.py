@@ -6,6 +6,7 @@ import dataclasses
 import filecmp
 import functools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,10 +21,12 @@ from pytest_compiletime.model.runs import Run
 from pytest_compiletime.workflows import git, scratch
 from pytest_compiletime.workflows.arguments import with_options
 from pytest_compiletime.workflows.init import pytest_settings
-from pytest_compiletime.workflows.rerun import REPEAT_PLUGIN, PytestCommand
+from pytest_compiletime.workflows.rerun import PytestCommand
 
 # The ini keys that decide what is recorded, each with the value that stands for its absence.
 _SETTINGS_OF_TODAY = {"compile_timing_dry_run": "false", "compile_timing_arch": "", "compile_timing_wrap": ""}
+_PRINT_VERSION = "import pytest_compiletime; print('pytest-compiletime', pytest_compiletime.__version__)"
+_VERSION_LINE = re.compile(r"pytest-compiletime (\S+)$", re.MULTILINE)  # an interpreter may print more as it starts
 
 
 class Side(NamedTuple):
@@ -82,10 +85,22 @@ def _interpreter(reference: str) -> str | None:
     if found is None:
         return None
     python = os.path.abspath(found)  # not resolved, since a virtual environment's is a link
-    package, _, _ = REPEAT_PLUGIN.rpartition(".")
-    if subprocess.run([python, "-P", "-c", f"import {package}"], capture_output=True).returncode:
-        raise UserError(f"{reference} cannot import pytest-compiletime; install it there too")
+    _check_version(python, reference)
     return python
+
+
+def _check_version(python: str, reference: str) -> None:
+    """Refuse an interpreter that does not hold this version of the package."""
+    own = pytest_compiletime.__version__
+    done = subprocess.run([python, "-P", "-c", _PRINT_VERSION], capture_output=True, text=True, errors="replace")
+    printed = _VERSION_LINE.search(done.stdout)
+    if printed is None:
+        raise UserError(f"{reference} cannot import pytest-compiletime; install version {own} there too")
+    if printed[1] != own:
+        raise UserError(
+            f"{reference} has pytest-compiletime {printed[1]}, and this is {own}; "
+            f"both sides need the same version, so install {own} there"
+        )
 
 
 @contextmanager

@@ -15,8 +15,6 @@ from pathlib import Path
 
 import pytest
 
-from pytest_compiletime.workflows import explain, rerun
-
 ROOT = Path(__file__).resolve().parents[2]
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
 CIBUILDWHEEL = PYPROJECT["tool"]["cibuildwheel"]
@@ -150,10 +148,3 @@ def test_the_pth_file_names_a_function_that_exists():
     text = (ROOT / "pytest_compiletime.pth").read_text()
     [(module, function)] = re.findall(r"import ([\w.]+) as follow; follow\.(\w+)\(\)", text)
     assert callable(getattr(importlib.import_module(module), function))
-
-
-@pytest.mark.parametrize("name", ["repeat", "profiling"])
-def test_the_plugins_that_a_release_asks_another_interpreter_for_keep_their_names(name):
-    assert f"pytest_compiletime.measure.{name}" in (rerun.REPEAT_PLUGIN, explain.PROFILING_PLUGIN)
-    [target] = importlib.import_module(f"pytest_compiletime.measure.{name}").pytest_plugins
-    assert importlib.util.find_spec(target) is not None

@@ -49,9 +49,9 @@ FAULTS = {
         "open(spool() + '.records/0', 'w').write('[\"span\", ['); os._exit(0)",
         "stopped while it wrote a record",
     ),
-    "cut off in an older release": (
-        "open(spool(), 'a').write('[\"span\", ['); os._exit(0)",
-        "stopped while it wrote a record",
+    "another release": (
+        "from pytest_compiletime.record import wire; wire.__version__ = '99.0'",
+        "it has pytest-compiletime 99.0, and this run has",
     ),
     "problem and no span": (
         "from pytest_compiletime.record.recorder import recorder; recorder.report('a hook is missing'); os._exit(0)",
@@ -93,3 +93,19 @@ def test_a_loss_makes_the_verdict_inconclusive(suite, monkeypatch, workers):
     result = suite.run(GATED, *workers)
     assert result.report["verdict"] == "inconclusive"
     assert words in result.text
+
+
+def test_a_worker_of_another_release_makes_the_verdict_inconclusive(suite):
+    suite.run(SAVE)
+    suite.write(
+        conftest="""
+        import os
+        from pytest_compiletime.record import wire
+
+        if "PYTEST_XDIST_WORKER" in os.environ:
+            wire.__version__ = "99.0"
+        """
+    )
+    result = suite.run(GATED, "-p", "xdist", "-n", "1", "-k", "here")
+    assert result.report["verdict"] == "inconclusive"
+    assert "what an xdist worker compiled is missing, since it has pytest-compiletime 99.0" in result.text

@@ -7,10 +7,13 @@ from pathlib import Path
 import pytest
 from spans import compiling
 
+from pytest_compiletime import __version__
 from pytest_compiletime.record import wire
 from pytest_compiletime.record.children import Spool
 from pytest_compiletime.record.meters import Real
 from pytest_compiletime.record.recorder import recorder
+
+OLD_ROW = (Path(__file__).parents[1] / "formats" / "1" / "span.json").read_text(encoding="utf-8").replace("\n", "")
 
 
 @pytest.fixture
@@ -28,7 +31,7 @@ def parent(tmp_path):
 
 
 def line_for(span):
-    return wire.dumps(["span", wire.span_to_row(span)])
+    return wire.pack("span", wire.span_to_row(span))
 
 
 def test_spans_arrive_once_and_in_order(parent, span):
@@ -82,9 +85,8 @@ def test_a_record_that_is_still_being_written_arrives_when_it_is_whole(parent, s
     assert not recorder.problems
 
 
-@pytest.mark.parametrize("ending", [".records/0", ""], ids=["this release", "older release"])
-def test_a_record_that_a_kill_has_cut_off_is_reported_and_spoils_no_other(parent, span, ending):
-    Path(parent.path + ending).write_text(line_for(span)[:40])
+def test_a_record_that_a_kill_has_cut_off_is_reported_and_spoils_no_other(parent, span):
+    Path(f"{parent.path}.records", "0").write_text(line_for(span)[:40])
     Spool(parent.path).send_span(span)
     assert parent.receive().spans == [span]
     parent.report_losses()
@@ -92,17 +94,23 @@ def test_a_record_that_a_kill_has_cut_off_is_reported_and_spoils_no_other(parent
     assert problem.startswith("a child process was stopped while it wrote a record")
 
 
-def test_a_child_of_an_older_release_is_heard(parent, span):
-    Path(parent.path).write_text(f"\n{line_for(span)}\n")
+@pytest.mark.parametrize(
+    ("ending", "record", "named"),
+    [
+        ("", f'["span",{OLD_ROW}]', "an older pytest-compiletime"),
+        (".records/0", f'["span",{OLD_ROW}]', "an older pytest-compiletime"),
+        (".records/0", '["99.0","span",{"another":"layout"}]', "pytest-compiletime 99.0"),
+        (".records/0", '{"another":"envelope"}', "pytest-compiletime"),
+    ],
+    ids=["oldest", "older", "newer", "unknown"],
+)
+def test_a_child_of_another_release_is_reported_and_spoils_no_other(parent, span, ending, record, named):
+    Path(parent.path + ending).write_text(f"{record}\n")
+    Spool(parent.path).send_span(span)
     assert parent.receive().spans == [span]
-    assert parent.receive().spans == []
-
-
-def test_a_parent_of_an_older_release_finds_the_record_in_its_one_file(tmp_path, span):
-    (tmp_path / "spool").touch()
-    Spool(os.fspath(tmp_path / "spool")).send_span(span)
-    assert (tmp_path / "spool").read_text() == f"\n{line_for(span)}\n"
-    assert os.listdir(tmp_path) == ["spool"]
+    parent.report_losses()
+    [problem] = recorder.problems
+    assert f"{named}, and this run has {__version__}; install {__version__}" in problem
 
 
 def test_a_child_that_outlives_the_run_leaves_nothing_behind(tmp_path, span):

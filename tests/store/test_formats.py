@@ -21,7 +21,6 @@ from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.spans import Interference
 from pytest_compiletime.model.verdicts import Basis, Policy
-from pytest_compiletime.record import wire
 from pytest_compiletime.report import formats
 from pytest_compiletime.report.facts import sentence, sentences
 from pytest_compiletime.store import baseline_files, database, runs
@@ -188,21 +187,6 @@ def test_a_released_run_loses_nothing_on_its_way_through_the_model(tmp_path):
             *(f"SELECT * FROM {table}" for table in ("tests", "costs", "test_times", "phase_times", "pass_times")),
         ):
             assert Counter(copy.execute(query)) == Counter(source.execute(query)), query
-
-
-def test_a_span_from_a_child_that_runs_a_release_is_read_whole():
-    row = json.loads((SAMPLES / "1" / "span.json").read_text(encoding="utf-8"))
-    span = wire.span_from_row(row)
-    assert span.kernel == "lib.f"
-    assert span.interference == Interference.TRACER | Interference.TRACEMALLOC
-    assert list(span.calls) == ["lib.g"]
-    assert span.after_clear
-    assert span.costs["codegen"].input_size == 1500
-    written = json.loads(wire.dumps(wire.span_to_row(span)))
-    for old, new in zip(row, written, strict=False):
-        if isinstance(old, dict):  # the costs, each of which may have grown at its end
-            new = {phase: new[phase][: len(cost)] for phase, cost in old.items()}
-        assert new == old
 
 
 def test_work_under_a_tool_that_this_release_does_not_know_is_not_compared():
