@@ -2,6 +2,9 @@
 
 A `Detail` belongs to one finding. A `Reason` says why a verdict is inconclusive, or why there is no baseline. A `Note`
 is worth knowing and changes no verdict.
+
+A fact that code inspects has a tag, and a stored verdict keeps it as data. Databases hold its tag and the names of its
+fields, so those must stay. Any other fact is only ever shown, and is stored as its sentence.
 """
 
 import enum
@@ -44,7 +47,7 @@ class Message(_Fact, frozen=True):
     text: str
 
 
-class VersionsCompared(_Fact, frozen=True):
+class VersionsCompared(_Fact, frozen=True, tag="versions-compared"):
     """These compiler packages have another version than in the baseline. There may be none."""
 
     upgrades: Sequence[Upgrade]
@@ -53,7 +56,7 @@ class VersionsCompared(_Fact, frozen=True):
 # Details of a finding
 
 
-class SourceCompared(_Fact, frozen=True):
+class SourceCompared(_Fact, frozen=True, tag="source-compared"):
     """The kernel's own code is, or is not, different from the baseline's."""
 
     changed: bool
@@ -65,7 +68,7 @@ class NativeWork(_Fact, frozen=True):
     change: float
 
 
-class Renamed(_Fact, frozen=True):
+class Renamed(_Fact, frozen=True, tag="renamed"):
     """The kernel had this other name or signature in the baseline."""
 
     name: str
@@ -73,7 +76,7 @@ class Renamed(_Fact, frozen=True):
     new_signature: str
 
 
-class ReadChanged(_Fact, frozen=True):
+class ReadChanged(_Fact, frozen=True, tag="read-changed"):
     """A global, a constant or a header that the kernel reads differs. Values are spelt as in `model/outlines.py`."""
 
     name: str
@@ -87,14 +90,14 @@ class ReadsUnknown(_Fact, frozen=True):
     names: Sequence[str]
 
 
-class ConstructShare(_Fact, frozen=True):
+class ConstructShare(_Fact, frozen=True, tag="construct-share"):
     """This share of the function's compile time goes into a construct that belongs to no line."""
 
     construct: str
     share: float
 
 
-class MoreSignatures(_Fact, frozen=True):
+class MoreSignatures(_Fact, frozen=True, tag="more-signatures"):
     """The function had `before` signatures and has `after`. `new` are those that are none of the baseline's."""
 
     before: int
@@ -103,7 +106,7 @@ class MoreSignatures(_Fact, frozen=True):
     known: Sequence[Arguments]
 
 
-class Recompiled(_Fact, frozen=True):
+class Recompiled(_Fact, frozen=True, tag="recompiled"):
     """One process built the kernel this many times more than the baseline explains."""
 
     times: int
@@ -120,7 +123,7 @@ class MadeAnew(_Fact, frozen=True):
     """A recompilation had the same arguments as the first compilation, so it was the function that was new."""
 
 
-class GuardFailed(_Fact, frozen=True):
+class GuardFailed(_Fact, frozen=True, tag="guard-failed"):
     """The compiler gave these reasons for compiling the function again, with this cure for the first."""
 
     reasons: Sequence[str]
@@ -135,7 +138,7 @@ class GraphBreaks(_Fact, frozen=True):
     new: Sequence[Event]
 
 
-class FellBack(_Fact, frozen=True):
+class FellBack(_Fact, frozen=True, tag="fell-back"):
     """The compiler has given up on the function, which runs uncompiled."""
 
     reason: str
@@ -164,7 +167,7 @@ class CompiledLess(_Fact, frozen=True):
     times: int
 
 
-class PooledOperation(_Fact, frozen=True):
+class PooledOperation(_Fact, frozen=True, tag="pooled-operation"):
     """The kernel is one of a compiler's own operations, which are judged together."""
 
     compiler: str
@@ -361,7 +364,7 @@ class CacheMismatch(_Fact, frozen=True):
     loaded_here: bool
 
 
-class NothingInCommon(_Fact, frozen=True):
+class NothingInCommon(_Fact, frozen=True, tag="nothing-in-common"):
     """The run and the baseline share no compilation."""
 
 
@@ -371,14 +374,14 @@ class CompilerSilent(_Fact, frozen=True):
     compiler: str
 
 
-class TooLittleCompared(_Fact, frozen=True):
+class TooLittleCompared(_Fact, frozen=True, tag="too-little-compared"):
     """Less of the baseline's compile time was compared than this share, which a pass needs."""
 
     needed: float
 
 
-class GapCause(enum.Enum):
-    """Why a part of the baseline was not compared."""
+class GapCause(enum.StrEnum):
+    """Why a part of the baseline was not compared. Stored verdicts hold these names, in lower case."""
 
     SKIPPED = enum.auto()
     FAILED = enum.auto()
@@ -400,7 +403,7 @@ class GapCause(enum.Enum):
     DOES_NOT_COMPILE = enum.auto()
 
 
-class Gap(_Fact, frozen=True):
+class Gap(_Fact, frozen=True, tag="gap"):
     """This share of the baseline's compile time was not compared. It is a reason or a note, by the sum of all gaps."""
 
     cause: GapCause
@@ -429,7 +432,7 @@ class OpenSuspects(_Fact, frozen=True):
     error: str = ""  # why a fresh run failed
 
 
-class NeedsUnknown(_Fact, frozen=True):
+class NeedsUnknown(_Fact, frozen=True, tag="needs-unknown"):
     """New tests compiled these kernels first, and it is not known whether older tests need them too."""
 
     names: Sequence[str]
@@ -668,3 +671,20 @@ Note = (
 )
 
 Fact = Detail | Reason | Note
+
+Tagged = (
+    VersionsCompared
+    | SourceCompared
+    | Renamed
+    | ReadChanged
+    | ConstructShare
+    | MoreSignatures
+    | Recompiled
+    | GuardFailed
+    | FellBack
+    | PooledOperation
+    | NothingInCommon
+    | TooLittleCompared
+    | Gap
+    | NeedsUnknown
+)

@@ -98,7 +98,7 @@ def _finding(finding: Finding) -> dict[str, object]:
 
 
 def _measured(measured: Measured) -> dict[str, object]:
-    return {"before": measured.before, "after": measured.after, "extra": measured.extra}
+    return {"before": measured.before, "after": measured.after, "extra": float(measured.extra)}
 
 
 def _line(line: BlamedLine) -> dict[str, object]:

@@ -1,12 +1,11 @@
 """Format 2 of a run's verdict, which the database holds as JSON.
 
-This format keeps facts as the sentences that reports showed. So writing needs the function that words a fact, and
-reading gives `Message` facts, except for the three that reports group findings by.
+Every fact is kept as the sentence that reports showed, so writing needs the function that words a fact. Those that code
+inspects are kept as data too; see `stored_facts.py`.
 """
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 
 import msgspec
@@ -29,14 +28,9 @@ from pytest_compiletime.model.verdicts import (
     Status,
     Verdict,
 )
-from pytest_compiletime.store.format2 import changes
+from pytest_compiletime.store.format2 import changes, stored_facts
 
 InWords = Callable[[facts.Fact], str]
-
-_SOURCE = {"source changed": facts.SourceCompared(True), "source unchanged": facts.SourceCompared(False)}
-_VERSIONS_CHANGED = "versions changed: "
-_UPGRADE = re.compile(r"(\S+) (\S+) -> ([^\s,]+)")
-_POOLED_OPERATION = re.compile(r"one of the operations that come with (.+), which ")
 
 
 class _Policy(msgspec.Struct):
@@ -83,6 +77,7 @@ class _Finding(msgspec.Struct, omit_defaults=True):
     lines: list[_Line] = []
     measured: tuple[float | None, float | None, float] | None = None  # before, after, extra
     listing: list[tuple[str, int, str, float, float, bool, str]] = []  # as `_listed_to_stored` orders them
+    detail_facts: stored_facts.Data = ()
 
 
 class StoredComparison(msgspec.Struct, omit_defaults=True):
@@ -114,6 +109,8 @@ class StoredComparison(msgspec.Struct, omit_defaults=True):
     unreached: list[str] = []
     differences: list[tuple[str, str, str]] = []
     figures: changes.StoredChanges | None = None
+    reason_facts: stored_facts.Data = ()
+    note_facts: stored_facts.Data = ()
     # Format 1 had these two in place of `figures`.
     entries: dict[str, changes.OldChange] = {}
     phases: dict[str, changes.OldChange] = {}
@@ -148,6 +145,8 @@ def to_stored(comparison: Comparison, in_words: InWords) -> StoredComparison:
         unreached=list(comparison.unreached),
         differences=[(each.what, each.before, each.after) for each in comparison.differences],
         figures=changes.to_stored(comparison.changes),
+        reason_facts=stored_facts.to_data(comparison.reasons),
+        note_facts=stored_facts.to_data(comparison.notes),
     )
 
 
@@ -174,8 +173,8 @@ def from_stored(stored: StoredComparison) -> Comparison:
         net_seconds=stored.net_seconds,
         net_change=stored.net_change,
         findings=[_finding_from_stored(finding) for finding in stored.findings],
-        reasons=[facts.Message(text) for text in stored.reasons],
-        notes=[facts.Message(text) for text in stored.notes],
+        reasons=stored_facts.from_stored(stored.reasons, stored.reason_facts),
+        notes=stored_facts.from_stored(stored.notes, stored.note_facts),
         stale=[facts.Message(text) for text in stored.stale],
         new_tests=stored.new_tests,
         appeared=stored.appeared,
@@ -236,6 +235,7 @@ def _finding_to_stored(finding: Finding, in_words: InWords) -> _Finding:
         lines=[_line_to_stored(line) for line in finding.lines],
         measured=None if measured is None else (measured.before, measured.after, measured.extra),
         listing=[_listed_to_stored(line) for line in finding.listing],
+        detail_facts=stored_facts.to_data(finding.details),
     )
 
 
@@ -272,7 +272,7 @@ def _finding_from_stored(stored: _Finding) -> Finding:
         added_seconds=stored.added_seconds,
         limit=stored.limit,
         phases=stored.phases,
-        details=[_detail_from_stored(text) for text in stored.details],
+        details=stored_facts.details_from_stored(stored.details, stored.detail_facts),
         entries=stored.entries,
         grew_most=stored.dearest,
         internal=stored.internal,
@@ -280,15 +280,3 @@ def _finding_from_stored(stored: _Finding) -> Finding:
         measured=None if stored.measured is None else Measured(*stored.measured),
         listing=tuple(ListedLine(*line) for line in stored.listing),
     )
-
-
-def _detail_from_stored(text: str) -> facts.Detail:
-    if text in _SOURCE:
-        return _SOURCE[text]
-    if text.startswith(_VERSIONS_CHANGED):
-        upgrades = _UPGRADE.findall(text.removeprefix(_VERSIONS_CHANGED))
-        return facts.VersionsCompared(tuple(facts.Upgrade(*each) for each in upgrades))
-    pooled = _POOLED_OPERATION.match(text)
-    if pooled is not None:
-        return facts.PooledOperation(pooled[1])
-    return facts.Message(text)
