@@ -111,7 +111,7 @@ def small_cost(
     """Return a cost whose equal figures are one object. A large run holds a million costs."""
     if busy == cpu:
         busy = cpu
-    return Cost(calls, seconds, cpu, busy, blocked or 0.0, allocations, size, native_allocations)
+    return Cost._make((calls, seconds, cpu, busy, blocked or 0.0, allocations, size, native_allocations))
 
 
 def _facts_from_row(row: Sequence[Any]) -> ProcessFacts:

@@ -6,10 +6,8 @@ import json
 import sqlite3
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple, TypeVar
-
-import msgspec
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from pytest_compiletime.figures import duplicates
 from pytest_compiletime.model.errors import UserError
@@ -23,8 +21,6 @@ from pytest_compiletime.store.decoding import from_json, to_json
 from pytest_compiletime.store.format1 import run_info
 from pytest_compiletime.store.format2 import comparison as comparison_format
 from pytest_compiletime.store.format2 import rows
-
-Row = TypeVar("Row", bound=msgspec.Struct)
 
 # The tables that hold the parts of a run, each before the one that it refers to.
 PART_TABLES = ("costs", "spans", "tests")
@@ -59,13 +55,14 @@ def add(db: sqlite3.Connection, run: Run) -> int:
     ).lastrowid
     assert number is not None
 
-    tests = (rows.result_to_row(number, position, result) for position, result in enumerate(run.tests))
-    _insert(db, "tests", rows.TestRow, tests)
+    tests = (rows.result_to_row(position, result) for position, result in enumerate(run.tests))
+    _insert(db, "tests", rows.TEST_COLUMNS, number, tests)
     spans = sorted(run.spans, key=lambda span: span.id)
     pass_lists = {names: pass_list_id(db, names) for names in {span.pass_names for span in spans}}
-    _insert(db, "spans", rows.SpanRow, (rows.span_to_row(number, span, pass_lists[span.pass_names]) for span in spans))
-    costs = (rows.cost_to_row(number, span.id, *cost) for span in spans for cost in sorted(span.costs.items()))
-    _insert(db, "costs", rows.CostRow, costs)
+    span_rows = (rows.span_to_row(span, pass_lists[span.pass_names]) for span in spans)
+    _insert(db, "spans", rows.SPAN_COLUMNS, number, span_rows)
+    costs = ((span.id, phase, *cost) for span in spans for phase, cost in sorted(span.costs.items()))
+    _insert(db, "costs", rows.COST_COLUMNS, number, costs)
     mark_duplicates(db, number, run)
     return number
 
@@ -88,14 +85,15 @@ def load(db: sqlite3.Connection, number: int) -> Run:
     """Return a whole run."""
     query = "SELECT info, modules, deselected FROM runs WHERE id = ?"
     info, modules, deselected = db.execute(query, [number]).fetchone()
-    tests = [rows.result_from_row(row) for row in _select(db, "tests", rows.TestRow, number, "position")]
+    tests = [rows.result_from_row(row) for row in _select(db, "tests", rows.TEST_COLUMNS, number, "position")]
     costs: dict[int, dict[str, Cost]] = defaultdict(dict)
-    for cost in _select(db, "costs", rows.CostRow, number, "span_id, phase"):
-        costs[cost.span_id][sys.intern(cost.phase)] = rows.cost_from_row(cost)
+    for row in _select(db, "costs", rows.COST_COLUMNS, number, "span_id, phase"):
+        span_id, phase = row[:2]
+        costs[span_id][sys.intern(phase)] = wire.small_cost(*row[2:])
     pass_lists = pass_lists_of(db, number)
     spans = []
-    for row in _select(db, "spans", rows.SpanRow, number, "id", share_strings=True):
-        spans.append(rows.span_from_row(row, costs[row.id], pass_lists[row.pass_list]))
+    for row in _select(db, "spans", rows.SPAN_COLUMNS, number, "id"):
+        spans.append(rows.span_from_row(wire.interned(row), costs, pass_lists))
     run = run_of_spans(_info(number, info), tests, spans, json.loads(modules))
     if deselected is None:
         return run
@@ -192,17 +190,12 @@ def _info(number: int, text: str) -> RunInfo:
     return run_info.from_stored(from_json(text, run_info.StoredRunInfo), number)
 
 
-def _insert(db: sqlite3.Connection, table: str, kind: type[Row], values: Iterable[Row]) -> None:
-    columns = kind.__struct_fields__
-    statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' for _ in columns)})"
-    db.executemany(statement, map(msgspec.structs.astuple, values))
+def _insert(
+    db: sqlite3.Connection, table: str, columns: Sequence[str], number: int, values: Iterable[Sequence[Any]]
+) -> None:
+    places = ", ".join("?" for _ in columns)
+    db.executemany(f"INSERT INTO {table} (run_id, {', '.join(columns)}) VALUES ({number:d}, {places})", values)
 
 
-def _select(
-    db: sqlite3.Connection, table: str, kind: type[Row], number: int, order: str, share_strings: bool = False
-) -> Iterator[Row]:
-    query = f"SELECT {', '.join(kind.__struct_fields__)} FROM {table} WHERE run_id = ? ORDER BY {order}"
-    for values in db.execute(query, [number]):
-        if share_strings:
-            values = wire.interned(values)
-        yield kind(*values)
+def _select(db: sqlite3.Connection, table: str, columns: Sequence[str], number: int, order: str) -> sqlite3.Cursor:
+    return db.execute(f"SELECT {', '.join(columns)} FROM {table} WHERE run_id = ? ORDER BY {order}", [number])

@@ -18,9 +18,11 @@ from programs import cli
 
 from pytest_compiletime.gate import pipeline
 from pytest_compiletime.gate.snapshot import take_snapshot
+from pytest_compiletime.model import facts
+from pytest_compiletime.model.changes import EntryChange, GoneKernel
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.spans import Interference
-from pytest_compiletime.model.verdicts import Basis, Policy
+from pytest_compiletime.model.verdicts import Basis, Difference, ListedLine, Measured, Policy
 from pytest_compiletime.report import formats
 from pytest_compiletime.report.facts import sentence, sentences
 from pytest_compiletime.store import baseline_files, database, runs
@@ -125,6 +127,8 @@ def verdicts(folder):
 
 UPGRADE = """
 import os, pathlib, signal, sqlite3, sys
+from pytest_compiletime.model import facts
+from pytest_compiletime.model.changes import EntryChange, GoneKernel
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.workflows.baselines import Baselines
 
@@ -187,6 +191,21 @@ def test_a_released_run_loses_nothing_on_its_way_through_the_model(tmp_path):
             *(f"SELECT * FROM {table}" for table in ("tests", "costs", "test_times", "phase_times", "pass_times")),
         ):
             assert Counter(copy.execute(query)) == Counter(source.execute(query)), query
+
+
+@pytest.mark.parametrize(
+    ("record", "stored_order"),
+    [
+        (Measured, "before after extra"),
+        (ListedLine, "file line source baseline_seconds added_seconds is_new construct"),
+        (Difference, "what before after"),
+        (EntryChange, "standing before added phases uncompared gone"),
+        (GoneKernel, "name signature compiler function"),
+        (facts.Upgrade, "package before after"),
+    ],
+)
+def test_a_record_that_is_stored_as_a_list_keeps_the_order_of_its_fields(record, stored_order):
+    assert list(record._fields) == stored_order.split()
 
 
 def test_work_under_a_tool_that_this_release_does_not_know_is_not_compared():

@@ -9,6 +9,7 @@ import msgspec
 
 from pytest_compiletime.model.runs import Clocks, Code, Environment, Outcome, RunInfo, RunStatus, Selection
 from pytest_compiletime.store.decoding import Number, WholeNumber
+from pytest_compiletime.store.same_fields import to_record, to_struct
 
 # Format 1 has no fields for these two facts, and keeps them among the paths and in the selection's text.
 _PYARGS = "--pyargs"
@@ -31,7 +32,7 @@ class StoredEnvironment(msgspec.Struct, omit_defaults=True):
     simulator: bool = False
     versions: dict[str, str] = {}
     # Release 0.1 has none of the rest.
-    clocks: Literal["wall", "cpu", "scheduler"] | None = None
+    clocks: Clocks | None = None
     settings: dict[str, dict[str, str]] | None = None
     disabled: dict[str, str] = {}
     dry_run: bool = False
@@ -43,8 +44,8 @@ class StoredCode(msgspec.Struct, omit_defaults=True):
     digest: str = ""
     in_file: dict[str, bool] = {}
     test_files: dict[str, str] = {}
-    withheld: list[str] = []
-    removed: list[str] = []
+    withheld: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
     needed_by: dict[str, str] = {}
 
 
@@ -61,12 +62,12 @@ class StoredRunInfo(msgspec.Struct, omit_defaults=True):
     paths: list[str] = []
     selection: str = ""
     deselected: WholeNumber = 0
-    shards: list[str] = []
+    shards: tuple[str, ...] = ()
     all_shards: bool = False
     workers: WholeNumber = 0
-    status: Literal["complete", "interrupted", "partial"] = "complete"
+    status: RunStatus = RunStatus.COMPLETE
     tests_failed: WholeNumber = 0
-    problems: list[str] = []
+    problems: tuple[str, ...] = ()
     not_collected: dict[str, Literal["skipped", "failed"]] = {}  # release 0.1 lacks this
     backfill: str = ""  # and this
     code: StoredCode | None = None  # and this
@@ -77,40 +78,25 @@ def to_stored(info: RunInfo) -> StoredRunInfo:
     filters = [info.selection.filters] if info.selection.filters else []
     if info.selection.varies:
         filters.append(_VARIES)
-    return StoredRunInfo(
-        uuid=info.uuid,
-        started=info.started,
+    return to_struct(
+        info,
+        StoredRunInfo,
         environment=_environment_to_stored(info.environment),
-        seconds=info.seconds,
-        commit=info.commit,
-        branch=info.branch,
-        dirty=info.dirty,
         paths=info.selection.arguments,
         selection=", ".join(filters),
         deselected=info.selection.deselected,
-        shards=list(info.shards),
-        all_shards=info.all_shards,
-        workers=info.workers,
-        status=info.status.value,
-        tests_failed=info.tests_failed,
-        problems=list(info.problems),
         not_collected={path: _stored_outcome(outcome) for path, outcome in sorted(info.not_collected.items())},
-        backfill=info.backfill,
-        code=None if info.code == Code() else _code_to_stored(info.code),
+        code=None if info.code == Code() else to_struct(info.code, StoredCode),
     )
 
 
 def from_stored(stored: StoredRunInfo, number: int | None = None) -> RunInfo:
     """Map a run's description from format 1. `number` is the run's number in its database."""
     filters = stored.selection.split(", ")
-    return RunInfo(
-        uuid=stored.uuid,
-        started=stored.started,
+    return to_record(
+        stored,
+        RunInfo,
         environment=_environment_from_stored(stored.environment),
-        seconds=stored.seconds,
-        commit=stored.commit,
-        branch=stored.branch,
-        dirty=stored.dirty,
         selection=Selection(
             paths=tuple(path for path in stored.paths if path != _PYARGS),
             pyargs=_PYARGS in stored.paths,
@@ -118,80 +104,23 @@ def from_stored(stored: StoredRunInfo, number: int | None = None) -> RunInfo:
             varies=_VARIES in filters,
             deselected=int(stored.deselected),
         ),
-        shards=tuple(stored.shards),
-        all_shards=stored.all_shards,
         workers=int(stored.workers),
-        status=RunStatus(stored.status),
         tests_failed=int(stored.tests_failed),
-        problems=tuple(stored.problems),
         not_collected={path: Outcome(outcome) for path, outcome in stored.not_collected.items()},
-        backfill=stored.backfill,
-        code=Code() if stored.code is None else _code_from_stored(stored.code),
+        code=Code() if stored.code is None else to_record(stored.code, Code),
         number=number,
     )
 
 
-def _code_to_stored(code: Code) -> StoredCode:
-    return StoredCode(
-        digest=code.digest,
-        in_file=dict(code.in_file),
-        test_files=dict(code.test_files),
-        withheld=list(code.withheld),
-        removed=list(code.removed),
-        needed_by=dict(code.needed_by),
-    )
-
-
-def _code_from_stored(stored: StoredCode) -> Code:
-    return Code(
-        digest=stored.digest,
-        in_file=stored.in_file,
-        test_files=stored.test_files,
-        withheld=tuple(stored.withheld),
-        removed=tuple(stored.removed),
-        needed_by=stored.needed_by,
-    )
-
-
 def _environment_to_stored(environment: Environment) -> StoredEnvironment:
-    stored = StoredEnvironment(
-        python=environment.python,
-        system=environment.system,
-        cpu=environment.cpu,
-        cores=environment.cores,
-        counter=environment.counter,
-        forked=environment.forked,
-        cache=sys.intern(environment.cache),  # msgspec knows a default by its identity
-        arch=environment.arch,
-        simulator=environment.simulator,
-        versions=dict(environment.versions),
-        disabled=dict(environment.disabled),
-        dry_run=environment.dry_run,
-    )
-    if environment.clocks is not _usual_clocks(environment.system):
-        stored.clocks = environment.clocks.value
-    if environment.settings is not None:
-        stored.settings = {compiler: dict(variables) for compiler, variables in environment.settings.items()}
-    return stored
+    cache = sys.intern(environment.cache)  # msgspec knows a default by its identity
+    clocks = None if environment.clocks is _usual_clocks(environment.system) else environment.clocks
+    return to_struct(environment, StoredEnvironment, cache=cache, clocks=clocks)
 
 
 def _environment_from_stored(stored: StoredEnvironment) -> Environment:
-    return Environment(
-        python=stored.python,
-        system=stored.system,
-        cpu=stored.cpu,
-        cores=int(stored.cores),
-        counter=stored.counter,
-        forked=stored.forked,
-        cache=stored.cache,
-        arch=stored.arch,
-        simulator=stored.simulator,
-        versions=stored.versions,
-        clocks=Clocks(stored.clocks or _usual_clocks(stored.system)),
-        settings=stored.settings,
-        disabled=stored.disabled,
-        dry_run=stored.dry_run,
-    )
+    clocks = stored.clocks or _usual_clocks(stored.system)
+    return to_record(stored, Environment, cores=int(stored.cores), clocks=clocks)
 
 
 def _usual_clocks(system: str) -> Clocks:
