@@ -33,11 +33,12 @@ databases:
           WITH trend AS (
             SELECT * FROM trend_runs WHERE left_out IS NULL AND iif(:branch = '', default_branch, branch = :branch))
           SELECT run_id, started, substr(commit_hash, 1, 7) AS "commit", tests,
-            coalesce(steady_seconds, 0) AS steady_seconds, coalesce(seconds, 0) AS seconds, allocations, input_size,
-            setup, cache_mode
+            coalesce(steady_seconds, 0) AS steady_seconds, coalesce(seconds, 0) AS seconds, allocations, native_allocations,
+            input_size, setup, cache_mode
           FROM trend LEFT JOIN (
             SELECT run_id, round(sum(steady_seconds), 4) AS steady_seconds, round(sum(seconds), 4) AS seconds,
-              sum(allocations) AS allocations, sum(input_size) AS input_size
+              sum(allocations) AS allocations, sum(native_allocations) AS native_allocations,
+            sum(input_size) AS input_size
             FROM phase_times WHERE run_id IN (SELECT run_id FROM trend) AND phase_times.steady_seconds IS NOT NULL
             GROUP BY run_id) USING (run_id)
           ORDER BY started, run_id
@@ -51,7 +52,8 @@ databases:
             SELECT * FROM trend_runs WHERE left_out IS NULL AND iif(:branch = '', default_branch, branch = :branch))
           SELECT run_id, started, substr(commit_hash, 1, 7) AS "commit", tests, phase,
             round(sum(steady_seconds), 4) AS steady_seconds, round(sum(seconds), 4) AS seconds,
-            sum(allocations) AS allocations, sum(input_size) AS input_size, setup, cache_mode
+            sum(allocations) AS allocations, sum(native_allocations) AS native_allocations,
+            sum(input_size) AS input_size, setup, cache_mode
           FROM trend JOIN phase_times USING (run_id)
           WHERE phase_times.steady_seconds IS NOT NULL OR (compiler IS NOT NULL AND phase IN ('startup', 'gc'))
           GROUP BY run_id, phase ORDER BY phase, started, run_id
@@ -66,7 +68,8 @@ databases:
           SELECT run_id, started, substr(commit_hash, 1, 7) AS "commit", kernel, signature,
             count(DISTINCT compilation_id) AS compilations,
             round(sum(steady_seconds), 4) AS steady_seconds, round(sum(seconds), 4) AS seconds,
-            sum(allocations) AS allocations, sum(input_size) AS input_size, min(cache IN ('memory', 'disk')) AS loaded, setup
+            sum(allocations) AS allocations, sum(native_allocations) AS native_allocations,
+            sum(input_size) AS input_size, min(cache IN ('memory', 'disk')) AS loaded, setup
           FROM trend JOIN phase_times USING (run_id)
           WHERE phase_times.steady_seconds IS NOT NULL AND instr(kernel, :kernel) AND :phase IN ('', phase)
           GROUP BY run_id, kernel_id ORDER BY kernel, signature, started, run_id
@@ -98,7 +101,8 @@ databases:
         sql: |-
           SELECT kernel, signature, compiler, count(DISTINCT compilation_id) AS compilations,
             round(sum(steady_seconds), 4) AS steady_seconds, round(sum(seconds), 4) AS seconds,
-            sum(allocations) AS allocations, sum(input_size) AS input_size, min(cache IN ('memory', 'disk')) AS loaded
+            sum(allocations) AS allocations, sum(native_allocations) AS native_allocations,
+            sum(input_size) AS input_size, min(cache IN ('memory', 'disk')) AS loaded
           FROM phase_times
           WHERE phase_times.steady_seconds IS NOT NULL AND run_id = coalesce(nullif(:run, ''), (
             SELECT run_id FROM run_info ORDER BY backfilled, iif(backfilled, started, '') DESC, run_id DESC LIMIT 1))
@@ -136,7 +140,7 @@ databases:
         title: Time and work in two runs
         description: >-
           Give two run numbers. was and now are the allocations of one compilation, and a load from a cache has none.
-          `compiletime compare` gives the verdict.
+          Native allocations hold for one target. `compiletime compare` gives the verdict.
         sql: |-
           WITH base AS (
             SELECT * FROM kernel_times WHERE run_id = CAST(:base AS INTEGER)
@@ -144,7 +148,8 @@ databases:
             SELECT * FROM kernel_times WHERE run_id = CAST(:new AS INTEGER)
           ), kernels AS (
             SELECT side, kernel_id, kernel, signature, sum(steady_seconds) AS steady_seconds, min(loaded) AS loaded,
-              iif(min(loaded), NULL, sum(allocations) / max(compilations)) AS allocations
+              iif(min(loaded), NULL, sum(allocations) / max(compilations)) AS allocations,
+              iif(min(loaded), NULL, sum(native_allocations) / max(compilations)) AS native
             FROM (SELECT 'base' AS side, * FROM base UNION ALL SELECT 'new', * FROM new)
             GROUP BY side, kernel_id
           ), sides AS (
@@ -153,6 +158,8 @@ databases:
               round(max(iif(side = 'new', steady_seconds, NULL)), 4) AS now_steady_seconds,
               max(iif(side = 'base', allocations, NULL)) AS was,
               max(iif(side = 'new', allocations, NULL)) AS now,
+              max(iif(side = 'base', native, NULL)) AS was_native,
+              max(iif(side = 'new', native, NULL)) AS now_native,
               CASE
                 WHEN count(*) = 1 THEN 'only in ' || min(side)
                 WHEN max(loaded) THEN 'loaded from a cache'
@@ -162,6 +169,7 @@ databases:
               END AS not_compared
             FROM kernels GROUP BY kernel_id)
           SELECT kernel, signature, was_steady_seconds, now_steady_seconds, was, now,
-            iif(not_compared IS NULL, round(100.0 * (now - was) / was, 1), NULL) AS percent, not_compared
+            iif(not_compared IS NULL, round(100.0 * (now - was) / was, 1), NULL) AS percent, not_compared,
+            was_native, now_native
           FROM sides
           ORDER BY not_compared IS 'loaded from a cache', abs(coalesce(now, 0) - coalesce(was, 0)) DESC LIMIT 100

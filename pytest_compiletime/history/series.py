@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_compiletime.figures.totals import Totals, by_phase
-from pytest_compiletime.gate import take_snapshot
+from pytest_compiletime.gate import take_snapshot, total_native_allocations
 from pytest_compiletime.model.phases import main_input_size
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Entry, Member, Scope
@@ -20,6 +20,7 @@ class Figures(NamedTuple):
     allocations: int | None
     input_size: int | None
     phases: dict[str, float]
+    native_allocations: dict[str, int]  # by target, since those of two targets cannot be compared
 
 
 class RunSeries(NamedTuple):
@@ -64,7 +65,10 @@ def _only(member: Member, phase: str) -> Member:
 def _figures(seconds: Mapping[str, float], members: Sequence[Member]) -> Figures:
     counts = []
     input_size = 0
+    native: dict[str, int] = defaultdict(int)
     for member in members:
+        if total_native_allocations(member):
+            native[member.target] += total_native_allocations(member)
         sizes = {}
         for phase, cost in member.phases.items():
             if cost.native:
@@ -75,4 +79,4 @@ def _figures(seconds: Mapping[str, float], members: Sequence[Member]) -> Figures
     allocations = None
     if counts and None not in counts:
         allocations = sum(count or 0 for count in counts)
-    return Figures(sum(seconds.values()), allocations, input_size or None, dict(seconds))
+    return Figures(sum(seconds.values()), allocations, input_size or None, dict(seconds), dict(sorted(native.items())))

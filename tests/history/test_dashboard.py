@@ -243,6 +243,9 @@ def test_native_work_from_a_source_of_the_same_size_is_a_step():
     data = written()
     assert data["events"][0]["added"] == pytest.approx(0.8)
     assert trend(data, "a")["work"] == [10_000, 18_000]
+    assert [row["native_allocations"] for row in query("suite_trend")] == [200_000, 600_000]
+    [row] = query("compare_runs", base="1", new="2")
+    assert (row["was_native"], row["now_native"]) == (200_000, 600_000)
 
 
 def test_a_step_keeps_the_name_of_its_time():

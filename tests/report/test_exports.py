@@ -230,3 +230,10 @@ def test_the_input_size_is_exported_where_code_generation_is_python():
     assert exported("bencher", run(span))["lib.f(float64) [numba]"]["input-size"] == {"value": 2500}
     [row] = [row for row in exported("pytest-benchmark", run(span))["benchmarks"] if row["name"].startswith("lib.f")]
     assert row["extra_info"]["input_size"] == 2500
+
+
+def test_native_work_is_exported_for_each_target():
+    of = run(kernel("a", native=1, target="sm_90"), kernel("b", native=3, target="znver4+1a2b"))
+    assert exported("bencher", of)["all kernels"]["native-allocations-sm_90"] == {"value": 40_000}
+    rows = {row["name"]: row["value"] for row in exported("github-action-benchmark-work", of)}
+    assert rows["b(float64) [numba]: native allocations znver4 1a2b"] == 120_000

@@ -159,7 +159,7 @@ def _calls(counted: Round | None) -> Mapping[Hashable, PythonCalls]:
         return {}
     calls = {}
     for pair in pair_up(counted.base, counted.head).pairs:
-        # A base that holds release 0.1 has counted allocations as usual, with no profiler.
+        # Only where our profiler ran are the counts those of calls.
         if Interference.PROFILER in pair.before.interference & pair.after.interference:
             before, after = _python_work(pair.before), _python_work(pair.after)
             if before and after:

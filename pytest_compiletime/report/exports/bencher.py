@@ -6,7 +6,7 @@ import json
 
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.verdicts import Comparison
-from pytest_compiletime.report.exports.series import named_series
+from pytest_compiletime.report.exports.series import named_series, native_measure
 
 
 def render(run: Run, comparison: Comparison) -> str:
@@ -20,5 +20,7 @@ def render(run: Run, comparison: Comparison) -> str:
             "allocations": figures.allocations,
             "input-size": figures.input_size,
         }
+        for target, count in figures.native_allocations.items():
+            measures[native_measure(target).replace(" ", "-")] = count
         document[series.name] = {name: {"value": value} for name, value in measures.items() if value is not None}
     return json.dumps(document, allow_nan=False) + "\n"

@@ -6,7 +6,7 @@ import json
 
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.verdicts import Comparison
-from pytest_compiletime.report.exports.series import named_series
+from pytest_compiletime.report.exports.series import named_series, native_measure
 
 # The action puts names into Markdown tables, between backticks, and does not escape them.
 _UNSAFE_IN_MARKDOWN = "`|"
@@ -27,6 +27,8 @@ def export(run: Run, with_time: bool) -> str:
             measures.append(("time", "ms", round(figures.seconds * 1e3, 3)))
         measures.append(("allocations", "allocations", figures.allocations))
         measures.append(("input size", "input size", figures.input_size))
+        for target, count in figures.native_allocations.items():
+            measures.append((native_measure(target), "allocations", count))
         for measure, unit, value in measures:
             if value is None:
                 continue

@@ -41,7 +41,12 @@ def _benchmark(series: NamedSeries) -> dict[str, Any]:
         "fullname": series.name,
         "params": None,
         "param": None,
-        "extra_info": {"allocations": figures.allocations, "input_size": figures.input_size, "phases": figures.phases},
+        "extra_info": {
+            "allocations": figures.allocations,
+            "input_size": figures.input_size,
+            "native_allocations": figures.native_allocations,
+            "phases": figures.phases,
+        },
         "options": {},
         # One round, so there is no spread to report.
         "stats": {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -42,6 +43,12 @@ def named_series(run: Run, unsafe: str = "") -> list[NamedSeries]:
         place = _spelt_out(f"{entry.file}:{entry.line or 1}", unsafe) if entry.file else None
         entries.append(NamedSeries(entry.scope, name, figures, place))
     return rows + sorted(entries, key=lambda row: (row.scope, row.name))
+
+
+def native_measure(target: str) -> str:
+    """Return the name of the native allocations for one target, which are a series of their own."""
+    words = re.findall(r"[A-Za-z0-9_]+", target)
+    return " ".join(["native allocations", *words])
 
 
 def _plain_name(entry: Entry) -> str:
