@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from types import CodeType
 from typing import Any, Literal, Protocol
 
-__all__ = ["Adapter", "Hooks", "Kernel", "Part"]
+__all__ = ["Adapter", "DeviceHooks", "Hooks", "Kernel", "Part"]
 
 Elsewhere = Literal["threads", "processes"]
 EventKind = Literal["graph-break", "recompile", "fallback"]
@@ -239,27 +239,97 @@ class Hooks(Protocol):
         """Tell `compiletime audit-cache` why the open compilation missed its cache."""
 
 
+class DeviceHooks(Hooks, Protocol):
+    """What an adapter's `stand_in` and `dry_run` functions are given. Each target is hooked at once."""
+
+    @property
+    def arch(self) -> str:
+        """The GPU that is stood in for, such as `sm_90`. Once the run is over it is empty, and a stand-in must rest."""
+
+    def count_launch(self) -> None:
+        """Note that a dry run has left out a launch, so that the test's results are made up from here on.
+
+        It raises an error once the test has launched too often, which ends a loop that waits for a result.
+        """
+
+
 @dataclass(frozen=True)
 class Adapter:
-    """Describes one compiler: what it is called, when to hook it, and how."""
+    """All that is known of one compiler. Every recorded run loads it, so making it must not import the compiler.
+
+    Each function may be given as a target, `pkg.mod:function`, whose module is then imported only when it is needed.
+    """
 
     compiler: str
     module: str  # `install` is called once the user's code has imported this
-    install: Callable[[Hooks], None]
+    install: Callable[[Hooks], None] | str
     _: KW_ONLY
-    cache_variables: Sequence[str] = ()  # environment variables, each set to an empty folder for a cold cache
     distributions: Sequence[str] = ()  # the packages whose versions a report should name; * matches anything
+    entrance: str | None = None  # a target that all compiling calls; other missing ones matter only once it is called
+
+    # The disk cache
+    cache_variables: Sequence[str] = ()  # environment variables, each set to an empty folder for a cold cache
+    cache_overrides: Sequence[str] = ()  # variables that would defeat those, each emptied for a cold cache
+    cache_advice: str = ""  # how to switch the cache on, for `compiletime advise`
+    cache_is_global: bool = False  # one switch serves all kernels, and spares only their `codegen`
+
+    # Settings
+    settings: Mapping[str, str] = field(default_factory=dict, hash=False)  # variables that change the work: defaults
+    flag_lists: Sequence[str] = ()  # those of the settings that hold a command line's flags
+    read_config: Callable[[], Mapping[str, str]] | str | None = None  # returns the variables that a config file sets
+    jit_switch: str | None = None  # the variable that switches the JIT off
+    jit_switch_value: str | None = None  # the target at which the compiler keeps that value, which a suite can assign
+
+    # With no GPU
+    launches_on_gpu: bool = False  # its kernels need a GPU, so its users need a dry run where there is none
+    stand_in: Callable[[DeviceHooks], None] | str | None = None  # lets it compile for --compile-timing-arch
+    stand_in_module: str | None = None  # the module that `stand_in` waits for, if that is not `module`
+    dry_run: Callable[[DeviceHooks], None] | str | None = None  # lets it launch in a dry run
+    # By module, the functions that can reject a kernel outside any compilation. A dry run excuses none of their errors.
+    compile_checks: Mapping[str, Sequence[str]] | None = field(default=None, hash=False)
+    assertions: Sequence[str] = ()  # modules whose `assert...` functions a dry run mutes after a launch
+
+    # What `compiletime init` looks for
+    requirement: str | None = None  # a regular expression for the names that it is installed under
+    cpu_use: str | None = None  # a regular expression for source that compiles for the CPU with it
+    needs_cuda_extra: bool = False  # this plugin's extras `cuda12` and `cuda13` install it
 
     def __post_init__(self) -> None:
         if not _is_name(self.compiler) or not _is_name(self.module):
             raise TypeError("an Adapter's compiler and module are names, such as 'mylang'")
-        if not callable(self.install):
+        if not _is_function(self.install):
             raise TypeError("an Adapter's install is a function that takes the hooks")
-        for field in ("cache_variables", "distributions"):
-            names = getattr(self, field)
-            if not isinstance(names, list | tuple) or not all(map(_is_name, names)):
-                raise TypeError(f"an Adapter's {field} is a list of names, not {names!r}")
+        for name in ("read_config", "stand_in", "dry_run"):
+            function = getattr(self, name)
+            if function is not None and not _is_function(function):
+                raise TypeError(f"an Adapter's {name} is a function or 'pkg.mod:function', not {function!r}")
+        for name in ("distributions", "cache_variables", "cache_overrides", "flag_lists", "assertions"):
+            names = getattr(self, name)
+            if not _are_names(names):
+                raise TypeError(f"an Adapter's {name} is a list of names, not {names!r}")
+        if not _maps_names(self.settings, lambda default: isinstance(default, str)):
+            raise TypeError(f"an Adapter's settings give each variable's default as text, not {self.settings!r}")
+        if self.compile_checks is not None and not _maps_names(self.compile_checks, _are_names):
+            raise TypeError(f"an Adapter's compile_checks list functions by module, not {self.compile_checks!r}")
+        if self.jit_switch_value is not None and not _is_target(self.jit_switch_value):
+            raise TypeError(f"an Adapter's jit_switch_value is written 'pkg.mod:name', not {self.jit_switch_value!r}")
 
 
 def _is_name(value: object) -> bool:
     return isinstance(value, str) and value != ""
+
+
+def _are_names(value: object) -> bool:
+    return isinstance(value, list | tuple) and all(map(_is_name, value))
+
+
+def _maps_names(value: object, is_right: Callable[[object], bool]) -> bool:
+    return isinstance(value, Mapping) and all(map(_is_name, value)) and all(map(is_right, value.values()))
+
+
+def _is_target(value: object) -> bool:
+    return isinstance(value, str) and ":" in value
+
+
+def _is_function(value: object) -> bool:
+    return callable(value) or _is_target(value)

@@ -1,6 +1,7 @@
 """Starts a dry run in this process: the stand-in driver now, and each library's part once that library is imported.
 
-numba-cuda and numba-cuda-mlir need no more than the driver. None of this can be undone.
+A library's part is in its manifest. The manifests are loaded only with the first compiler, since most child processes
+import none. None of this can be undone.
 """
 
 from __future__ import annotations
@@ -8,20 +9,24 @@ from __future__ import annotations
 import functools
 import importlib
 import os
+from collections.abc import Iterable
 
+from pytest_compiletime.api import Adapter
 from pytest_compiletime.model.arch import Arch
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.record.patching.imports import when_imported
 
-_PARTS = ("cupy", "triton", "torch", "warp", "jax")  # each has a `dry_run.py` in its folder
-_COMPILERS = ("numba", "numba_cuda_mlir", "cupy", "triton", "jax", "warp", "pytest_compiletime.kernels")
-_ASSERTIONS = ("unittest:TestCase", "numpy.testing", "cupy.testing", "torch.testing")
+_BUNDLED_COMPILER = "pytest_compiletime.kernels"
+_ASSERTIONS = ("unittest:TestCase", "numpy.testing")  # those that belong to no compiler
 
 problems: list[str] = []  # why a library that the suite has imported has no stand-in
 
 
-def start(arch: Arch, tally_path: str) -> None:
-    """Stand in for a device of this architecture, and keep the tally in this file. Raise UserError if we cannot."""
+def start(arch: Arch, tally_path: str, triggers: Iterable[str]) -> None:
+    """Stand in for a device of this architecture, and keep the tally in this file. Raise UserError if we cannot.
+
+    `triggers` are the modules that the adapters wait for.
+    """
     try:
         from pytest_compiletime.compilers.device import driver, writes
     except ImportError:
@@ -31,17 +36,23 @@ def start(arch: Arch, tally_path: str) -> None:
         ) from None
     driver.load(arch, tally_path)
     writes.install(os.path.dirname(tally_path))
-    _wait_for_imports(arch)
+    when_imported(_BUNDLED_COMPILER, _watch_compiles)
+    for module in triggers:
+        when_imported(module, functools.partial(_prepare_compilers_of, module, arch))
+    _mute_when_imported(_ASSERTIONS)
 
 
 @functools.cache
-def _wait_for_imports(arch: Arch) -> None:
-    for module in _COMPILERS:
-        when_imported(module, _watch_compiles)
-    for module in _PARTS:
-        when_imported(module, functools.partial(_install, module, arch))
-    for owner in _ASSERTIONS:
-        when_imported(owner.partition(":")[0], functools.partial(_mute, owner))
+def _prepare_compilers_of(module: str, arch: Arch) -> None:
+    from pytest_compiletime.compilers import registry
+
+    for adapter in registry.adapters():
+        if adapter.module != module:
+            continue
+        if adapter.launches_on_gpu or adapter.compile_checks is not None:
+            _watch_compiles()
+        _install(adapter, arch)
+        _mute_when_imported(adapter.assertions)
 
 
 def _watch_compiles() -> None:
@@ -50,18 +61,33 @@ def _watch_compiles() -> None:
     compile_errors.watch()
 
 
+def _mute_when_imported(owners: Iterable[str]) -> None:
+    for owner in owners:
+        when_imported(owner.partition(":")[0], functools.partial(_mute, owner))
+
+
+@functools.cache
 def _mute(owner: str) -> None:
     from pytest_compiletime.compilers.device import assertions
 
     assertions.mute_all_of(owner)
 
 
-def _install(module: str, arch: Arch) -> None:
+def _install(adapter: Adapter, arch: Arch) -> None:
+    from pytest_compiletime.compilers import registry
+    from pytest_compiletime.compilers.device.hooks import DryRunHooks
+
+    if adapter.dry_run is None:
+        return
+    hooks = DryRunHooks(adapter.compiler, arch)
     try:
-        importlib.import_module(f"{__package__}.{module}.dry_run").install(arch)
+        registry.load(adapter.dry_run)(hooks)
+        if hooks.missing:
+            raise LookupError(f"{hooks.missing[0]} cannot be hooked")
     except Exception as error:
-        version = getattr(importlib.import_module(module), "__version__", "")
+        version = getattr(importlib.import_module(adapter.module), "__version__", "")
+        lister = "docs/versions.md lists" if adapter in registry.BUNDLED else "its adapter supports"
         problems.append(
-            f"--compile-timing-dry-run cannot stand in for a GPU in {module} {version} ({error}); "
-            "install a version that docs/versions.md lists"
+            f"--compile-timing-dry-run cannot stand in for a GPU in {adapter.module} {version} ({error}); "
+            f"install a version that {lister}"
         )

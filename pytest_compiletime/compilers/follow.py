@@ -1,8 +1,7 @@
 """Follows a recorded test into the Python processes that it starts.
 
 The parent sets three environment variables. `pytest_compiletime.pth` sees the first in each new process and calls
-`join`. Most children compile nothing, so this loads no more of the package until one imports a compiler. A child may
-hold another release, so the variables keep their names and layout.
+`join`. Most children compile nothing, so this loads no more of the package until one imports a compiler.
 """
 
 from __future__ import annotations
@@ -16,7 +15,6 @@ from pytest_compiletime.record.patching.imports import when_imported
 FOLLOW = "COMPILETIME_FOLLOW"  # MODULE,MODULE;ARCH;PATH OF THE SPOOL
 _WRAPS = "COMPILETIME_WRAPS"  # JSON: [[kind, target], ...]
 _DRY_RUN = "COMPILETIME_DRY_RUN"  # 1, or nothing
-_GPU_COMPILERS = ("numba", "numba_cuda_mlir", "cupy")
 
 
 def variables(
@@ -35,23 +33,23 @@ def variables(
 def join() -> None:
     """In a child, wait for a compiler to be imported, and then record it."""
     triggers, arch, spool_path = os.environ[FOLLOW].split(";", 2)
-    for module in triggers.split(","):
+    modules = triggers.split(",")
+    is_dry_run = bool(os.environ.get(_DRY_RUN))
+    for module in modules:
         when_imported(module, functools.partial(_start_recording, spool_path))
-    if os.environ.get(_DRY_RUN):
-        # At once, since any import may load the real driver.
-        if os.path.exists(spool_path):
-            start_dry_run(spool_path, arch)
-    elif arch:
-        for module in _GPU_COMPILERS:
+        if arch and not is_dry_run:
             when_imported(module, functools.partial(_start_standing_in, spool_path, arch))
+    # At once, since any import may load the real driver.
+    if is_dry_run and os.path.exists(spool_path):
+        start_dry_run(spool_path, arch, modules)
 
 
-def start_dry_run(spool_path: str, arch: str) -> None:
+def start_dry_run(spool_path: str, arch: str, triggers: Iterable[str]) -> None:
     """Stand in for a device, with a tally that all processes which record to this spool share."""
     from pytest_compiletime.compilers import dry_run
     from pytest_compiletime.model.arch import Arch
 
-    dry_run.start(Arch.parse(arch), f"{spool_path}.tally")
+    dry_run.start(Arch.parse(arch), f"{spool_path}.tally", triggers)
 
 
 @functools.cache

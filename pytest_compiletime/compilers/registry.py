@@ -3,114 +3,35 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import importlib.metadata
 import os
-from typing import cast
 
-from pytest_compiletime.api import Adapter, Hooks
+from pytest_compiletime.api import Adapter, Function
+from pytest_compiletime.compilers import (
+    cupy,
+    dace,
+    gt4py,
+    jax,
+    loopy,
+    numba,
+    numba_cuda,
+    numba_cuda_mlir,
+    quadrants,
+    torch,
+    triton,
+    warp,
+)
 from pytest_compiletime.record import cold_cache
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.identity import printable
+from pytest_compiletime.record.patching import targets
 from pytest_compiletime.record.patching.imports import when_imported
 from pytest_compiletime.record.recorder import recorder
 
 ENTRY_POINT_GROUP = "pytest_compiletime.adapters"
-
-
-def _install_from(module: str, hooks: Hooks) -> None:
-    """Import one of our adapters only now, since most runs need just one or two of them."""
-    adapter = importlib.import_module(f"{__package__}.{module}")
-    cast(CompilerHooks, hooks).entrance = getattr(adapter, "ENTRANCE", None)  # not part of the public `Hooks`
-    adapter.install(hooks)
-
-
-def _bundled(compiler: str, *, trigger: str, module: str, caches: list[str], packages: list[str]) -> Adapter:
-    install = functools.partial(_install_from, module)
-    return Adapter(compiler, trigger, install, cache_variables=caches, distributions=packages)
-
-
-_NVIDIA = ["cuda-core", "nvidia-nvvm", "nvidia-nvjitlink*", "nvidia-cuda-nvcc*"]
-# A compiler with no variable that moves its cache alone gets a COMPILETIME_ one, which its adapter reads.
-BUNDLED = (
-    _bundled(
-        "numba",
-        trigger="numba",
-        module="numba.adapter",
-        caches=["NUMBA_CACHE_DIR"],
-        packages=["numba", "llvmlite", "numpy", "scipy", "cffi"],  # numba imports the last two if they are installed
-    ),
-    _bundled(
-        "numba-cuda",
-        trigger="numba.cuda",
-        module="numba_cuda.adapter",
-        caches=["CUDA_CACHE_PATH"],
-        packages=["numba-cuda", *_NVIDIA],
-    ),
-    _bundled(
-        "numba-cuda-mlir",
-        trigger="numba_cuda_mlir",
-        module="numba_cuda_mlir.adapter",
-        caches=["NUMBA_CACHE_DIR", "CUDA_CACHE_PATH"],
-        packages=["numba-cuda-mlir", *_NVIDIA],
-    ),
-    _bundled(
-        "cupy",
-        trigger="cupy",
-        module="cupy.adapter",
-        caches=["CUPY_CACHE_DIR", "CUDA_CACHE_PATH"],
-        packages=["cupy", "cupy-*", "nvidia-cuda-nvrtc*"],
-    ),
-    _bundled(
-        "triton",
-        trigger="triton",
-        module="triton.adapter",
-        caches=["TRITON_CACHE_DIR"],
-        packages=["triton", "triton-*", "pytorch-triton*"],
-    ),
-    _bundled(
-        "jax",
-        trigger="jax",
-        module="jax.adapter",
-        caches=["COMPILETIME_JAX_CACHE"],
-        packages=["jax", "jaxlib", "jax-cuda*"],
-    ),
-    _bundled(
-        "torch",
-        trigger="torch",  # not `torch._dynamo`, which the modules that we hook import halfway through themselves
-        module="torch.adapter",
-        caches=["TORCHINDUCTOR_CACHE_DIR"],
-        packages=["torch", "sympy"],
-    ),
-    _bundled(
-        "quadrants",
-        trigger="quadrants",
-        module="quadrants",
-        caches=["QD_OFFLINE_CACHE_FILE_PATH"],
-        packages=["quadrants"],
-    ),
-    _bundled(
-        "warp",
-        trigger="warp",
-        module="warp.adapter",
-        caches=["WARP_CACHE_PATH", "CUDA_CACHE_PATH"],
-        packages=["warp-lang"],
-    ),
-    _bundled(
-        "loopy",
-        trigger="pytools.persistent_dict",  # loopy opens its caches while it is imported, so we must be there first
-        module="loopy",
-        caches=["COMPILETIME_LOOPY_CACHE"],
-        packages=["loopy", "islpy*", "pymbolic", "pytools"],
-    ),
-    _bundled("dace", trigger="dace", module="dace", caches=["COMPILETIME_DACE_CACHE"], packages=["dace", "sympy"]),
-    _bundled(
-        "gt4py",
-        trigger="gt4py",
-        module="gt4py",
-        caches=["COMPILETIME_GT4PY_CACHE"],
-        packages=["gt4py", "gridtools-cpp", "nanobind"],
-    ),
+BUNDLED = tuple(
+    folder.ADAPTER
+    for folder in (numba, numba_cuda, numba_cuda_mlir, cupy, triton, jax, torch, quadrants, warp, loopy, dace, gt4py)
 )
 
 # The hooks of each compiler that has been imported so far.
@@ -151,6 +72,19 @@ def install() -> None:
         when_imported(adapter.module, functools.partial(_hook, adapter))
 
 
+def load(function: Function | str) -> Function:
+    """Return one of an adapter's functions. If it is given as a target, import it now."""
+    if callable(function):
+        return function
+    found: Function = targets.find(function)
+    return found
+
+
+def cache_advice() -> dict[str, tuple[str, bool]]:
+    """Return, by compiler, how to switch its disk cache on, and whether one switch serves all its kernels."""
+    return {each.compiler: (each.cache_advice, each.cache_is_global) for each in adapters() if each.cache_advice}
+
+
 def distributions() -> list[str]:
     """Return the patterns of the packages whose versions a run records."""
     return [name for adapter in adapters() for name in adapter.distributions]
@@ -162,8 +96,9 @@ def cold_cache_variables(folder: str) -> dict[str, str]:
     for adapter in adapters():
         for name in adapter.cache_variables:
             variables[name] = os.path.join(folder, name.lower())
-    if os.environ.get("NUMBA_CACHE_LOCATOR_CLASSES"):  # a locator of the user's own would ignore the folder
-        variables["NUMBA_CACHE_LOCATOR_CLASSES"] = ""
+        for name in adapter.cache_overrides:
+            if os.environ.get(name):
+                variables[name] = ""
     variables[cold_cache.COLD] = "1"
     return variables
 
@@ -186,7 +121,8 @@ def why_not_cold() -> str | None:
 
 def _hook(adapter: Adapter) -> None:
     hooks = hooked[adapter.compiler] = CompilerHooks(adapter.compiler, wait_for_imports=True)
+    hooks.entrance = adapter.entrance
     try:
-        adapter.install(hooks)
+        load(adapter.install)(hooks)
     except Exception as error:
         recorder.report_failure(f"the {adapter.compiler} adapter", error)

@@ -1,24 +1,22 @@
 """Answers the compilers' questions about the device where there is none, so that they can compile for a target.
 
 Only compiling is stood in for. `cuda.is_available()` stays False, and a launch fails as it would without us. Each GPU
-compiler's own part is the `standin.py` in its folder.
+compiler's own part is the `stand_in` of its manifest.
 """
 
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Callable
 from typing import Any
 
 from pytest_compiletime.api import Function
+from pytest_compiletime.compilers import registry
 from pytest_compiletime.model.arch import Arch
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.patching.imports import when_imported
 from pytest_compiletime.record.recorder import recorder
 
-# The folder of each stand-in, by the module whose import calls for it.
-FOLDERS = {"numba.cuda": "numba_cuda", "numba_cuda_mlir.descriptor": "numba_cuda_mlir", "cupy": "cupy", "warp": "warp"}
 _targets: list[Arch] = []  # a stack, since pytest can be run inside pytest
 
 
@@ -54,15 +52,28 @@ def answered_by(answer: Function, has_device: Callable[[], bool]) -> Callable[[F
     return wrap
 
 
+class StandInHooks(CompilerHooks):
+    """The `api.DeviceHooks` of a stand-in."""
+
+    @property
+    def arch(self) -> str:
+        """The target in force, or nothing."""
+        return str(target() or "")
+
+    def count_launch(self) -> None:
+        """Count nothing, since only a dry run leaves launches out."""
+
+
 @functools.cache
 def _install() -> None:
-    for trigger, folder in FOLDERS.items():
-        when_imported(trigger, functools.partial(_install_one, folder))
+    for adapter in registry.adapters():
+        if adapter.stand_in is not None:
+            module = adapter.stand_in_module or adapter.module
+            when_imported(module, functools.partial(_install_one, adapter.compiler, adapter.stand_in))
 
 
-def _install_one(folder: str) -> None:
+def _install_one(compiler: str, stand_in: Function | str) -> None:
     try:
-        standin = importlib.import_module(f"{__package__}.{folder}.standin")
-        standin.install(CompilerHooks(folder.replace("_", "-")))
+        registry.load(stand_in)(StandInHooks(compiler))
     except Exception as error:
-        recorder.report_failure(f"the stand-in device for {folder}", error)
+        recorder.report_failure(f"the stand-in device for {compiler}", error)

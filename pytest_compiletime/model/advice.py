@@ -70,6 +70,7 @@ class Uncached(NamedTuple):
 
     function: str
     compiler: str
+    cure: str  # as its adapter words it
 
 
 class CompiledAtImport(NamedTuple):

@@ -28,11 +28,6 @@ _CURES = {
     Difference.LITERAL: "each constant is a signature of its own, so pass a variable, and do without literally()",
     Difference.WEAK_TYPE: "give Python's numbers a dtype, as with np.float32()",
 }
-_CACHE_SWITCHES = {
-    "numba": "add cache=True to its decorator",
-    "numba-cuda": "add cache=True to its @cuda.jit",
-    "jax": "set JAX_COMPILATION_CACHE_DIR, and JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0",
-}
 
 
 class Piece(NamedTuple):
@@ -133,8 +128,8 @@ def _sentences(change: kinds.Change, verbosity: int) -> list[str]:
                 construct, "do it outside the kernel, or with a plain loop, which saves a little less"
             )
             return [f"{construct or 'one line'} {what}", f"{remedy}; each of these lines needs the change:"]
-        case kinds.Uncached(function, compiler):
-            return [f"{function or compiler} does not use the disk cache", _CACHE_SWITCHES[compiler]]
+        case kinds.Uncached(function, compiler, cure):
+            return [f"{function or compiler} does not use the disk cache", cure]
         case kinds.CompiledAtImport(module, functions):
             cure = "every process pays for that, even if it never calls them; compile them at their first call"
             return [f"importing {module} compiles {first_few(functions, 2)}", cure]

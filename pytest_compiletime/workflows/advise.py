@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pytest_compiletime.causes.advice import ranking
+from pytest_compiletime.compilers import registry
 from pytest_compiletime.model.advice import Advised
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Outcome, Run
@@ -26,22 +27,24 @@ def advise(
     """
     loaded = stored.load_run(db, run).run
     if not loaded.compilations:
-        return ranking.advise_from_figures(loaded), [f"run {loaded.info.number} compiled nothing that is recorded"]
+        return _from_figures(loaded), [f"run {loaded.info.number} compiled nothing that is recorded"]
     if not rerun:
-        return ranking.advise_from_figures(loaded), [f"without running the tests again, {_LACKING}", *_warnings(loaded)]
+        return _from_figures(loaded), [f"without running the tests again, {_LACKING}", *_warnings(loaded)]
     progress(running_again(loaded))
     try:
         profile = _profile(loaded, db, args)
     except UserError as error:
         advice = "run this in the project's folder, or give pytest's arguments after --"
-        return ranking.advise_from_figures(loaded), [
-            f"the tests could not be run again, so {_LACKING}: {error}; {advice}"
-        ]
+        return _from_figures(loaded), [f"the tests could not be run again, so {_LACKING}: {error}; {advice}"]
     warnings = _warnings(profile)
     left_out = _left_out(profile, sources.project_root(Path.cwd(), (each.test for each in profile.tests)))
     if left_out is not None:
         warnings.append(f"{left_out} did not run and may call any signature, so none is listed as uncalled")
-    return ranking.advise(profile, whole_suite=left_out is None), warnings
+    return ranking.advise(profile, registry.cache_advice(), whole_suite=left_out is None), warnings
+
+
+def _from_figures(run: Run) -> Advised:
+    return ranking.advise_from_figures(run, registry.cache_advice())
 
 
 def _left_out(run: Run, root: Path | None) -> str | None:

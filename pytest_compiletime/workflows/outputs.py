@@ -60,8 +60,9 @@ def render(name: str, run: Run, comparison: Comparison, origin: Origin = LAST_RU
     advised = None
     if name == "html":
         from pytest_compiletime.causes.advice import ranking  # most runs write no page
+        from pytest_compiletime.compilers import registry
 
-        advised = ranking.advise_from_figures(run)
+        advised = ranking.advise_from_figures(run, registry.cache_advice())
     return formats.render(name, run, comparison, formats.Context(origin, advised))
 
 

@@ -35,9 +35,9 @@ class Recording:
         self._spans: list[Span] = []
         self._outer_caches = cold_cache.variables  # pytest can be run inside pytest
         self._caches = registry.cold_cache_variables(self.cache_folder) if cold else {}
-        triggers = [adapter.module for adapter in registry.adapters()]
-        triggers += [_BUNDLED_COMPILER, *(wrap.module for wrap in wraps)]
-        self._variables = self._caches | follow.variables(self._spool.path, triggers, arch, wraps, dry_run)
+        self._triggers = [adapter.module for adapter in registry.adapters()]
+        self._triggers += [_BUNDLED_COMPILER, *(wrap.module for wrap in wraps)]
+        self._variables = self._caches | follow.variables(self._spool.path, self._triggers, arch, wraps, dry_run)
         self._dry_run_arch = arch if dry_run else None
 
     @property
@@ -59,7 +59,7 @@ class Recording:
             for wrap in self._wraps:
                 wrapped.install(wrap)
         if self._dry_run_arch is not None:
-            follow.start_dry_run(self._spool.path, self._dry_run_arch)
+            follow.start_dry_run(self._spool.path, self._dry_run_arch, self._triggers)
 
     def stop(self) -> None:
         """Stop listening, put the environment back and delete the cold caches. Calling this again does nothing."""

@@ -6,12 +6,17 @@ import pytest
 from generated import kernel, run
 from profiles import function, helper, noted, place
 
-from pytest_compiletime.causes.advice.ranking import advise
+from pytest_compiletime.causes.advice import ranking
+from pytest_compiletime.compilers import registry
 from pytest_compiletime.model import advice, notes
 from pytest_compiletime.model.advice import Difference
 from pytest_compiletime.report import advice as report
 
 LINES = ["def f(a):", "b = np.sort(a)", "return b"]
+
+
+def advise(profile):
+    return ranking.advise(profile, registry.cache_advice())
 
 
 def text_of(profile):
@@ -76,7 +81,8 @@ def test_a_cache_is_advised_only_for_what_is_slow_and_can_be_cached():
         kernel("lib.make.<locals>.closure", seconds=2.0),
         kernel("lib.apply", seconds=2.0, signature="(lib.quick, float64)"),
     ]
-    assert [each.change for each in advise(run(*spans)).later_work] == [advice.Uncached("lib.slow", "numba")]
+    [piece] = advise(run(*spans)).later_work
+    assert piece.change == advice.Uncached("lib.slow", "numba", "add cache=True to its decorator")
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -110,6 +110,6 @@ def test_a_recompilation_gives_its_guard_and_is_only_a_suspect_in_another_order(
 
 def test_a_cure_saves_the_recompilations_with_their_backward_passes():
     backward = {"signature": "(float64) backward", "seconds": 1.0}
-    [piece] = advise(run(frame(), frame(**backward), frame(GUARD), frame(**backward))).less_work
+    [piece] = advise(run(frame(), frame(**backward), frame(GUARD), frame(**backward)), caches={}).less_work
     assert (piece.change.times, piece.change.cure) == (1, "pass rate as a tensor")
     assert piece.seconds == pytest.approx(1.2)

@@ -239,7 +239,7 @@ def test_every_private_name_that_we_hook_is_still_there(suite):
     result = suite.run()
     passed(result)
     missing = json.loads((suite.path / "hooks.json").read_text())
-    assert not missing, f"Quadrants has moved {missing}: point compilers/quadrants.py at the new names"
+    assert not missing, f"Quadrants has moved {missing}: point compilers/quadrants/ at the new names"
     assert "recording failed" not in result.text, result.text
 
 

@@ -8,7 +8,7 @@ import pytest
 from generated import kernel, run
 from toys import both_ways
 
-from pytest_compiletime.compilers import registry, settings
+from pytest_compiletime.compilers import settings
 from pytest_compiletime.model.runs import Outcome
 from pytest_compiletime.workflows import shards
 
@@ -41,10 +41,6 @@ def variables(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(os, "environ", {})
     return os.environ
-
-
-def test_the_tables_name_compilers_that_exist():
-    assert {*settings._DEFAULTS, *settings._SWITCHES} <= {adapter.compiler for adapter in registry.BUNDLED}
 
 
 def test_defaults_targets_and_harmless_variables_are_not_settings(variables):

@@ -13,6 +13,7 @@ from histories import query, written
 from reading_reports import html_data, html_table, markdown_table, spells, terminal_table
 
 from pytest_compiletime.causes.advice import ranking
+from pytest_compiletime.compilers import registry
 from pytest_compiletime.model.spans import Cost, Interference
 from pytest_compiletime.report import formats, summary, wording
 from pytest_compiletime.store import database, runs
@@ -236,7 +237,7 @@ def test_the_dashboard_and_datasette_have_those_figures_too(case, monkeypatch):
 
 
 def test_stored_advice_starts_from_the_same_total(case):
-    advised = ranking.advise_from_figures(case.run)
+    advised = ranking.advise_from_figures(case.run, registry.cache_advice())
     assert advised.seconds == pytest.approx(case.new.total)
     assert all(advice.seconds <= advised.seconds for advice in (*advised.less_work, *advised.later_work))
 

@@ -20,7 +20,7 @@ _MIN_SHARE = 0.002
 _Claimed = set[tuple[Compilation, Place]]
 
 
-def advise(run: Run, whole_suite: bool = True) -> Advised:
+def advise(run: Run, caches: caching.Caches, whole_suite: bool = True) -> Advised:
     """Return the advice for a line profile. Only that of a whole suite can show that no test calls a signature."""
     compilations = tree.read(run)
     builds = users_builds(compilations)
@@ -36,12 +36,12 @@ def advise(run: Run, whole_suite: bool = True) -> Advised:
     claimed: _Claimed = set()
     less_work = _ranked(candidates, claimed, least)
     # These two overlap, and either will do. Both leave out what the advice above has saved.
-    later_work = _ranked(caching.find(builds), set(claimed), max(least, caching.MIN_SECONDS))
+    later_work = _ranked(caching.find(builds, caches), set(claimed), max(least, caching.MIN_SECONDS))
     later_work += _ranked(eager.find_at_import(compilations), set(claimed), least)
     return Advised(seconds, less_work, sorted(later_work, key=lambda advice: -advice.seconds))
 
 
-def advise_from_figures(run: Run) -> Advised:
+def advise_from_figures(run: Run, caches: caching.Caches) -> Advised:
     """Return the advice for an ordinary run, in the seconds of its reports. It has no call sites or constructs."""
     compilations = []
     for span in Totals(run).compilations:
@@ -50,7 +50,7 @@ def advise_from_figures(run: Run) -> Advised:
             if phase not in span.phases_left_out:
                 costs[phase] = cost._replace(cpu_seconds=cost.busy_seconds)
         compilations.append(span._replace(costs=costs, pass_names="[]", pass_figures="[]"))
-    return advise(run._replace(compilations=compilations))
+    return advise(run._replace(compilations=compilations), caches)
 
 
 def _ranked(candidates: Iterable[Candidate], claimed: _Claimed, least: float) -> list[Advice]:

@@ -12,7 +12,7 @@ from typing import Any
 import cupy
 from cupy_backends.cuda.api import runtime as real_runtime
 
-from pytest_compiletime.api import Function
+from pytest_compiletime.api import DeviceHooks, Function
 from pytest_compiletime.compilers.cupy import _relay, libraries, runtime
 from pytest_compiletime.compilers.device import driver, tally
 from pytest_compiletime.model.arch import Arch
@@ -31,9 +31,9 @@ _PRECOMPILED = ("cupy.cuda.cub", "cupy.random._generator_api")
 _STREAM_MODULES = ("cupy.cuda.stream", "cupy_backends.cuda.stream")
 
 
-def install(arch: Arch) -> None:
+def install(hooks: DeviceHooks) -> None:
     """Redirect CuPy's runtime and libraries. Raise an error if this CuPy is not laid out as we know it."""
-    ours = runtime.functions(arch)
+    ours = runtime.functions(Arch.parse(hooks.arch))
     changes = _redirect_exports(ours)
     rewritten = 0
     for names in namespaces("cupy").values():

@@ -14,25 +14,6 @@ from pytest_compiletime.model.spans import Span
 from pytest_compiletime.record.recorder import recorder
 
 _MARK = "_compiletime_real_failure"
-# The functions that can reject a kernel or its argument types outside any compilation, by module.
-_CHECKS = {
-    "numba.cuda.decorators": ("jit", "_jit", "autojit"),
-    "numba.cuda.dispatcher": ("typeof_pyval", "_compile_for_args", "compile"),
-    "triton.runtime.jit": ("_pack_args", "_do_compile"),
-    "triton.compiler.compiler": ("_init_handles", "_raise_error"),
-    "cupy._core._kernel": ("_decide_params_type",),
-    "cupy._core.fusion": ("get_fusion",),
-    "cupy._core._fusion_trace": ("trace",),
-    "cupy_backends.cuda.api.driver": ("moduleGetFunction",),
-    "warp._src.codegen": ("__init__", "build"),
-    "warp._src.context": (
-        "get_module_hash",
-        "infer_argument_types",
-        "_add_normalized_overload",
-        "pack_arg",
-        "_raise_recorded_build_error",
-    ),
-}
 
 
 @dataclass
@@ -86,10 +67,22 @@ def _is_from_compiler(error: BaseException | None, seen: set[int]) -> bool:
         return True
     for frame, _ in traceback.walk_tb(error.__traceback__):
         function = frame.f_code.co_name.rpartition(".")[2]  # Cython's names begin with the module's
-        if function in _CHECKS.get(frame.f_globals.get("__name__", ""), ()):
+        if (frame.f_globals.get("__name__", ""), function) in _checks():
             return True
     members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
     return any(_is_from_compiler(other, seen) for other in (error.__cause__, *members))
+
+
+@functools.cache
+def _checks() -> set[tuple[str, str]]:
+    """Return the module and the name of each function that can reject a kernel outside any compilation."""
+    from pytest_compiletime.compilers import registry  # a child that imports no compiler need not load the manifests
+
+    checks: set[tuple[str, str]] = set()
+    for adapter in registry.adapters():
+        for module, functions in (adapter.compile_checks or {}).items():
+            checks.update((module, function) for function in functions)
+    return checks
 
 
 def _hear(span: Span) -> None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 
-from pytest_compiletime.model.arch import Arch
+from pytest_compiletime.api import DeviceHooks
 
 
-def install(arch: Arch) -> None:
+def install(hooks: DeviceHooks) -> None:
     """Keep JAX from starting its CUDA back end, which would fail on the stand-in driver."""
     sys.modules["jax"].config.update("jax_platforms", "cpu")

@@ -12,11 +12,9 @@ from collections import OrderedDict
 from typing import Any, NamedTuple
 
 from pytest_compiletime.api import Function, Hooks, Kernel
-from pytest_compiletime.compilers.torch import frames, graphs, guards, inductor
+from pytest_compiletime.compilers.torch import ENTRANCE, frames, graphs, guards, inductor
 
 _DYNAMO = "torch._dynamo"
-# Most suites that import PyTorch never call this, and those must get a verdict even if other hooks are missing.
-ENTRANCE = f"{_DYNAMO}.convert_frame:_compile"
 _LAZY_BACKWARD = "torch._functorch._aot_autograd.runtime_wrappers:_AutogradBackwardCompiler.get_or_compile"
 _BACKWARD = " backward"
 # A backward pass is compiled at its first use, or never. This many of the latest frames are remembered for that.

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from pytest_compiletime.api import DeviceHooks
 from pytest_compiletime.compilers.device import specs, tally
 from pytest_compiletime.compilers.torch.tensors import GpuOnCpu, called_by_torch, is_gpu
 from pytest_compiletime.model.arch import Arch
@@ -17,12 +18,12 @@ _DO_NOTHING = ("init", "set_device", "set_stream", "empty_cache", "reset_peak_me
 _ZERO = ("current_device", "memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved")
 
 
-def install(arch: Arch) -> None:
+def install(hooks: DeviceHooks) -> None:
     """Stand in for a GPU in PyTorch, for the thread that has imported it."""
     # All that needs a real GPU comes here first.
     targets.replace_value("torch.cuda:_lazy_init", lambda original: _refuse)
     targets.replace_value("torch:Generator", _on_cpu)
-    _answer_others(torch.cuda, _cuda_members(arch))
+    _answer_others(torch.cuda, _cuda_members(Arch.parse(hooks.arch)))
     _keep_from_dynamo(GpuOnCpu.__torch_function__.__code__)
     mode = GpuOnCpu()
     targets.replace_value("torch.autograd:_engine_run_backward", mode.keep_on_in)

@@ -1,1 +1,31 @@
 """Triton: its adapter, and its driver in a dry run."""
+
+from pytest_compiletime.api import Adapter
+
+ADAPTER = Adapter(
+    "triton",
+    "triton",
+    f"{__name__}.adapter:install",
+    cache_variables=["TRITON_CACHE_DIR"],
+    distributions=["triton", "triton-*", "pytorch-triton*"],
+    settings={
+        "TRITON_DEBUG": "0",
+        "TRITON_DISABLE_LINE_INFO": "0",
+        "TRITON_ENABLE_ASAN": "0",
+        "TRITON_INSTRUMENTATION_MODE": "",
+        "TRITON_F32_DEFAULT": "",
+        "DISABLE_LLVM_OPT": "0",
+        "DISABLE_PTXAS_OPT": "0",
+        "PTXAS_OPTIONS": "",
+    },
+    flag_lists=["PTXAS_OPTIONS"],
+    jit_switch="TRITON_INTERPRET",
+    jit_switch_value="triton:knobs.runtime.interpret",
+    launches_on_gpu=True,
+    dry_run=f"{__name__}.dry_run:install",
+    compile_checks={
+        "triton.runtime.jit": ["_pack_args", "_do_compile"],
+        "triton.compiler.compiler": ["_init_handles", "_raise_error"],
+    },
+    requirement="(pytorch-)?triton",
+)

@@ -8,6 +8,7 @@ from typing import Any
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.driver import CudaDriver
 
+from pytest_compiletime.api import DeviceHooks
 from pytest_compiletime.compilers.device import specs, tally
 from pytest_compiletime.model.arch import Arch
 from pytest_compiletime.record.patching import targets
@@ -16,10 +17,10 @@ _AUTOTUNER = "triton.runtime.autotuner:Autotuner"
 _REGISTERS = 32
 
 
-def install(arch: Arch) -> None:
+def install(hooks: DeviceHooks) -> None:
     """Give Triton our driver, and have its autotuner find every candidate equally fast."""
     config = targets.find("triton.runtime.driver:driver")
-    config._default = _Driver(arch)
+    config._default = _Driver(Arch.parse(hooks.arch))
     config.set_active(config._default)
     # Even where the user has given it a timer. It then picks the first candidate that compiles.
     targets.replace_value(f"{_AUTOTUNER}.do_bench", lambda original: staticmethod(_benchmark))

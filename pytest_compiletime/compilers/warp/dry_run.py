@@ -9,7 +9,7 @@ import functools
 import re
 from typing import Any
 
-from pytest_compiletime.api import Function
+from pytest_compiletime.api import DeviceHooks, Function
 from pytest_compiletime.compilers.device import tally
 from pytest_compiletime.compilers.warp import modules
 from pytest_compiletime.compilers.warp.device import Device, address, new_handle
@@ -26,10 +26,11 @@ _ALGORITHMS = re.compile(
 )
 
 
-def install(arch: Arch) -> None:
+def install(hooks: DeviceHooks) -> None:
     """Give Warp's library a stand-in device as soon as Warp loads it."""
     if modules.context().runtime is not None:
         raise RuntimeError("it was initialised before the dry run began")
+    arch = Arch.parse(hooks.arch)
     targets.wrap_function(f"{modules.CONTEXT}:Runtime.load_dll", functools.partial(_with_device, arch))
 
 

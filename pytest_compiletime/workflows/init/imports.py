@@ -9,33 +9,10 @@ import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
+from pytest_compiletime.api import Adapter
+from pytest_compiletime.compilers import registry
 
-class Compiler(NamedTuple):
-    """A compiler, as a project would import it and install it."""
-
-    module: str
-    packages: str  # a regular expression for the names that it is installed under
-    launches_on_gpu: bool = False
-    needs_cuda_extra: bool = False
-
-    def is_among(self, names: set[str]) -> bool:
-        """Say whether one of these packages provides the compiler."""
-        return any(re.fullmatch(self.packages, name) for name in names)
-
-
-# JAX and PyTorch fall back on the CPU by themselves, so they need no dry run.
-COMPILERS = (
-    Compiler("numba", "numba"),
-    Compiler("numba.cuda", "numba-cuda", launches_on_gpu=True, needs_cuda_extra=True),
-    Compiler("numba_cuda_mlir", "numba-cuda-mlir", launches_on_gpu=True),
-    Compiler("cupy", r"cupy(-cuda\w+)?", launches_on_gpu=True, needs_cuda_extra=True),
-    Compiler("triton", "(pytorch-)?triton", launches_on_gpu=True),
-    Compiler("warp", "warp-lang", launches_on_gpu=True),
-    Compiler("jax", "jax"),
-    Compiler("torch", "torch"),
-)
 # The tests seldom reach the code in these folders.
 _SKIPPED = ("build", "dist", "doc", "docs", "examples", "benchmarks", "node_modules", "site-packages", "__pycache__")
 # One of these marks a folder as an environment, or as a checkout of another project.
@@ -44,14 +21,12 @@ _NOT_THE_PROJECTS = ("pyvenv.cfg", "conda-meta", ".git", "pytest_compiletime.pth
 _ASKS_FOR_A_GPU = re.compile(
     rb"\b(is_available|is_cuda_available|getDeviceCount|device_count|cuda\.detect|cuda\.gpus)\b"
 )
-_COMPILES_FOR_THE_CPU = re.compile(
-    rb"\bnjit\b|\b(numba|nb|jax)\.jit\b|from (numba|jax) import [^\n]*\bjit\b|\btorch\.compile\b|\bimport warp\b"
-)
 
 
-def imported_compilers(folder: Path) -> list[Compiler]:
+def imported_compilers(folder: Path) -> list[Adapter]:
     """Return the compilers that any Python file of the project imports."""
-    missing = list(COMPILERS)
+    known = [adapter for adapter in registry.adapters() if adapter.requirement is not None]
+    missing = known
     for path in source_files(folder):
         try:
             source = path.read_bytes()
@@ -64,17 +39,23 @@ def imported_compilers(folder: Path) -> list[Compiler]:
             continue  # the tests cannot import it either
         for module in _modules_in(tree):
             missing = [each for each in missing if not f"{module}.".startswith(f"{each.module}.")]
-    return [compiler for compiler in COMPILERS if compiler not in missing]
+    return [compiler for compiler in known if compiler not in missing]
+
+
+def is_among(compiler: Adapter, names: set[str]) -> bool:
+    """Say whether one of these packages provides a compiler."""
+    return any(re.fullmatch(compiler.requirement or "", name) for name in names)
 
 
 def has_cpu_path(folder: Path) -> bool:
     """Say whether the project compiles for the CPU too, and asks whether there is a GPU, which a dry run answers."""
+    cpu_uses = [adapter.cpu_use.encode() for adapter in registry.adapters() if adapter.cpu_use is not None]
     asks = compiles = False
     for path in source_files(folder):
         with contextlib.suppress(OSError):
             source = path.read_bytes()
             asks = asks or _ASKS_FOR_A_GPU.search(source) is not None
-            compiles = compiles or _COMPILES_FOR_THE_CPU.search(source) is not None
+            compiles = compiles or any(re.search(pattern, source) for pattern in cpu_uses)
         if asks and compiles:
             return True
     return False

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from pytest_compiletime.api import Adapter
 from pytest_compiletime.model.plans import Note, Topic
-from pytest_compiletime.workflows.init import declared, reading, repository
+from pytest_compiletime.workflows.init import declared, imports, reading, repository
 from pytest_compiletime.workflows.init.declared import Declared
-from pytest_compiletime.workflows.init.imports import Compiler
 
 # What projects call the dependencies of their tests, the most exact name first.
 _FOR_TESTS = ("test", "tests", "testing", "dev", "develop", "development", "ci")
@@ -45,7 +45,7 @@ def lists_the_plugin(requirements: Sequence[str]) -> list[str]:
 
 
 def choose(
-    folder: Path, top: Path, project: Declared, compilers: Sequence[Compiler], python: str, notes: list[Note]
+    folder: Path, top: Path, project: Declared, compilers: Sequence[Adapter], python: str, notes: list[Note]
 ) -> Installation:
     """Return the commands for the project's own installer: uv or Poetry if it uses one, and otherwise pip."""
     pyproject = reading.document(folder / "pyproject.toml")
@@ -66,7 +66,7 @@ def choose(
     return installation
 
 
-def _with_uv(project: Declared, compilers: Sequence[Compiler], python: str, locked: bool) -> Installation:
+def _with_uv(project: Declared, compilers: Sequence[Adapter], python: str, locked: bool) -> Installation:
     # uv installs the group `dev` unasked.
     extras, groups, requirements = _optional_parts(project, compilers, project.groups.get("dev", []))
     sync = ["uv", "sync", "--python", python, *_repeated("--extra", extras), *_repeated("--group", groups)]
@@ -77,14 +77,14 @@ def _with_uv(project: Declared, compilers: Sequence[Compiler], python: str, lock
     return Installation([["pip", "install", "uv"], sync], requirements, [*run, "uv", "pip", "install"], run)
 
 
-def _with_poetry(project: Declared, compilers: Sequence[Compiler]) -> Installation:
+def _with_poetry(project: Declared, compilers: Sequence[Adapter]) -> Installation:
     extras, groups, requirements = _optional_parts(project, compilers, [])
     install = ["poetry", "install", *_repeated("--extras", extras), *_repeated("--with", groups)]
     run = ["poetry", "run"]
     return Installation([["pip", "install", "poetry"], install], requirements, [*run, "pip", "install"], run)
 
 
-def _with_pip(folder: Path, project: Declared, compilers: Sequence[Compiler]) -> Installation:
+def _with_pip(folder: Path, project: Declared, compilers: Sequence[Adapter]) -> Installation:
     test_files = [pattern.format(name) for name, pattern in itertools.product(_FOR_TESTS, _TEST_FILES)]
     files = _first_file(folder, _MAIN_FILES) + _first_file(folder, test_files)
     from_files = [line for name in files for line in declared.requirements_in(folder / name)]
@@ -108,7 +108,7 @@ def _with_pip(folder: Path, project: Declared, compilers: Sequence[Compiler]) ->
 
 
 def _optional_parts(
-    project: Declared, compilers: Sequence[Compiler], given: list[str]
+    project: Declared, compilers: Sequence[Adapter], given: list[str]
 ) -> tuple[list[str], list[str], list[str]]:
     """Return the extras and the groups that the tests need, and all requirements that are installed with them."""
     extras = _for_tests(project.extras)
@@ -124,8 +124,8 @@ def _optional_parts(
         if compiler.needs_cuda_extra:
             continue  # this plugin's own extra installs it, in a build that needs no CUDA toolkit
         for name, listed in project.extras.items():
-            is_installed = compiler.is_among(declared.names_in(requirements))
-            if not is_installed and compiler.is_among(declared.names_in(listed)):
+            is_installed = imports.is_among(compiler, declared.names_in(requirements))
+            if not is_installed and imports.is_among(compiler, declared.names_in(listed)):
                 extras.append(name)
                 requirements += listed
     return extras, groups, requirements

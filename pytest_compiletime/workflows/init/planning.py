@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from pytest_compiletime.api import Adapter
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.plans import Change, Commands, Host, Job, Note, Plan, Step, Topic
 from pytest_compiletime.store import database
@@ -120,7 +121,7 @@ def _check_arguments(pytest_args: Sequence[str], here: Path, folder: Path) -> No
 
 
 def _prepare_dry_run(
-    on_gpu: Sequence[imports.Compiler], has_both: bool, requirements: Sequence[str], notes: list[Note]
+    on_gpu: Sequence[Adapter], has_both: bool, requirements: Sequence[str], notes: list[Note]
 ) -> list[str]:
     """Add the notes about a dry run, and return the extra of this plugin that it needs, if any."""
     if on_gpu:
