@@ -192,6 +192,15 @@ class Hooks(Protocol):
     def unmeasured(self, function: Function) -> Function:
         """Return a function whose cost counts as recording and is never gated. Use it for a slow callback."""
 
+    def name_of(self, function: Function) -> str:
+        """Return the name that a function would have as a kernel, for a signature that holds one."""
+
+    def host_cpu(self) -> str:
+        """Return this machine's CPU for `set_target`, where the compiler does not say what it has detected."""
+
+    def hide_private(self, text: str) -> str:
+        """Return a text with placeholders for the environment's values and the home folder. Do so before cutting it."""
+
     # Compilations that hold several functions
 
     def set_functions(self, functions: Sequence[Callable[..., Any]]) -> None:

@@ -1,4 +1,4 @@
-"""Helpers that several adapters share, to measure source text and to spell the parts of a signature."""
+"""Helpers that several adapters share, to measure source text and to spell targets and the parts of a signature."""
 
 from __future__ import annotations
 
@@ -6,13 +6,11 @@ import numbers
 import re
 from typing import Any
 
-from pytest_compiletime.record.identity import function_name
-
-__all__ = ["COMMENT", "TOKEN", "function_name", "generated_tokens", "shown", "tokens"]
-
 COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 TOKEN = re.compile(r"\w+|\S")
 _STRING = re.compile(r'"(?:\\.|[^"\\\n])*"')
+# The suffix of sm_90a only permits more instructions, and numba-cuda adds it on some paths and not on others.
+_CUDA_ARCHITECTURE = re.compile(r"(?:sm|compute|lto)_?(\d+)[af]?$")
 
 
 def tokens(source: str) -> int:
@@ -32,3 +30,12 @@ def shown(value: Any) -> str:
     if value is None or isinstance(value, numbers.Number | str):
         return str(value)
     return str(getattr(value, "__name__", type(value).__name__))
+
+
+def cuda_target(*options: object) -> str:
+    """Return the architecture that the last of such options as `-arch=compute_90a` names, as `sm_90`, or nothing."""
+    for option in reversed(options):
+        found = _CUDA_ARCHITECTURE.search(str(option))
+        if found is not None:
+            return f"sm_{found[1]}"
+    return ""

@@ -14,7 +14,17 @@ from pytest_compiletime.api import Elsewhere, Function, Kernel, Part
 from pytest_compiletime.model.events import Event, EventKind
 from pytest_compiletime.model.phases import DEVICE_PASS, MISS_PASS_PREFIX, OWN_PHASES, PHASES, SETUP_PASS, STEPS
 from pytest_compiletime.model.spans import CACHE_HITS
-from pytest_compiletime.record import cold_cache, helper_cpu, identity, meters, native, outlines, private, wrappers
+from pytest_compiletime.record import (
+    cold_cache,
+    cpus,
+    helper_cpu,
+    identity,
+    meters,
+    native,
+    outlines,
+    private,
+    wrappers,
+)
 from pytest_compiletime.record.identity import Identity
 from pytest_compiletime.record.patching import imports, targets
 from pytest_compiletime.record.patching.targets import Aliases
@@ -272,6 +282,18 @@ class CompilerHooks:
     def unmeasured(self, function: Function) -> Function:
         """Return a function whose cost is never gated."""
         return wrappers.unmeasured(function)
+
+    def name_of(self, function: Function) -> str:
+        """Return a function's name as a kernel."""
+        return identity.function_name(function)
+
+    def host_cpu(self) -> str:
+        """Return this machine's CPU."""
+        return cpus.host_cpu()
+
+    def hide_private(self, text: str) -> str:
+        """Return a text without its private values."""
+        return private.hidden(text)
 
     def set_functions(self, functions: Sequence[Callable[..., Any]]) -> None:
         """Give the open compilation the outline of these functions."""

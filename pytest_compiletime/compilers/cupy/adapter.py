@@ -9,9 +9,9 @@ import sys
 from typing import Any
 
 from pytest_compiletime.api import Kernel
-from pytest_compiletime.compilers import architectures, nvidia
+from pytest_compiletime.compilers import nvidia
 from pytest_compiletime.compilers.cupy import device, outlines
-from pytest_compiletime.compilers.texts import COMMENT, TOKEN, tokens
+from pytest_compiletime.compilers.texts import COMMENT, TOKEN, cuda_target, tokens
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.identity import Identity, call_site, digest, printable
 from pytest_compiletime.record.recorder import recorder
@@ -115,7 +115,7 @@ def _note_outline(span: OpenSpan, source: str, options: Any) -> None:
 
 def _note_compile(span: OpenSpan, *options: str) -> None:
     """Note the target. If the cache had an entry, CuPy has found that it cannot use it."""
-    span.target = architectures.cuda(*options)
+    span.target = cuda_target(*options)
     if span.cache == "disk":
         span.cache = "miss"
 

@@ -15,9 +15,8 @@ from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 import pytest_compiletime
-from pytest_compiletime.compilers import architectures
 from pytest_compiletime.compilers.jax import cache, names
-from pytest_compiletime.record import identity
+from pytest_compiletime.record import cpus, identity
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.identity import Identity
 from pytest_compiletime.record.recorder import recorder
@@ -142,7 +141,7 @@ def _compile(backend: Any, module: Any, *args: Any, **kwargs: Any) -> None:
 def _target(backend: Any) -> str:
     """Return the platform with the kind of its first device, or with the model of the CPU."""
     if backend.platform == "cpu":
-        return f"cpu {architectures.host_cpu()}"
+        return f"cpu {cpus.host_cpu()}"
     return identity.printable(f"{backend.platform} {backend.local_devices()[0].device_kind}")
 
 

@@ -8,10 +8,9 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from numba.core.compiler_lock import global_compiler_lock
 
-from pytest_compiletime.compilers import architectures
 from pytest_compiletime.compilers.numba import pipeline
 from pytest_compiletime.model.spans import UFUNC_LOOP_SUFFIX
-from pytest_compiletime.record import meters, native
+from pytest_compiletime.record import cpus, meters, native
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.record.stack import OpenSpan
@@ -121,7 +120,7 @@ def _target(codegen: Any) -> str:
     name = getattr(codegen, "_cpu_name", "host")  # only one that compiles ahead of time has its own
     if name == "host":
         name = host
-    return architectures.cpu(name or "generic", features.split(","))
+    return cpus.cpu(name or "generic", features.split(","))
 
 
 def _add_module(library: Any, module: Any) -> None:

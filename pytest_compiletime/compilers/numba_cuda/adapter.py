@@ -7,9 +7,10 @@ import functools
 import sys
 from typing import Any
 
-from pytest_compiletime.compilers import architectures, nvidia
+from pytest_compiletime.compilers import nvidia
 from pytest_compiletime.compilers.numba import pipeline
 from pytest_compiletime.compilers.numba_cuda import sizes
+from pytest_compiletime.compilers.texts import cuda_target
 from pytest_compiletime.record import meters, native
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.recorder import recorder
@@ -96,7 +97,7 @@ def _size_being_compiled(unit: Any) -> int:
 def _nvvm(hooks: CompilerHooks, llvmir: str | list[str], **options: Any) -> None:
     if recorder.current is not None:
         hooks.begin_pass("codegen", "nvvm", _ir_size(llvmir))
-        hooks.set_target(architectures.cuda(options.get("arch")))
+        hooks.set_target(cuda_target(options.get("arch")))
         native.count_in(hooks.open_span, "libnvvm", "codegen", "validate")
 
 
@@ -109,7 +110,7 @@ def _link(hooks: CompilerHooks, linker: Any) -> None:
     if recorder.current is None:
         return
     hooks.begin_pass("link", "nvjitlink", sizes.linker_input(linker, "nvvm"))
-    hooks.set_target(architectures.cuda(linker.arch))
+    hooks.set_target(cuda_target(linker.arch))
     if hooks.compiling and native.HAVE_COUNTER:
         hooks.unmeasured(_count_nvjitlink)(hooks.open_span, linker)
 

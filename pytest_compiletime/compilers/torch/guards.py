@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import re
 
-from pytest_compiletime.record.private import hidden
-
 _MAX_LENGTH = 160
 _COMPILE_ID = re.compile(r"^[!\d/_-]+: ")
 _ATTRIBUTE = re.compile(r"\._(?:modules|parameters|buffers)\['(\w+)'\]")
@@ -41,9 +39,9 @@ _GUARDS = (
 )
 
 
-def explain(reason: str) -> tuple[str, str]:
+def explain(line: str) -> tuple[str, str]:
     """Return which guard has failed, and its cure. That is empty where the recompilation is simply needed."""
-    guard = _COMPILE_ID.sub("", hidden(reason.partition("\n")[0])).partition("  #")[0].strip()
+    guard = _COMPILE_ID.sub("", line).partition("  #")[0].strip()
     guard = _NAME.sub(r"\1", _ATTRIBUTE.sub(r".\1", guard))
     for pattern, words, cure in _GUARDS:
         found = re.match(pattern, guard)

@@ -10,8 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pytest_compiletime.api import Function, Hooks, Kernel
-from pytest_compiletime.compilers import architectures
-from pytest_compiletime.compilers.texts import function_name
+from pytest_compiletime.compilers.texts import cuda_target
 
 _COMPILER = "triton.compiler.compiler"
 _FILES = "triton.runtime.cache:FileCacheManager"
@@ -29,7 +28,7 @@ def install(hooks: Hooks) -> None:
     """Hook Triton's compile function, its stages, its cache and its one-time costs."""
     if hooks.profiling_lines:  # first, so that this wrapper is inside the one that opens the span
         hooks.observe(f"{_COMPILER}:compile", functools.partial(_name_arguments, hooks))
-    hooks.compilation(f"{_COMPILER}:compile", _describe)
+    hooks.compilation(f"{_COMPILER}:compile", functools.partial(_describe, hooks))
     hooks.phase(f"{_COMPILER}:ASTSource.make_ir", "frontend", "ttir from Python")
     hooks.phase("triton.experimental.gluon._runtime:GluonASTSource.make_ir", "frontend", "ttir from Python")
     for backend in sys.modules["triton.backends"].backends.values():
@@ -82,14 +81,14 @@ def _startup_at_first_call(hooks: Hooks, target: str, name: str) -> None:
 
 
 def _describe(
-    src: Any, target: Any = None, options: Mapping[str, Any] | None = None, *args: Any, **kwargs: Any
+    hooks: Hooks, src: Any, target: Any = None, options: Mapping[str, Any] | None = None, *args: Any, **kwargs: Any
 ) -> Kernel:
     tuned = [f"{name}={options[name]}" for name in _TUNED_OPTIONS if options and options.get(name) is not None]
     if isinstance(src, str):  # the path of a file of IR
         return Kernel(os.path.basename(src), f"({', '.join(tuned)})", variant=str(target))
     arguments = []
     for position, name in enumerate(src.fn.arg_names):
-        arguments.append(_argument(src, (position,), name, src.signature.get(name)))
+        arguments.append(_argument(hooks, src, (position,), name, src.signature.get(name)))
     signature = f"({', '.join(arguments + tuned)})"
     if src.fn.fn.__module__.startswith(_INDUCTOR):
         # Its module is named by a hash, and its number follows the order of the graph's kernels.
@@ -103,19 +102,19 @@ def _name_arguments(hooks: Hooks, src: Any, *args: Any, **kwargs: Any) -> None:
         return
     arguments = {}
     for position, name in enumerate(src.fn.arg_names):
-        arguments[name] = _argument(src, (position,), "", src.signature.get(name))
+        arguments[name] = _argument(hooks, src, (position,), "", src.signature.get(name))
     hooks.name_arguments(arguments)
 
 
-def _argument(src: Any, path: tuple[int, ...], name: str, kind: Any) -> str:
+def _argument(hooks: Hooks, src: Any, path: tuple[int, ...], name: str, kind: Any) -> str:
     """Spell one argument. `path` is its position, and then its position inside each tuple."""
     if path in src.constants:
         value = src.constants[path]
         if hasattr(value, "cache_key") and hasattr(value, "fn"):  # a jitted function
-            value = function_name(value.fn)
+            value = hooks.name_of(value.fn)
         return f"{name}={value}" if name else str(value)
     if isinstance(kind, tuple):
-        items = [_argument(src, (*path, position), "", item) for position, item in enumerate(kind)]
+        items = [_argument(hooks, src, (*path, position), "", item) for position, item in enumerate(kind)]
         return f"[{', '.join(items)}]"
     # Triton specialises on whether a value is a multiple of 16, and writes that as i32:16.
     return f"{kind}" + "".join(f":{value}" for _, value in src.attrs.get(path, ()))
@@ -124,7 +123,7 @@ def _argument(src: Any, path: tuple[int, ...], name: str, kind: Any) -> str:
 def _note_target(hooks: Hooks, result: None, kernel: Any, *args: Any, **kwargs: Any) -> None:
     """Note the architecture that a kernel was compiled for. An option can override that of the target."""
     architecture = str(getattr(kernel.metadata, "arch", None) or kernel.metadata.target.arch)
-    hooks.set_target(architectures.cuda(architecture) or architecture)
+    hooks.set_target(cuda_target(architecture) or architecture)
 
 
 def _time_stages(hooks: Hooks, result: None, backend: Any, stages: dict[str, Function], *args: Any, **kw: Any) -> str:

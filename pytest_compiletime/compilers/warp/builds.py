@@ -14,7 +14,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_compiletime.api import Hooks, Part
-from pytest_compiletime.compilers import architectures
 from pytest_compiletime.compilers.warp import modules, units
 from pytest_compiletime.compilers.warp.generated import GeneratedCode
 from pytest_compiletime.compilers.warp.modules import Variant
@@ -79,7 +78,7 @@ class Builds:
             self._hooks.begin_compilation(units.describe_whole(module, variant))
         self._hooks.begin_pass("cache", "load and save")
         if variant.arch is None:
-            self._hooks.set_target(architectures.host_cpu())
+            self._hooks.set_target(self._hooks.host_cpu())
         else:
             self._hooks.set_target(f"sm_{variant.arch}")
 

@@ -12,7 +12,6 @@ import weakref
 from typing import Any, NamedTuple
 
 from pytest_compiletime.api import Hooks, Kernel
-from pytest_compiletime.compilers.texts import function_name
 from pytest_compiletime.compilers.warp import modules
 from pytest_compiletime.compilers.warp.modules import Variant
 
@@ -79,7 +78,7 @@ def _describe_kernel(kernel: Any, key: bytes, variant: Variant) -> Kernel:
         f"({', '.join([*arguments, variant.text])})",
         source=key.hex(),
         variant=str(variant.arch or ""),
-        internal=modules.is_warps_own(function_name(kernel.func)),
+        internal=modules.is_warps_own(kernel.func.__module__),
     )
 
 

@@ -1,4 +1,4 @@
-"""Spells the targets that compilers generate code for. Two are equal when native code generation is alike."""
+"""Spells the CPUs that compilers generate code for. Two are equal when native code generation is alike."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import contextlib
 import functools
 import os
 import platform
-import re
 from collections.abc import Iterable
 
 from pytest_compiletime.record import identity
@@ -14,8 +13,6 @@ from pytest_compiletime.record.meters import Real
 
 # Of the digest of a CPU's features. That is enough to tell a few dozen kinds of machine apart.
 _FEATURE_DIGITS = 6
-# The suffix of sm_90a only permits more instructions, and numba-cuda adds it on some paths and not on others.
-_CUDA_ARCHITECTURE = re.compile(r"(?:sm|compute|lto)_?(\d+)[af]?$")
 
 # The first processor's entry in /proc/cpuinfo is shorter than this.
 _CPUINFO_BYTES = 8192
@@ -38,15 +35,6 @@ def host_cpu() -> str:
     # A virtual machine may give several generations one name, and they are tuned for differently.
     generation = f"{fields.get('cpu family')}.{fields.get('model')}"
     return cpu(name, [generation, *features])
-
-
-def cuda(*options: object) -> str:
-    """Return the architecture that the last of such options as `-arch=compute_90a` names, as `sm_90`, or nothing."""
-    for option in reversed(options):
-        found = _CUDA_ARCHITECTURE.search(str(option))
-        if found is not None:
-            return f"sm_{found[1]}"
-    return ""
 
 
 def _cpuinfo() -> dict[str, str]:
