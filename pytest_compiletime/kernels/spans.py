@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from pytest_compiletime.compilers.cupy import adapter as cupy
 from pytest_compiletime.compilers.numba import names
+from pytest_compiletime.compilers.numba.pipeline import PipelineSpan
 from pytest_compiletime.compilers.numba_cuda import adapter as numba_cuda
 from pytest_compiletime.kernels.frontend import numba_state
 from pytest_compiletime.kernels.job import FunctionJob, SourceJob
@@ -31,7 +32,7 @@ def compilation(job: FunctionJob | SourceJob) -> AbstractContextManager[OpenSpan
         return _NOT_RECORDING
     if isinstance(job, SourceJob):
         return recorder.span(cupy.span_for(job.source, [job.name]))
-    span = OpenSpan(numba_cuda.COMPILER, lambda: _identity(job, signature_text(job.signature)), job.function)
+    span = PipelineSpan(numba_cuda.COMPILER, lambda: _identity(job, signature_text(job.signature)), job.function)
     return recorder.span(span)
 
 

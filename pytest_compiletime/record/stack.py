@@ -64,9 +64,6 @@ class OpenSpan:
         self.cache = "off"
         self.counted = True
         self.tentative = False  # it is dropped unless the compiler shows that it has something to do
-        self.claimed = False  # one of numba's pipelines has started in it
-        self.signature_is_text = False  # it was asked for as in `"int64(int64)"`
-        self.own_options: frozenset[str] | None = None  # those that were asked for, where others can be inherited
         self.inherited = ""
         self.calls: set[str] = set()
         self.after_clear = False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeGuard
 
 from pytest_compiletime.compilers.numba import cache, names
 from pytest_compiletime.record import identity
@@ -35,6 +35,14 @@ _CLOCK_READERS = (
 _LOGGERS = ("byteflow", "interpreter", "ssa", "typeinfer")
 
 
+class PipelineSpan(OpenSpan):
+    """A compilation that one of numba's pipelines may carry out."""
+
+    claimed = False  # a pipeline has started in it
+    signature_is_text = False  # it was asked for as in `"int64(int64)"`
+    own_options: frozenset[str] | None = None  # those that were asked for, where others can be inherited
+
+
 def install(hooks: CompilerHooks, core: str, typing: str, context_class: str) -> None:
     """Hook one copy of the pipeline, given its `core` and `typing` packages and the target of its context class."""
     compiler = hooks.compiler
@@ -57,9 +65,9 @@ def install(hooks: CompilerHooks, core: str, typing: str, context_class: str) ->
     cache.install(hooks, core)
 
 
-def span_for(compiler: str, function: Any, signature: Any, suffix: str = "") -> OpenSpan:
+def span_for(compiler: str, function: Any, signature: Any, suffix: str = "") -> PipelineSpan:
     """Return a span for compiling a function. Its name is worked out only if it turns out to be needed."""
-    return OpenSpan(compiler, functools.partial(names.identify, function, signature, suffix), function)
+    return PipelineSpan(compiler, functools.partial(names.identify, function, signature, suffix), function)
 
 
 def request(compiler: str, function: Any, signature: Any, options: Iterable[str] | None = None) -> OpenSpan | None:
@@ -69,7 +77,7 @@ def request(compiler: str, function: Any, signature: Any, options: Iterable[str]
     """
     caller = recorder.current
     if caller is not None:
-        if caller.subject is function and not caller.claimed:
+        if _waits_for(caller, function):
             return None
         if not names.is_internal(function):
             caller.calls.add(identity.function_name(function))
@@ -86,12 +94,17 @@ def instructions(module: Any) -> int:
     return sum(len(block.instructions) for function in module.functions for block in function.blocks)
 
 
+def _waits_for(span: OpenSpan | None, function: Any) -> TypeGuard[PipelineSpan]:
+    """Say whether a span has asked for this function, and no pipeline has started in it yet."""
+    return isinstance(span, PipelineSpan) and span.subject is function and not span.claimed
+
+
 def _begin_pipeline(compiler: str, pipeline: Any, function: Any) -> None:
     """Claim the span that asked for this function, or open one if the pipeline was started some other way."""
     span = recorder.current
     if span is not None and span.compiler is None:
         span = None  # a build
-    if span is None or span.claimed or span.subject is not function:
+    if not _waits_for(span, function):
         if span is not None and names.is_generated(function):
             recorder.enter("frontend", "pipeline")
             return
@@ -113,7 +126,8 @@ def _begin_pipeline_from_ir(compiler: str, pipeline: Any, func_ir: Any, *args: A
 
 
 def _claim(span: OpenSpan) -> None:
-    span.claimed = True
+    if isinstance(span, PipelineSpan):
+        span.claimed = True
     span.tentative = False
     recorder.enter("frontend", "pipeline")
 
