@@ -243,4 +243,4 @@ def test_a_triton_kernel_of_inductors_is_nested_under_the_function(project):
     ],
 )
 def test_a_guard_is_put_into_the_users_terms(reason, words):
-    assert guards.explain(reason)[0] == words
+    assert guards.explain(reason, hide_private=str)[0] == words

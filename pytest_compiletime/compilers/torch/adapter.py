@@ -119,8 +119,7 @@ def _begin_lowering(hooks: Hooks, frame: _Frame, operations: list[Any]) -> None:
 
 def _note_recompile(hooks: Hooks, reasons: Any, *args: Any, **kwargs: Any) -> None:
     if reasons and not kwargs.get("skip_logging"):
-        first_line = reasons[0].partition("\n")[0]
-        reason, cure = guards.explain(hooks.hide_private(first_line))  # first, since it may be cut short
+        reason, cure = guards.explain(reasons[0], hooks.hide_private)
         hooks.add_event("recompile", reason, cure=cure)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 _MAX_LENGTH = 160
 _COMPILE_ID = re.compile(r"^[!\d/_-]+: ")
@@ -39,9 +40,9 @@ _GUARDS = (
 )
 
 
-def explain(line: str) -> tuple[str, str]:
+def explain(reason: str, hide_private: Callable[[str], str]) -> tuple[str, str]:
     """Return which guard has failed, and its cure. That is empty where the recompilation is simply needed."""
-    guard = _COMPILE_ID.sub("", line).partition("  #")[0].strip()
+    guard = _COMPILE_ID.sub("", hide_private(reason.partition("\n")[0])).partition("  #")[0].strip()
     guard = _NAME.sub(r"\1", _ATTRIBUTE.sub(r".\1", guard))
     for pattern, words, cure in _GUARDS:
         found = re.match(pattern, guard)
