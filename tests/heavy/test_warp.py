@@ -149,6 +149,20 @@ def test_a_cpu_suite_runs_and_builds_the_same_code_for_both_targets(suite, monke
     assert contents(suite.path / "recorded") == plain
 
 
+def test_a_child_process_gets_the_stand_in_too(suite):
+    suite.write(
+        test_kernels="""
+        import subprocess, sys
+
+        def test_child():
+            code = "import warp, kernels; warp.load_module('kernels', device='cuda')"
+            subprocess.run([sys.executable, "-c", code], check=True)
+        """
+    )
+    [cuda] = passed(suite.run("--compile-timing-arch=sm_80"))
+    assert (cuda["kernel"], cuda["signature"], cuda["target"]) == ("kernels", f"({CUDA})", "sm_80")
+
+
 def test_the_first_build_of_a_process_or_thread_has_the_same_work_as_later_ones(project):
     project.write(
         test_kernels="""
