@@ -16,13 +16,13 @@ sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 
 import generated
 
+from pytest_compiletime.baselines import finish
+from pytest_compiletime.baselines.lookup import Baselines
 from pytest_compiletime.gate import pipeline
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.verdicts import Policy
 from pytest_compiletime.store import baseline_files, database, files, runs
-from pytest_compiletime.workflows import finish
-from pytest_compiletime.workflows.baselines import Baselines
 
 MID_WRITE = ("in the transaction", "while writing the file")
 

@@ -18,10 +18,10 @@ from pathlib import Path
 
 import harness
 
-from pytest_compiletime.causes import breakdown, tree
-from pytest_compiletime.figures.totals import Totals
 from pytest_compiletime.model import notes
-from pytest_compiletime.workflows.rerun import PytestCommand
+from pytest_compiletime.report.figures import Totals
+from pytest_compiletime.report.profile import breakdown, tree
+from pytest_compiletime.runner.rerun import PytestCommand
 
 PACKAGE = "quantecon"
 TESTS = ["quantecon/optimize/tests", "quantecon/markov/tests"]

@@ -11,7 +11,7 @@ import traceback
 
 from click.testing import CliRunner
 
-from pytest_compiletime.cli import main as compiletime
+from pytest_compiletime.commands import main as compiletime
 
 CRASHED = -1
 

@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from harness import HERE, verdict_line
 
+from pytest_compiletime.commands import prune
 from pytest_compiletime.gate import pipeline
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.references import Reference
@@ -29,7 +30,7 @@ from pytest_compiletime.record import wire
 from pytest_compiletime.record.identity import digest, kernel_id
 from pytest_compiletime.report import terminal
 from pytest_compiletime.report.facts import sentence
-from pytest_compiletime.store import database, prune, runs
+from pytest_compiletime.store import database, runs
 
 REAL = """
 import numba, numpy as np

@@ -1,5 +1,5 @@
 """Runs the `compiletime` command for `python -m pytest_compiletime`."""
 
-from pytest_compiletime.cli import main
+from pytest_compiletime.commands import main
 
 main(prog_name="compiletime")

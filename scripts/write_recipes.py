@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from pytest_compiletime.model.plans import Job, Step
-from pytest_compiletime.report import ci_files
+from pytest_compiletime.commands.init import ci_job
+from pytest_compiletime.commands.init.plans import Job, Step
 
 FOLDER = Path(__file__).resolve().parent.parent / "recipes"
 GATE = [
@@ -28,8 +28,8 @@ RECIPES = {
     ),
 }
 HOSTS = {
-    "github": ("Copy this to .github/workflows/", ci_files.github_workflow),
-    "gitlab": ("Add this to .gitlab-ci.yml", ci_files.gitlab_job),
+    "github": ("Copy this to .github/workflows/", ci_job.github_workflow),
+    "gitlab": ("Add this to .gitlab-ci.yml", ci_job.gitlab_job),
 }
 
 

@@ -4,13 +4,12 @@ from datetime import UTC, datetime
 
 from programs import cli
 
+from pytest_compiletime.baselines import finish
+from pytest_compiletime.baselines.lookup import Baselines
 from pytest_compiletime.gate import pipeline
 from pytest_compiletime.model.references import Reference
-from pytest_compiletime.model.verdicts import Policy
+from pytest_compiletime.model.verdicts import Judged, Policy
 from pytest_compiletime.store import database
-from pytest_compiletime.workflows import finish
-from pytest_compiletime.workflows.baselines import Baselines
-from pytest_compiletime.workflows.stored import Judged
 
 
 class Desk:

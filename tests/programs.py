@@ -13,7 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 import pytest_compiletime
-from pytest_compiletime.cli import main
+from pytest_compiletime.commands import main
 
 TIMEOUT_SECONDS = 600  # only against a hang
 

@@ -17,7 +17,7 @@ from pathlib import Path
 import yaml
 
 from pytest_compiletime import api, kernels
-from pytest_compiletime.cli import main
+from pytest_compiletime.commands import main
 
 # Prints the public names of each object that a fixture gives.
 FIXTURE_PROBE = """
@@ -94,7 +94,8 @@ def queries():
 
 
 def commands():
-    for name, command in main.commands.items():
+    for name in main.list_commands(None):
+        command = main.get_command(None, name)
         yield f"command {name}"
         for parameter in command.params:
             if parameter.param_type_name == "option":

@@ -6,7 +6,7 @@ import click
 import pytest
 
 from pytest_compiletime import plugin
-from pytest_compiletime.cli import main
+from pytest_compiletime.commands import main
 from pytest_compiletime.store import database
 
 ROOT = Path(__file__).parent.parent
@@ -23,10 +23,12 @@ def test_every_flag_is_documented(name):
     assert f"| `--compile-timing-{name}=" in page("options.md")
 
 
-@pytest.mark.parametrize("name", main.commands)
+@pytest.mark.parametrize("name", main.list_commands(None))
 def test_every_command_is_documented_with_its_options(name):
     [row] = re.findall(rf"^\| `compiletime {name}[ `].*", page("options.md"), re.MULTILINE)
-    options = {max(each.opts, key=len) for each in main.commands[name].params if isinstance(each, click.Option)}
+    options = {
+        max(each.opts, key=len) for each in main.get_command(None, name).params if isinstance(each, click.Option)
+    }
     assert set(re.findall(r"`(--[\w-]+)", row.split("|")[-2])) == options - {"--db"}
 
 

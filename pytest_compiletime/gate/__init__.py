@@ -38,11 +38,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pytest_compiletime.gate.attribute.accounts import Ledger as Ledger
     from pytest_compiletime.gate.attribute.accounts import PairedAccount as PairedAccount
-    from pytest_compiletime.gate.attribute.callers import reachable as reachable
+    from pytest_compiletime.gate.attribute.accounts import seconds_of as seconds_of
+    from pytest_compiletime.gate.attribute.accounts import times_per_member as times_per_member
     from pytest_compiletime.gate.attribute.charges import charge as charge
-    from pytest_compiletime.gate.attribute.totals import seconds_of as seconds_of
-    from pytest_compiletime.gate.attribute.totals import times_per_member as times_per_member
+    from pytest_compiletime.gate.attribute.charges import reachable as reachable
     from pytest_compiletime.gate.compact import compacted as compacted
+    from pytest_compiletime.gate.duplicates import find_duplicates as find_duplicates
     from pytest_compiletime.gate.match.entries import pair_up as pair_up
     from pytest_compiletime.gate.match.members import is_one_function as is_one_function
     from pytest_compiletime.gate.match.missing import DrawnFunctions as DrawnFunctions
@@ -98,6 +99,7 @@ _MODULES = (
     "patterns",
     "pricing",
     "snapshot",
+    "duplicates",
     "setups",
     "nearest",
     "selection",
@@ -107,8 +109,6 @@ _MODULES = (
     "match.missing",
     "match.entries",
     "attribute.accounts",
-    "attribute.totals",
-    "attribute.callers",
     "attribute.charges",
     "rules.limits",
     "rules.margins",

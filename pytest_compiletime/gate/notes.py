@@ -6,8 +6,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from pytest_compiletime.gate.attribute.accounts import Ledger
-from pytest_compiletime.gate.attribute.totals import seconds_of
+from pytest_compiletime.gate.attribute.accounts import Ledger, seconds_of
 from pytest_compiletime.gate.match.result import Matching, Pair
 from pytest_compiletime.gate.patterns import matches_any
 from pytest_compiletime.gate.pricing import total_native_allocations

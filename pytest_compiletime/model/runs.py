@@ -114,7 +114,7 @@ class RunStatus(StrEnum):
 class Code(NamedTuple):
     """What is known of the code that a run was made with. A baseline file keeps only `test_files`."""
 
-    digest: str = ""  # with the commit, it tells this code from other code; see `workflows/sources.py`
+    digest: str = ""  # with the commit, it tells this code from other code; see `runner/sources.py`
     # Whether a kernel's or a build's file spells its name, where that is not as `usually_in_file` expects.
     in_file: Mapping[str, bool] = {}
     test_files: Mapping[str, str] = {}  # a digest of each one's text

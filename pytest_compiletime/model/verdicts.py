@@ -1,11 +1,14 @@
 """What the gate is asked (a policy) and what it answers (a comparison, with its findings and its verdict)."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_compiletime.model.changes import Changes
 from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Scope
 
 if TYPE_CHECKING:  # an xdist worker reads a policy, and has no use for the facts
@@ -152,7 +155,7 @@ class Finding(NamedTuple):
     added_seconds: float = 0.0  # estimated, at the speed of the baseline's machine
     limit: float | None = None  # the relative limit that it exceeded
     phases: Mapping[str, float] = {}  # `added_seconds`, by phase
-    details: "Sequence[Detail]" = ()
+    details: Sequence[Detail] = ()
     entries: Sequence[str] = ()  # the ids of all entries that it covers, which `accept` takes over
     grew_most: str | None = None  # for a total, the name of the kernel or build that added most
     internal: bool = False  # it is about one of the compiler's own helpers or operations
@@ -199,9 +202,9 @@ class Comparison(NamedTuple):
     net_seconds: float | None = None  # the estimated change of the whole suite, gains included
     net_change: float | None = None  # the same, relative to the baseline
     findings: Sequence[Finding] = ()
-    reasons: "Sequence[Reason]" = ()
-    notes: "Sequence[Note]" = ()
-    stale: "Sequence[Note]" = ()  # why the baseline should be refreshed
+    reasons: Sequence[Reason] = ()
+    notes: Sequence[Note] = ()
+    stale: Sequence[Note] = ()  # why the baseline should be refreshed
     new_tests: Sequence[str] = ()  # those that the baseline lacks, and that compile or build something
     appeared: Sequence[str] = ()  # kernels that only new tests reach
     vanished: Sequence[str] = ()  # kernels that are no longer compiled
@@ -217,3 +220,10 @@ class Comparison(NamedTuple):
     def suspects(self) -> list[Finding]:
         """The findings that only fresh runs can decide."""
         return self.with_status(Status.INCONCLUSIVE)
+
+
+class Judged(NamedTuple):
+    """A run and its verdict, which is all that a report needs."""
+
+    run: Run
+    comparison: Comparison

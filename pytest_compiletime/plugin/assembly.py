@@ -18,8 +18,8 @@ from pytest_compiletime.record.identity import printable
 from pytest_compiletime.record.paths import Paths
 from pytest_compiletime.record.private import without_home
 from pytest_compiletime.record.wire import Parcel, ProcessFacts
+from pytest_compiletime.runner import git, sources
 from pytest_compiletime.store import journal
-from pytest_compiletime.workflows import git, sources
 
 _ENDED_EARLY = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
 

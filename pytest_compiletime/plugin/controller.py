@@ -9,23 +9,23 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_compiletime.baselines import finish, outputs
+from pytest_compiletime.baselines.lookup import Baselines
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Snapshot
-from pytest_compiletime.model.verdicts import Comparison, FailOn
+from pytest_compiletime.model.verdicts import Comparison, FailOn, Judged
 from pytest_compiletime.plugin.assembly import Assembly
 from pytest_compiletime.plugin.worker import XDIST_KEY, Worker
 from pytest_compiletime.report import commands, terminal
 from pytest_compiletime.report.summary import summary
 from pytest_compiletime.report.text import Line, plural, wrapped
+from pytest_compiletime.runner import git
 from pytest_compiletime.store import database
-from pytest_compiletime.workflows import finish, git, outputs
-from pytest_compiletime.workflows.baselines import Baselines
-from pytest_compiletime.workflows.stored import Judged
 
 if TYPE_CHECKING:
-    from pytest_compiletime.workflows.rerun import PytestCommand
+    from pytest_compiletime.runner.rerun import PytestCommand
 
 GATE_TEST = "compile-timing::gate"  # the name of a failed gate in JUnit XML
 _NOT_DONE = {
@@ -155,7 +155,7 @@ class Controller:
         self._warn_of_idle_wraps(run)
         base, settings = self._plan.base, self._settings
         if base is not None and base.on_branch and settings.baseline and settings.confirm_seconds != 0:
-            from pytest_compiletime.workflows import merge_base
+            from pytest_compiletime.baselines import merge_base
 
             self._plan.base = merge_base.measured_if_needed(
                 base, settings.baseline, run, settings.policy, self._command(), self._show_progress
@@ -165,17 +165,18 @@ class Controller:
 
     def _compare(self, run: Run, base: Snapshot, reference: Reference) -> Judged:
         # Imported only here, since a run with no baseline needs neither these nor the gate's stages.
-        from pytest_compiletime.workflows import blaming, confirm
+        from pytest_compiletime.runner import lines as blaming
+        from pytest_compiletime.runner import suspects
 
         command, policy = self._command(), self._settings.policy
-        remeasuring = confirm.Remeasuring(command, self._settings.confirm_seconds, self._show_progress)
-        run, comparison = confirm.gate_and_confirm(base, reference, run=run, policy=policy, remeasuring=remeasuring)
+        remeasuring = suspects.Remeasuring(command, self._settings.confirm_seconds, self._show_progress)
+        run, comparison = suspects.gate_and_confirm(base, reference, run=run, policy=policy, remeasuring=remeasuring)
         seconds, root = self._settings.explain_seconds, self._config.rootpath
         return Judged(run, blaming.with_lines(comparison, run, base, command, seconds, self._show_progress, root))
 
     def _command(self) -> PytestCommand:
         """Return the command that started this run."""
-        from pytest_compiletime.workflows.rerun import PytestCommand
+        from pytest_compiletime.runner.rerun import PytestCommand
 
         started = self._config.invocation_params
         return PytestCommand([os.fspath(arg) for arg in started.args], started.dir, self._environment)

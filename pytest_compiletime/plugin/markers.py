@@ -6,9 +6,9 @@ from typing import Any
 
 import pytest
 
+from pytest_compiletime.model import units
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Limits
-from pytest_compiletime.workflows import units
 
 _ARGUMENTS = ("threshold", "max_seconds", "max_compilations", "ignore")
 

@@ -13,8 +13,7 @@ import pytest
 from pytest_compiletime.plugin.node_names import node_name
 from pytest_compiletime.record import lines, meters
 from pytest_compiletime.record.paths import Paths, loaded_files
-from pytest_compiletime.workflows.arguments import with_options, without_outputs
-from pytest_compiletime.workflows.rerun import IMPORTED_PREFIX, PLAN_VARIABLE
+from pytest_compiletime.runner.rerun import IMPORTED_PREFIX, PLAN_VARIABLE, with_options, without_outputs
 
 # Read now, since the tests may clear the environment.
 _PLAN_FILE = Path(os.environ[PLAN_VARIABLE])

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import pytest
 
+from pytest_compiletime.model import units
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.verdicts import Policy
 from pytest_compiletime.plugin import ini_key
-from pytest_compiletime.workflows import units
 
 if TYPE_CHECKING:
     from pytest_compiletime.compilers.wrapped import Wrap

@@ -14,7 +14,7 @@ from pytest_compiletime.model.errors import UserError, permissions_as_user_error
 from pytest_compiletime.plugin import loading, settings
 from pytest_compiletime.plugin.worker import Worker
 from pytest_compiletime.record import meters
-from pytest_compiletime.workflows.recording import Recording
+from pytest_compiletime.runner.recording import Recording
 
 _WORKER = pytest.StashKey[Worker]()
 _BEGAN = pytest.StashKey[float]()
@@ -29,7 +29,7 @@ _OPTIONS_THAT_RUN_NO_TEST = (
 )
 # Only a run that gates or saves needs these. It imports them before the tests, which may hide a standard module that
 # they use behind one of their own, such as `statistics`.
-_FOR_BASELINES = ("pytest_compiletime.workflows.confirm", "pytest_compiletime.workflows.saving")
+_FOR_BASELINES = ("pytest_compiletime.runner.suspects", "pytest_compiletime.baselines.save")
 
 
 def start_recording(config: pytest.Config, flags: Any) -> None:

@@ -22,7 +22,7 @@ from pytest_compiletime.record.children import Usage
 from pytest_compiletime.record.paths import Paths
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.record.wire import Parcel, ProcessFacts
-from pytest_compiletime.workflows.recording import Recording
+from pytest_compiletime.runner.recording import Recording
 
 # Under xdist, parcels travel as this attribute of a test report, and under this key of `workeroutput`. The same key of
 # `workerinput` holds the name of the controller's rootdir.

@@ -6,21 +6,21 @@ This uses private names of the standard library. None of the guards changes what
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import threading
 from collections.abc import Callable
 from contextvars import Context
+from types import FrameType
 from typing import Any
 
 from pytest_compiletime.model.phases import IMPORT_PASS_PREFIX, READ_MODULES_PASS
-from pytest_compiletime.record.headroom import Headroom
 from pytest_compiletime.record.meters import uncounted
 from pytest_compiletime.record.patching import targets
 from pytest_compiletime.record.patching.targets import Function
 
 # Given a name and whether it is gated, begins a pass of the `startup` phase. Returns the function that ends it.
 BeginStartup = Callable[[str, bool], Callable[[], None] | None]
-
 # Whoever calls one of these first fills a cache for everybody.
 CACHE_FILLS = ("abc:ABCMeta.__subclasscheck__", "linecache:updatecache", "functools:_find_impl", "re._compiler:compile")
 IMPORT = "_frozen_importlib:_find_and_load"
@@ -28,6 +28,9 @@ IMPORT = "_frozen_importlib:_find_and_load"
 IMPORT_FILES = ("_frozen_importlib:_find_spec", "_frozen_importlib_external:SourceLoader.get_code")
 # Runs each step of each task, in asyncio's own event loops.
 TASK_STEP = "asyncio.events:Handle._run"
+_OUR_FOLDER = os.path.dirname(__file__)
+# For the hooks of the innermost compilation, which are still to come, and for the recorder's own calls.
+_FRAMES_TO_COME = 20
 
 
 class Guards:
@@ -136,3 +139,45 @@ class TaskSwitches:
             return original(handle)
 
         return run
+
+
+# Raises Python's recursion limit by the stack frames that our hooks add, while compilations are deeply nested.
+#
+# Without that, a long chain of kernels that call each other would overflow the stack only when it is recorded.
+
+
+class Headroom:
+    """The amount by which the limit is raised. All threads share it, as they share the limit."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._added = 0
+        self._raised_limit = 0
+
+    def make_room(self) -> None:
+        """Raise the limit by our frames in the calling thread's stack, unless it is that high already."""
+        needed = _count_our_frames() + _FRAMES_TO_COME
+        with self._lock:
+            if sys.getrecursionlimit() != self._raised_limit:  # the user's code has set a limit of its own
+                self._added = 0
+            if needed > self._added:
+                self._raised_limit = sys.getrecursionlimit() - self._added + needed
+                self._added = needed
+                sys.setrecursionlimit(self._raised_limit)
+
+    def give_back(self) -> None:
+        """Put the limit back, unless the user's code has changed it since."""
+        with self._lock:
+            if self._added and sys.getrecursionlimit() == self._raised_limit:
+                sys.setrecursionlimit(self._raised_limit - self._added)
+            self._added = 0
+
+
+def _count_our_frames() -> int:
+    count = 0
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if frame.f_code.co_filename.startswith(_OUR_FOLDER):
+            count += 1
+        frame = frame.f_back
+    return count

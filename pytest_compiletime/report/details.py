@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import assert_never
 
-from pytest_compiletime.model import facts
+from pytest_compiletime.model import facts, outlines
+from pytest_compiletime.model.facts import ReadChanged
 from pytest_compiletime.model.signatures import arguments_of
-from pytest_compiletime.report import reads, signatures
+from pytest_compiletime.report import signatures
 from pytest_compiletime.report.facts import ratio_text, sentence
 from pytest_compiletime.report.remedies import with_remedy
 from pytest_compiletime.report.text import first_few, plural
@@ -37,7 +38,7 @@ def detail_sentence(fact: facts.Detail) -> str:
         case facts.Renamed(name, signature, new_signature):
             return _renamed(name, signature, new_signature)
         case facts.ReadChanged():
-            return reads.sentence(fact)
+            return _read_changed(fact)
         case facts.ReadsUnknown(names):
             return f"its own code is the same; the baseline is too old to tell whether these are: {_two_of(names)}"
         case facts.ConstructShare(construct, share):
@@ -140,3 +141,30 @@ def _times(number: int) -> str:
 
 def _two_of(names: Sequence[str]) -> str:
     return first_few(list(dict.fromkeys(names)), shown=2)
+
+
+# Says how a global, a constant or a header that a kernel reads has changed.
+
+
+def _read_changed(fact: ReadChanged) -> str:
+    """Return the change in words, with both values where they can be shown."""
+    name, before, after = fact.name, fact.before, fact.after
+    if after.startswith(outlines.HEADER):
+        return f"it now includes the header {name}" if before is None else f"the header {name} changed"
+    if after.startswith(outlines.FUNCTION):
+        return f"it now calls {name}" if before is None else f"the function {name}, which it calls, changed"
+    if before is None and after.startswith(outlines.ARRAY):
+        return f"{name} ({_shown(after)}) became a constant of the compiled code, and can be an argument"
+    if before is None:
+        return f"it now reads {name}"
+    subject = name if " " in name else f"{name}, which it reads,"  # an adapter may give a phrase
+    if _shown(before) and _shown(after) and _shown(before) != _shown(after):
+        return f"{subject} changed from {_shown(before)} to {_shown(after)}"
+    return f"{subject} changed"
+
+
+def _shown(value: str) -> str:
+    """Return the part of a value that means something to people, which may be nothing."""
+    if value.startswith((outlines.FUNCTION, outlines.HEADER)):
+        return ""
+    return value.removeprefix(outlines.ARRAY).partition(outlines.DIGEST)[0].strip()

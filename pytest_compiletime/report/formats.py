@@ -13,7 +13,7 @@ from pytest_compiletime.model.verdicts import Comparison
 from pytest_compiletime.report.commands import LAST_RUN, Origin
 
 if TYPE_CHECKING:
-    from pytest_compiletime.model.advice import Advised
+    from pytest_compiletime.report.advice.kinds import Advised
 
 # The module of each format, which has `render(run, comparison)`. It is imported only when it is used.
 FORMATS = {

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 
-from pytest_compiletime.figures.changes import Row, SideBySide
-from pytest_compiletime.figures.totals import Totals
 from pytest_compiletime.model.events import Event
 from pytest_compiletime.model.runs import Run, TestResult
 from pytest_compiletime.model.spans import Span
 from pytest_compiletime.model.verdicts import BlamedLine, Comparison, Finding, Measured
+from pytest_compiletime.report.changes import Row, SideBySide
 from pytest_compiletime.report.facts import sentences
+from pytest_compiletime.report.figures import Totals
 
 _FORMAT = 1
 

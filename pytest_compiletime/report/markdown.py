@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from pytest_compiletime.figures.changes import SideBySide
-from pytest_compiletime.figures.totals import Totals
 from pytest_compiletime.model import unrecorded
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.verdicts import Comparison, Finding, Status, Verdict
 from pytest_compiletime.report import commands, tables, wording
+from pytest_compiletime.report.changes import SideBySide
+from pytest_compiletime.report.figures import Totals
 from pytest_compiletime.report.formats import Context
 from pytest_compiletime.report.text import duration, fitted, wrapped
 

@@ -1,18 +1,18 @@
-"""Spells the totals and the tables that several formats share. The figures themselves come from `figures/`."""
+"""Spells the totals and the tables that several formats share. The figures themselves come from `figures.py`."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from pytest_compiletime.figures.totals import Totals
 from pytest_compiletime.model.changes import Standing
 from pytest_compiletime.model.verdicts import Comparison, Status
+from pytest_compiletime.report.figures import Totals
 from pytest_compiletime.report.text import duration, plural
 from pytest_compiletime.report.wording import estimate
 
 if TYPE_CHECKING:  # the summary of every run needs this module, but not that one
-    from pytest_compiletime.figures.changes import Row, SideBySide
+    from pytest_compiletime.report.changes import Row, SideBySide
 
 OUTSIDE_TESTS = "(import and collection)"
 STANDING_WORDS = {

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from pytest_compiletime.causes import breakdown, tree
-from pytest_compiletime.workflows.rerun import PytestCommand
+from pytest_compiletime.report.profile import breakdown, tree
+from pytest_compiletime.runner.rerun import PytestCommand
 
 # Each makes the function `f` at line 3, whose line 5 must get a cost, and compiles it.
 PROGRAMS = {

@@ -1,7 +1,7 @@
 import pytest
 from past import Past
 
-from pytest_compiletime.workflows import commits, past_runs
+from pytest_compiletime.runner import commits
 
 STORED = "SELECT commit_hash, branch, dirty FROM run_info ORDER BY run_id"
 
@@ -51,7 +51,7 @@ def test_it_resumes_never_duplicates_and_leaves_the_users_run_the_last(past, mon
     own = past.commit()
     project.pytest("--compile-timing", "-p", "no:cacheprovider")
     past.visits()
-    run_at = past_runs.run_at
+    run_at = commits.run_at
 
     def run_or_stop(recipe, commit):
         if commit.hash == second:
@@ -59,7 +59,7 @@ def test_it_resumes_never_duplicates_and_leaves_the_users_run_the_last(past, mon
         return run_at(recipe, commit)
 
     with monkeypatch.context() as patch:
-        patch.setattr(past_runs, "run_at", run_or_stop)
+        patch.setattr(commits, "run_at", run_or_stop)
         assert past.run("backfill", "main").ret == 130
     assert "which had 2 already" in past.run("backfill", "main").text
     assert "Recorded 0 commits" in past.run("backfill", "main").text

@@ -4,7 +4,7 @@ import pytest
 from past import Past
 
 from pytest_compiletime.gate.rules.margins import MARGINS
-from pytest_compiletime.workflows import past_runs
+from pytest_compiletime.runner import commits
 
 
 @pytest.fixture
@@ -138,7 +138,7 @@ def test_a_slowdown_without_work_is_left_to_ab(past, monkeypatch):
 def test_it_goes_on_after_ctrl_c_unless_anything_has_changed(past, monkeypatch):
     culprit = past.commit(a=2000)
     past.commit()
-    run_at = past_runs.run_at
+    run_at = commits.run_at
 
     def stop_at(stop):
         def run_or_stop(recipe, commit, tests):
@@ -146,7 +146,7 @@ def test_it_goes_on_after_ctrl_c_unless_anything_has_changed(past, monkeypatch):
                 raise KeyboardInterrupt
             return run_at(recipe, commit, tests)
 
-        monkeypatch.setattr(past_runs, "run_at", run_or_stop)
+        monkeypatch.setattr(commits, "run_at", run_or_stop)
 
     stop_at(culprit)
     done = past.bisect()

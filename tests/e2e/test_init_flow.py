@@ -4,7 +4,7 @@ import pytest
 from ci_hosts import Runner, check_with_actionlint, github_jobs, gitlab_jobs, gitlab_variables, load, run_shell
 from programs import cli
 
-from pytest_compiletime.workflows.init import plugin_source
+from pytest_compiletime.commands.init import plugin_source
 
 SCENE = "def build():\n    return sum(len(str(i)) for i in range({}))\n"
 SCENE_TESTS = """

@@ -188,7 +188,7 @@ def test_fresh_runs_work_without_pytests_own_plugins(saved, plugin):
     assert "not found" not in result.text
 
 
-@pytest.mark.parametrize("target", ["store.runs.mark_duplicates", "store.files.os.replace", "workflows.finish.judge"])
+@pytest.mark.parametrize("target", ["store.runs.mark_duplicates", "store.files.os.replace", "baselines.finish.judge"])
 def test_ctrl_c_at_the_end_of_a_run_gives_no_traceback_and_loses_nothing(saved, target):
     before = (saved.path / FILE).read_bytes()
     saved.write(

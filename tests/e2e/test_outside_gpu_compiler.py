@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from pytest_compiletime.api import Adapter
-from pytest_compiletime.causes import tree
-from pytest_compiletime.workflows.rerun import PytestCommand
+from pytest_compiletime.report.profile import tree
+from pytest_compiletime.runner.rerun import PytestCommand
 
 DRY = "--compile-timing-dry-run"
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="the stand-in driver is for Linux")

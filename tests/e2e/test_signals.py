@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_compiletime.workflows import janitor
+from pytest_compiletime.runner import janitor
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

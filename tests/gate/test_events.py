@@ -3,12 +3,12 @@
 import pytest
 from generated import baseline_text, blamed, compare, kernel, read_back, run
 
-from pytest_compiletime.causes.advice.ranking import advise
 from pytest_compiletime.gate import pipeline
 from pytest_compiletime.model.events import Event, EventKind
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.verdicts import Policy
 from pytest_compiletime.report import wording
+from pytest_compiletime.report.advice.ranking import advise
 from pytest_compiletime.report.summary import summary
 
 FALLBACK = Event(EventKind.FALLBACK, "it reached the recompile_limit of 8")

@@ -6,9 +6,9 @@ import random
 import pytest
 from generated import blamed, build, compare, kernel, run
 
+from pytest_compiletime.baselines import save
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.report.facts import sentences
-from pytest_compiletime.workflows import saving
 
 OLD, OTHER = "tests/test_a.py::test_total", "tests/test_b.py::test_other"
 NEW_IDS = [
@@ -230,6 +230,6 @@ def test_no_way_of_missing_a_kernel_hides_its_regression_or_loses_it_in_a_save(s
             elif not any(case.number in ways for case in selected):
                 assert settled.verdict == "pass"
 
-            saved = saving.as_saved(new, {"setup": take_snapshot(base)}, tmp_path).snapshot
+            saved = save.as_saved(new, {"setup": take_snapshot(base)}, tmp_path).snapshot
             kept = {entry.name for entry in saved.entries.values() if not entry.members[0].dropped}
             assert kept >= {span.kernel for span in base.compilations}

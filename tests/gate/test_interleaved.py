@@ -6,7 +6,7 @@ import pytest
 from generated import MAIN, kernel, run
 
 from pytest_compiletime.gate import pipeline
-from pytest_compiletime.gate.rules import interleaved, student
+from pytest_compiletime.gate.rules import interleaved
 from pytest_compiletime.gate.rules.limits import limits_for
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.spans import Interference
@@ -18,7 +18,7 @@ LIMITS = limits_for(Policy(), [])
 
 @pytest.mark.parametrize(("freedom", "value"), [(1, 63.657), (2, 9.925), (3, 5.841), (10, 3.169), (61, 2.659)])
 def test_students_quantiles(freedom, value):
-    assert student.quantile(0.995, freedom) == pytest.approx(value, abs=0.002)
+    assert interleaved.student_quantile(0.995, freedom) == pytest.approx(value, abs=0.002)
 
 
 @pytest.mark.parametrize("seed", range(10))

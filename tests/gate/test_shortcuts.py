@@ -7,7 +7,7 @@ from generated import MAIN, build, kernel, run
 
 from pytest_compiletime.gate import pipeline
 from pytest_compiletime.gate.compact import compacted
-from pytest_compiletime.gate.match.closest import MemberIndex, closest
+from pytest_compiletime.gate.match.members import MemberIndex, closest
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.snapshots import Member, PhaseCost
 from pytest_compiletime.model.verdicts import Policy

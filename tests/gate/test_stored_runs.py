@@ -3,12 +3,12 @@
 import pytest
 from generated import MAIN, blamed, build, compare, kernel, run
 
+from pytest_compiletime.commands import merge
 from pytest_compiletime.gate import pipeline
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.verdicts import Policy
 from pytest_compiletime.report import terminal
 from pytest_compiletime.report.facts import sentence
-from pytest_compiletime.workflows import shards
 
 A, B = "t.py::a", "t.py::b"
 
@@ -31,7 +31,7 @@ def test_a_build_that_its_shard_confirmed_fails_the_joined_run():
     base = run(build("scene", A), build("scene", B))
     parts = [run(build("scene", A), paths=[A]), run(build("scene", B, work=3), paths=[B])]
     earlier = [compare(base, shard, [shard]) for shard in parts]
-    whole = shards.join(parts)
+    whole = merge.join_shards(parts)
     assert pipeline.compare_stored(take_snapshot(base), whole, Policy(), MAIN).verdict == "inconclusive"
     result = pipeline.compare_stored(take_snapshot(base), whole, Policy(), MAIN, earlier)
     assert blamed(result) == [("scene", "more-work")]

@@ -2,8 +2,8 @@
 
 import untimed
 
-from pytest_compiletime.cli import main
-from pytest_compiletime.workflows import units
+from pytest_compiletime.commands import main
+from pytest_compiletime.model import units
 
 untimed.widen()
 units.DEFAULT_EXPLAIN_SECONDS = 0  # as `short_lived` has it for pytest

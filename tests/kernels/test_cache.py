@@ -12,7 +12,7 @@ import pytest
 from devices import pretend_device
 
 from pytest_compiletime.kernels import CacheWarning, KernelCompiler
-from pytest_compiletime.kernels.cache.disk import Disk
+from pytest_compiletime.kernels.cache.levels import Disk
 
 cuda = pytest.importorskip("numba.cuda")
 pytestmark = pytest.mark.filterwarnings("error::pytest_compiletime.kernels.CacheWarning")
@@ -202,7 +202,7 @@ def python(code, *args, cwd=None):
 
 def test_racing_processes_never_see_half_an_entry(tmp_path):
     code = """import sys
-from pytest_compiletime.kernels.cache.disk import Disk
+from pytest_compiletime.kernels.cache.levels import Disk
 disk = Disk(sys.argv[1], 2**30)
 for n in range(200):
     disk.write("a" * 32, bytes([n]) * 200_000)

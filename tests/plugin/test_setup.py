@@ -8,9 +8,9 @@ import pytest
 from generated import kernel, run
 from toys import both_ways
 
+from pytest_compiletime.commands import merge
 from pytest_compiletime.compilers import settings
 from pytest_compiletime.model.runs import Outcome
-from pytest_compiletime.workflows import shards
 
 KEEP_THE_RUN = """
 import pickle
@@ -165,7 +165,10 @@ def test_joined_shards_lack_only_what_no_shard_collected():
 
     first = shard("a.py::t", {"sub": Outcome.SKIPPED, "gpu.py": Outcome.SKIPPED, "bad.py": Outcome.SKIPPED})
     second = shard("sub/b.py::t", {"a.py": Outcome.SKIPPED, "bad.py": Outcome.FAILED})
-    assert shards.join([first, second]).info.not_collected == {"bad.py": Outcome.FAILED, "gpu.py": Outcome.SKIPPED}
+    assert merge.join_shards([first, second]).info.not_collected == {
+        "bad.py": Outcome.FAILED,
+        "gpu.py": Outcome.SKIPPED,
+    }
 
 
 @pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs a free-threaded Python")

@@ -11,9 +11,9 @@ from browsing import HOSTILE
 from generated import build, compare, kernel, run, ungated
 from programs import cli
 
+from pytest_compiletime.baselines.stored import as_run
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.report import formats
-from pytest_compiletime.workflows.stored import as_run
 
 TRACKERS = ("pytest-benchmark", "bencher", "github-action-benchmark")
 T = 1.8e9

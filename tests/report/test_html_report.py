@@ -8,12 +8,12 @@ from browsing import DESKTOP, HOSTILE, PHONE
 from examples import B, hostile, sides
 from generated import compare, kernel, run, ungated
 
+from pytest_compiletime.baselines import outputs
 from pytest_compiletime.model.spans import Cost, Interference
 from pytest_compiletime.model.verdicts import ListedLine
 from pytest_compiletime.report import formats
 from pytest_compiletime.report.text import duration, visible
 from pytest_compiletime.store import files
-from pytest_compiletime.workflows import outputs
 
 WIDTHS = pytest.mark.parametrize("width", [DESKTOP, PHONE])
 

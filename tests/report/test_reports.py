@@ -15,6 +15,7 @@ from generated import baseline_text, compare, kernel, read_back, run, ungated
 from markdown_it import MarkdownIt
 from programs import cli
 
+from pytest_compiletime.baselines import finish, outputs
 from pytest_compiletime.gate import pipeline
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.errors import UserError
@@ -23,7 +24,6 @@ from pytest_compiletime.model.verdicts import Policy
 from pytest_compiletime.report import commands, formats, summary, terminal, wording
 from pytest_compiletime.report.text import visible
 from pytest_compiletime.store import database, files
-from pytest_compiletime.workflows import finish, outputs
 
 
 def test_a_total_names_the_kernel_to_explain():

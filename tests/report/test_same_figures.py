@@ -12,12 +12,12 @@ from generated import build, compare, kernel, run
 from histories import query, written
 from reading_reports import html_data, html_table, markdown_table, spells, terminal_table
 
-from pytest_compiletime.causes.advice import ranking
+from pytest_compiletime.baselines import finish, stored
 from pytest_compiletime.compilers import registry
 from pytest_compiletime.model.spans import Cost, Interference
 from pytest_compiletime.report import formats, summary, wording
+from pytest_compiletime.report.advice import ranking
 from pytest_compiletime.store import database, runs
-from pytest_compiletime.workflows import finish, stored
 
 SEEDS = range(30)
 EDITS = ("none", "none", "more work", "less work", "new signature", "dropped signature", "new helper", "recompiled")
@@ -216,9 +216,12 @@ def test_the_dashboard_and_datasette_have_those_figures_too(case, monkeypatch):
         if series["time"][0] is not None:
             times[series.get("id") or series["name"]] = series["time"][0] / data["unitsPerSecond"]
     assert data["series"][0]["time"][0] / data["unitsPerSecond"] == pytest.approx(case.new.total, abs=1e-4)
-    for span in case.new.spans:
-        if span.compiler and not span.internal:
-            assert times[span.kernel_id] == pytest.approx(case.new.by_kernel[span.kernel_id], abs=1e-4)
+    by_function = defaultdict(float)  # a kernel's trend includes its helpers
+    for series in data["series"]:
+        if series["scope"] == "kernel":
+            by_function[series["name"]] += times[series["id"]]
+    for name in {span.kernel for span in case.new.spans if span.compiler and not span.internal}:
+        assert by_function[name] == pytest.approx(case.new.by_function[name], abs=3e-4)
     assert {phase: times[phase] for phase in phases} == pytest.approx(phases, abs=1e-4)
 
     def in_datasette(name, key):

@@ -6,11 +6,11 @@ from contextlib import closing
 import pytest
 from generated import build, compare, kernel, run
 
+from pytest_compiletime.baselines import finish
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Limits
 from pytest_compiletime.report.facts import sentences
 from pytest_compiletime.store import database, runs
-from pytest_compiletime.workflows import finish
 
 A, B = "t.py::a", "t.py::b'; DROP TABLE runs; --é"
 

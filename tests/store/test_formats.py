@@ -16,6 +16,8 @@ import pytest
 from generated import MAIN, baseline_text, blamed, kernel, read_back, run, ungated
 from programs import cli
 
+from pytest_compiletime.baselines import finish
+from pytest_compiletime.baselines.lookup import Baselines
 from pytest_compiletime.gate import pipeline
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model import facts
@@ -27,8 +29,6 @@ from pytest_compiletime.report import formats
 from pytest_compiletime.report.facts import sentence, sentences
 from pytest_compiletime.store import baseline_files, database, runs
 from pytest_compiletime.store.migrations import migrations
-from pytest_compiletime.workflows import finish
-from pytest_compiletime.workflows.baselines import Baselines
 
 SAMPLES = Path(__file__).parents[1] / "formats"
 
@@ -127,10 +127,8 @@ def verdicts(folder):
 
 UPGRADE = """
 import os, pathlib, signal, sqlite3, sys
-from pytest_compiletime.model import facts
-from pytest_compiletime.model.changes import EntryChange, GoneKernel
 from pytest_compiletime.model.references import Reference
-from pytest_compiletime.workflows.baselines import Baselines
+from pytest_compiletime.baselines.lookup import Baselines
 
 steps_left = int(sys.argv[1])
 

@@ -3,10 +3,10 @@
 import pytest
 from generated import compare, kernel, run, ungated
 
+from pytest_compiletime.baselines import finish
 from pytest_compiletime.record import wire
 from pytest_compiletime.store import database, runs
 from pytest_compiletime.store.journal import Journal
-from pytest_compiletime.workflows import finish
 
 
 def test_a_run_does_not_take_its_own_journal_for_a_killed_run(tmp_path):

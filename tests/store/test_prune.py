@@ -2,8 +2,9 @@
 
 from generated import compare, kernel, run, ungated
 
-from pytest_compiletime.store import database, prune, runs
-from pytest_compiletime.workflows import finish
+from pytest_compiletime.baselines import finish
+from pytest_compiletime.commands import prune
+from pytest_compiletime.store import database, runs
 
 
 def test_prune_keeps_what_a_baseline_needs(tmp_path):

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from generated import MAIN, baseline_text, compare, kernel, read_back, run
 
+from pytest_compiletime.baselines import finish
+from pytest_compiletime.baselines.lookup import Baselines
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.store import database, files
-from pytest_compiletime.workflows import finish
-from pytest_compiletime.workflows.baselines import Baselines
 
 TESTS = Path(__file__).parents[1]
 SAMPLE = run(kernel("é.f"), kernel("g", "t.py::b"))
@@ -21,7 +21,7 @@ import pathlib, sys
 from generated import baseline_text, kernel, run, ungated
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.store import files
-from pytest_compiletime.workflows import finish
+from pytest_compiletime.baselines import finish
 import sqlite_utils
 
 folder = pathlib.Path(sys.argv[1])

@@ -10,13 +10,14 @@ from typing import Any
 
 from pytest_compiletime.api import Kernel
 from pytest_compiletime.compilers import nvidia
-from pytest_compiletime.compilers.cupy import device, outlines
+from pytest_compiletime.compilers.cupy import outlines
 from pytest_compiletime.compilers.texts import COMMENT, TOKEN, cuda_target, tokens
-from pytest_compiletime.record.hooks import CompilerHooks
+from pytest_compiletime.record.hooks import CompilerHooks, begin_device_setup
 from pytest_compiletime.record.identity import Identity, call_site, digest, printable
+from pytest_compiletime.record.patching import targets
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.record.stack import OpenSpan
-from pytest_compiletime.record.wrappers import unmeasured
+from pytest_compiletime.record.wrappers import unmeasured, with_callbacks
 
 COMPILER = "cupy"
 _MODULE = "cupy.cuda.compiler"
@@ -24,6 +25,9 @@ _JIT = "cupyx.jit._compile"
 _BOUNDS = re.compile(r"__launch_bounds__\s*\([^)]*\)")
 _KERNEL = re.compile(r"__global__[^(;{]*?(\w+)\s*\(([^)]*)\)")
 _TYPEDEF = re.compile(r"^\s*typedef ([^;\n]+) (\w+);", re.MULTILINE)
+_COMPILER = "cupy.cuda.compiler"
+# The methods that wait for the driver, by class of `cupy.cuda.function`.
+_DRIVER_CALLS = {"Module": ("__init__", "load", "get_function"), "LinkState": ("__init__",)}
 
 
 def install(hooks: CompilerHooks) -> None:
@@ -42,7 +46,7 @@ def install(hooks: CompilerHooks) -> None:
     hooks.phase("cupy.cuda._compiler_cache:DiskKernelCacheBackend.save", "cache", "save")
     hooks.compilation(f"{_JIT}:transpile", _translation, phase="frontend")
     hooks.first_use(f"{_JIT}:_parse_function_object", "read the source")  # `inspect` indexes all modules once
-    device.install(hooks)
+    _hook_device_setup(hooks)
 
     # If CuPy was imported before the plugin was, it has not seen the cold cache yet.
     backend = sys.modules[_MODULE]._kernel_cache_backend
@@ -126,3 +130,35 @@ def _translation(func: Any, attributes: Any, mode: str, in_types: Any, *args: An
 
 def _cache_state(payload: bytes | None, *args: Any, **kwargs: Any) -> str:
     return "miss" if payload is None else "disk"
+
+
+# Keeps the driver's part of a CuPy compile out of the kernel's cost: making the context, and loading the module.
+
+
+def _hook_device_setup(hooks: CompilerHooks) -> None:
+    """Hook the calls of the driver that CuPy's compiler module makes."""
+    hooks.device_setup(f"{_COMPILER}:_get_arch")
+    hooks.device_setup(f"{_COMPILER}:_get_arch_for_options_for_nvrtc")  # its answers are kept by current device
+    targets.replace_value(f"{_COMPILER}:function", _Functions)
+
+
+class _Functions:
+    """`cupy.cuda.function`, as CuPy's compiler sees it. Its classes are immutable, so subclasses carry the hooks."""
+
+    def __init__(self, real: Any) -> None:
+        self._real = real
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._real, name)
+        if name in _DRIVER_CALLS and isinstance(found, type):
+            return _hooked(found, _DRIVER_CALLS[name])
+        return found
+
+
+@functools.cache
+def _hooked(real: type, methods: tuple[str, ...]) -> type:
+    members: dict[str, Any] = {"__module__": real.__module__, "__doc__": real.__doc__, "__slots__": ()}
+    for name in methods:
+        if hasattr(real, name):
+            members[name] = with_callbacks(getattr(real, name), "the cupy adapter", begin_device_setup, None)
+    return type(real.__name__, (real,), members)

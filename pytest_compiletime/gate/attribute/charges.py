@@ -5,17 +5,31 @@ from __future__ import annotations
 import itertools
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from pytest_compiletime.gate import pricing
-from pytest_compiletime.gate.attribute.accounts import Ledger, PairedAccount
-from pytest_compiletime.gate.attribute.callers import move_charges_to_callees
-from pytest_compiletime.gate.attribute.extras import charge_extras
-from pytest_compiletime.gate.attribute.gains import credit_gains
-from pytest_compiletime.gate.match.result import Matching, Pair
+from pytest_compiletime.gate.attribute.accounts import (
+    Account,
+    BaselineTotals,
+    DroppedAccount,
+    Ledger,
+    NewAccount,
+    PairedAccount,
+    function_of,
+    times_per_member,
+)
+from pytest_compiletime.gate.match.missing import is_dropped
+from pytest_compiletime.gate.match.result import Extra, Matching, Pair
+from pytest_compiletime.gate.patterns import matches_any
+from pytest_compiletime.gate.pricing import seconds_at_pace
 from pytest_compiletime.model.phases import IMPORT_PASS_PREFIX
-from pytest_compiletime.model.snapshots import Entry, Scope
+from pytest_compiletime.model.snapshots import Entry, Member, Scope
+from pytest_compiletime.model.spans import is_final_step
 from pytest_compiletime.model.verdicts import Cause
+
+# The work of unchanged code moves by less than this share of a kernel's time, from one run to the next.
+_UNCHANGED = 0.02
 
 
 def charge(matching: Matching, ignored: Sequence[str] = ()) -> Ledger:
@@ -141,3 +155,235 @@ def _charge_new_imports(matching: Matching, paired: list[PairedAccount]) -> None
             # Whether a known package is imported lazily or by a test follows the order of the tests.
             if package not in known_modules:
                 account.charge({name: seconds}, Cause.MORE_WORK)
+
+
+# Charges each compilation that only the run has. The table in docs/gate.md says to whom.
+
+
+class _Placement(NamedTuple):
+    """Which new account a compilation goes to."""
+
+    key: Hashable
+    baseline_seconds: float
+    pool: Hashable | None
+
+
+def charge_extras(
+    matching: Matching, paired: list[PairedAccount], base_pace: float | None, ignored: Sequence[str]
+) -> list[NewAccount]:
+    """Charge each extra to the paired kernel that pulled it in, or else to a new account. Return the new accounts.
+
+    A kernel whose name matches one of the patterns `ignored` is charged to no caller.
+    """
+    if not matching.extras:
+        return []
+    paired_by_id: dict[str, PairedAccount] = {}
+    for each in paired:
+        paired_by_id.setdefault(each.entry.id, each)
+    extras_by_id: dict[str, Extra] = {}
+    for extra in matching.extras:
+        extras_by_id.setdefault(extra.entry.id, extra)
+    totals = BaselineTotals(matching.base)
+
+    accounts: dict[Hashable, NewAccount] = {}
+    pools: dict[Hashable, list[NewAccount]] = defaultdict(list)
+    for extra in matching.extras:
+        root = _outermost_extra(extra, extras_by_id, paired_by_id, ignored)
+        cause = root.cause
+        caller = paired_by_id.get(root.member.parent or "")
+        if matches_any(root.entry.name, ignored):
+            caller = None
+        account: Account
+        if caller is not None and (root.entry.internal or cause is Cause.NEW_KERNEL):
+            if caller.pair.helpers_follow_order:
+                continue
+            account = caller
+            if cause is Cause.NEW_SIGNATURE:
+                cause = Cause.NEW_KERNEL  # to its caller, a helper's new signature is a new helper
+        else:
+            placement = _place(root, root.entry.id in paired_by_id, totals)
+            if placement.key not in accounts:
+                accounts[placement.key] = _open_account(root, placement, pools)
+            account = accounts[placement.key]
+        account.extras.append(extra)
+        account.charge(seconds_at_pace(extra.member, base_pace or extra.member.pace), cause)
+    return list(accounts.values())
+
+
+def _outermost_extra(
+    extra: Extra, extras: Mapping[str, Extra], paired: Mapping[str, PairedAccount], ignored: Sequence[str]
+) -> Extra:
+    """Follow the callers of an extra for as long as they are extras too: what a new kernel pulls in is its cost."""
+    visited = {extra.entry.id}  # kernels can call each other
+    while True:
+        caller = extras.get(extra.member.parent or "")
+        if caller is None or caller.entry.id in visited or matches_any(extra.entry.name, ignored):
+            return extra
+        # A known kernel that was merely compiled once more did not bring in something new by that.
+        if caller.entry.id in paired and extra.cause in (Cause.NEW_KERNEL, Cause.NEW_SIGNATURE):
+            return extra
+        visited.add(caller.entry.id)
+        extra = caller
+
+
+def _place(extra: Extra, is_paired: bool, totals: BaselineTotals) -> _Placement:
+    entry, test = extra.entry, extra.member.test
+    if extra.cause is Cause.NEW_KERNEL and not is_paired:
+        return _Placement(entry.id, totals.by_test[test], pool=("test", test))
+    if entry.internal:
+        # An eager operation is compiled again for each shape, and real suites draw shapes at random.
+        key = entry.compiler, entry.name, test
+        return _Placement(key, totals.by_compiler[entry.compiler], pool=("compiler", entry.compiler))
+    function = function_of(entry)
+    return _Placement(function, totals.by_function[function], pool=None)
+
+
+def _open_account(extra: Extra, placement: _Placement, pools: dict[Hashable, list[NewAccount]]) -> NewAccount:
+    account = NewAccount(extra.entry, extra.member, placement.baseline_seconds)
+    if placement.pool is not None:
+        account.pool = pools[placement.pool]
+        account.pool.append(account)
+    return account
+
+
+# Credits each compilation that only the baseline has: to the kernel that pulled it in, or else to its function.
+
+
+def credit_gains(matching: Matching, paired: list[PairedAccount], ignored: Sequence[str]) -> list[DroppedAccount]:
+    """Credit what is no longer compiled, or is compiled less often. Return the accounts that this has opened.
+
+    A kernel whose name matches one of the patterns `ignored` is credited to no caller.
+    """
+    saved_repeats = list(_saved_repeats(matching, paired))
+    if not matching.vanished and not saved_repeats:
+        return []
+    totals = BaselineTotals(matching.base)
+    accounts: dict[Hashable, DroppedAccount] = {}
+
+    def account_of(entry: Entry) -> DroppedAccount:
+        key = function_of(entry)
+        if key not in accounts:
+            accounts[key] = DroppedAccount(entry, entry.members[0], totals.by_function[key])
+        return accounts[key]
+
+    # With several members, it is not known which of them was the caller.
+    callers = {each.pair.base_entry.id: each for each in paired if len(each.pair.base_entry.members) == 1}
+    loaded = {pair.base_entry.id for pair in matching.cache_mismatches if pair.after.loaded}
+    for entry in matching.vanished.values():
+        if entry.scope is Scope.STARTUP:
+            continue
+        root = _outermost_vanished(entry, matching.vanished, ignored)
+        if root.members[0].parent in loaded:  # it came out of the cache with its caller
+            continue
+        caller = callers.get(root.members[0].parent or "")
+        if caller is not None and not matches_any(root.name, ignored):
+            if not caller.member.loaded and not caller.pair.helpers_follow_order:
+                _credit(caller, entry, entry.members[0], 1, Cause.NEW_KERNEL)
+            continue
+        # What a deleted test compiled is no gain, just as what a new test compiles is no regression.
+        for member in entry.members:
+            if is_dropped(matching, entry, member) and not member.loaded:
+                _credit(account_of(root), entry, member, times_per_member(entry), Cause.DROPPED)
+
+    for entry, times in saved_repeats:
+        account = account_of(entry)
+        account.repeats_saved += times
+        _credit(account, entry, entry.members[0], times, Cause.DROPPED)
+    return list(accounts.values())
+
+
+def _outermost_vanished(entry: Entry, vanished: Mapping[str, Entry], ignored: Sequence[str]) -> Entry:
+    visited = {entry.id}  # kernels can call each other
+    while True:
+        caller = vanished.get(entry.members[0].parent or "")
+        if caller is None or caller.id in visited or matches_any(entry.name, ignored):
+            return entry
+        visited.add(caller.id)
+        entry = caller
+
+
+def _saved_repeats(matching: Matching, paired: list[PairedAccount]) -> Iterator[tuple[Entry, int]]:
+    """Yield each kernel that all processes together now compile less often than one process of the baseline did."""
+    if not matching.tests.all_passed or matching.run.info.problems:
+        return
+    seen = set()
+    for account in paired:
+        old, new = account.pair.base_entry, account.pair.run_entry
+        saved = old.most_in_process - new.times_compiled
+        if saved <= 0 or old.id in seen or old.internal or not new.times_compiled:
+            continue
+        seen.add(old.id)
+        # Whether a clear of the caches falls between two uses follows the order of the tests.
+        if not any(member.after_clear for member in (*old.members, *new.members)):
+            yield old, saved
+
+
+def _credit(account: Account, entry: Entry, member: Member, times: float, cause: Cause) -> None:
+    if not account.dropped or account.dropped[-1] is not entry:
+        account.dropped.append(entry)
+    account.charge({phase: -times * cost.steady_seconds for phase, cost in member.phases.items()}, cause)
+
+
+# Moves a caller's growth to the callee that caused it.
+#
+# A larger callee is linked into each of its callers, and makes their native phases slower. That is one cause, so it
+# should be one finding.
+
+
+def move_charges_to_callees(paired: list[PairedAccount]) -> None:
+    """For each kernel that moved without having changed itself, move its charges to a callee that did change."""
+    kernels = [account for account in paired if account.entry.scope is Scope.KERNEL]
+    # Of the signatures of one function, the one that moved most comes last, and so stands for the function.
+    changed = sorted(filter(_changed_itself, kernels), key=lambda account: abs(account.added_seconds))
+    changed_by_name = {account.entry.name: account for account in changed}
+    if not changed_by_name:
+        return
+    callees: dict[str, set[str]] = defaultdict(set)
+    for account in kernels:
+        callees[account.entry.name].update(account.member.calls)
+
+    for caller in kernels:
+        added = caller.added_seconds
+        if _changed_itself(caller) or abs(added) < _UNCHANGED * caller.baseline_seconds:
+            continue
+        names = reachable([caller.entry.name], callees)
+        # A ufunc's loop or a link step has the name of the function that it finishes, which counts as its callee.
+        if not is_final_step(caller.entry.signature):
+            names.remove(caller.entry.name)
+        candidates = [changed_by_name[name] for name in sorted(names) if name in changed_by_name]
+        if candidates:
+            # Multiplying picks the callee that moved most in the caller's own direction.
+            _move(caller, max(candidates, key=lambda callee: callee.added_seconds * added))
+
+
+def _changed_itself(account: PairedAccount) -> bool:
+    """Say whether the kernel itself is different, and not only what is linked into it."""
+    if account.extras or account.dropped:
+        return True
+    if account.pair.edited and not is_final_step(account.entry.signature):
+        return True
+    python_seconds = 0.0
+    for phase, seconds in account.by_phase.items():
+        cost = account.member.phases.get(phase)
+        if cost is not None and not cost.native:
+            python_seconds += seconds
+    return abs(python_seconds) > _UNCHANGED * account.baseline_seconds
+
+
+def reachable(names: Collection[str], links: Mapping[str, set[str]]) -> set[str]:
+    """Return these functions' names, and all that their links lead to at any depth."""
+    reached = set(names)
+    pending = list(names)
+    while pending:
+        unseen = links.get(pending.pop(), set()) - reached
+        reached |= unseen
+        pending += unseen
+    return reached
+
+
+def _move(caller: PairedAccount, callee: PairedAccount) -> None:
+    callee.callers.append(caller.entry)
+    for phase, seconds in caller.by_phase.items():
+        callee.by_phase[phase] = callee.by_phase.get(phase, 0.0) + seconds
+    caller.by_phase = {}
+    caller.by_cause = {}

@@ -6,6 +6,7 @@ Demanding that the whole interval lies on one side would never settle a change t
 
 from __future__ import annotations
 
+import functools
 import math
 import statistics
 from collections import defaultdict
@@ -15,7 +16,6 @@ from typing import NamedTuple
 from pytest_compiletime.gate.match.entries import pair_up
 from pytest_compiletime.gate.match.result import Matching, Pair
 from pytest_compiletime.gate.pricing import seconds_at_pace
-from pytest_compiletime.gate.rules import student
 from pytest_compiletime.gate.rules.findings import located, moved_most
 from pytest_compiletime.gate.rules.limits import GateLimits
 from pytest_compiletime.model.facts import MeasuredInTurn, PythonCalls, Ratio
@@ -36,6 +36,10 @@ _USUAL_NOISE = 0.05
 _USUAL_NOISE_WEIGHT = 3
 # A kernel with this share of the suite's slowdown is its cause.
 _MOST_OF_THE_SUITE = 0.75
+# With more degrees of freedom than this, the normal distribution is as good, and the series would be long.
+_AS_GOOD_AS_NORMAL = 200
+# Enough halvings to reach the precision of a float.
+_BISECTIONS = 50
 
 
 class Round(NamedTuple):
@@ -186,7 +190,7 @@ def _noise(subjects: Iterable[Sequence[_Times]]) -> _Noise:
 
 def _ratio(rounds: Sequence[_Times], noise: _Noise, confidence: float, tries: int = 1) -> Ratio:
     """Return the ratio with an interval that holds, with this confidence, for all of this many subjects at once."""
-    quantile = student.quantile(1 - (1 - confidence) / 2 / tries, noise.degrees_of_freedom)
+    quantile = student_quantile(1 - (1 - confidence) / 2 / tries, noise.degrees_of_freedom)
     middle = statistics.fmean(_log_ratios(rounds))
     half_width = quantile * noise.deviation / math.sqrt(len(rounds))
     return Ratio(math.exp(middle), math.exp(middle - half_width), math.exp(middle + half_width), confidence)
@@ -235,3 +239,36 @@ def _about(finding: Finding, pair: Pair) -> Finding:
         scope=entry.scope, name=entry.name, phase=moved_most(added), phases=added, entries=[entry.id]
     )
     return located(finding, entry, pair.after.test)
+
+
+# Student's t distribution, which the standard library lacks and which is not worth a dependency on SciPy.
+
+
+@functools.cache
+def student_quantile(probability: float, degrees_of_freedom: int) -> float:
+    """Return the value that t stays under with this probability, which must be at least a half."""
+    if degrees_of_freedom > _AS_GOOD_AS_NORMAL:
+        return statistics.NormalDist().inv_cdf(probability)
+    two_sided = 2 * probability - 1
+    low, high = 0.0, math.pi / 2
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        if _probability_within(middle, degrees_of_freedom) < two_sided:
+            low = middle
+        else:
+            high = middle
+    return math.sqrt(degrees_of_freedom) * math.tan(low)
+
+
+def _probability_within(angle: float, degrees_of_freedom: int) -> float:
+    """Return the probability that |t| is under sqrt(degrees of freedom) * tan(angle), which has a closed form."""
+    odd = degrees_of_freedom % 2
+    term = math.cos(angle) if odd else 1.0
+    series = 0.0
+    for k in range(odd, degrees_of_freedom - 1, 2):
+        series += term
+        term *= math.cos(angle) ** 2 * (k + 1) / (k + 2)
+    series *= math.sin(angle)
+    if odd:
+        return 2 / math.pi * (angle + series)
+    return series

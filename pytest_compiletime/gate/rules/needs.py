@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from pytest_compiletime.gate.attribute.totals import BaselineTotals
+from pytest_compiletime.gate.attribute.accounts import BaselineTotals
 from pytest_compiletime.gate.match.result import Matching
 from pytest_compiletime.gate.selection import file_of
 from pytest_compiletime.model.runs import Run, TestResult

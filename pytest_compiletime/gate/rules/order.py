@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pytest_compiletime.gate.rules.fresh import was_cold
+from pytest_compiletime.gate.pricing import total_work
 from pytest_compiletime.model.events import EventKind, of_kind
 from pytest_compiletime.model.facts import OrderEffect, Reordered
 from pytest_compiletime.model.snapshots import Member, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Basis, Cause, Finding, Status
+
+# A repeat that did less than this share of the work, or took less than this share of the time, has found something
+# ready. Work repeats almost exactly, and time does not.
+_LEAST_WORK = 0.8
+_LEAST_TIME = 0.4
 
 
 class Repeat(NamedTuple):
@@ -92,3 +97,24 @@ def _ran_in_baseline_order(base: Snapshot, run: Snapshot) -> bool:
 
 def _regressed_entries(findings: Sequence[Finding]) -> set[str]:
     return {key for finding in findings if finding.status is Status.REGRESSED for key in finding.entries}
+
+
+# For the rules that use fresh runs: says whether one has really repeated what it was started for.
+
+
+def was_cold(fresh: Sequence[Member], base: Sequence[Member], first: Sequence[Member]) -> bool:
+    """Say whether a fresh run did as much for some members as either the baseline or the first run did.
+
+    A suite can have a disk cache of its own, which we cannot empty and which the first run has filled.
+    """
+    if _work(fresh) < _LEAST_WORK * min(_work(base), _work(first)):
+        return False
+    return _seconds(fresh) >= _LEAST_TIME * min(_seconds(base), _seconds(first))
+
+
+def _work(members: Sequence[Member]) -> int:
+    return sum(map(total_work, members))
+
+
+def _seconds(members: Sequence[Member]) -> float:
+    return sum(member.steady_seconds for member in members)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pytest_compiletime.gate.attribute.accounts import Account, Ledger, PairedAccount
-from pytest_compiletime.gate.attribute.totals import seconds_of, times_per_member
+from pytest_compiletime.gate.attribute.accounts import Account, Ledger, PairedAccount, seconds_of, times_per_member
 from pytest_compiletime.gate.match.result import Matching
 from pytest_compiletime.gate.rules.limits import GateLimits
 from pytest_compiletime.model.facts import MeasuredInTurn, Tolerance, Tolerated

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import traceback
 from collections.abc import Callable, Generator
@@ -16,7 +17,7 @@ from pytest_compiletime.compilers.device.journal import Journal
 from pytest_compiletime.compilers.device.tally import Counter
 from pytest_compiletime.compilers.device.writes import Phase
 from pytest_compiletime.model.runs import Outcome
-from pytest_compiletime.plugin.dry_run import cache, rewriting
+from pytest_compiletime.plugin.dry_run import rewriting
 from pytest_compiletime.plugin.dry_run.shared_results import SharedResults, state_of
 from pytest_compiletime.plugin.worker import COMPILED_ONLY_KEY
 from pytest_compiletime.record.identity import printable
@@ -52,7 +53,7 @@ class DryRun:
         if factory is not None:
             writes.add_temporary(str(factory.getbasetemp()))
         if hasattr(session.config, "cache"):
-            cache.keep_in_memory(session.config.cache)
+            _keep_cache_in_memory(session.config.cache)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionfinish(self) -> Generator[None]:
@@ -246,3 +247,25 @@ def _report_as_compiled_only(item: pytest.Item, report: pytest.TestReport, stopp
     report.longrepr = (str(path), (line or 0) + 1, _reason(stopped))
     vars(report).pop("wasxfail", None)
     vars(report)[COMPILED_ONLY_KEY] = stopped
+
+
+# Keeps what a dry run puts into pytest's cache in memory. That includes the list of the tests that failed last.
+
+
+def _keep_cache_in_memory(cache: pytest.Cache) -> None:
+    """Have a cache write no value from now on. Reading one that was set after a launch counts as a launch."""
+    values: dict[str, tuple[str, bool]] = {}
+    read_from_disk = cache.get
+
+    def set_value(key: str, value: object) -> None:
+        values[key] = json.dumps(value), tally.launched()
+
+    def get_value(key: str, default: Any) -> Any:
+        if key not in values:
+            return read_from_disk(key, default)
+        text, is_made_up = values[key]
+        if is_made_up and not tally.launched():
+            tally.count_launch()
+        return json.loads(text)
+
+    vars(cache).update(set=set_value, get=get_value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from pytest_compiletime.model.lines import Breakdown, Frame
+from pytest_compiletime.report.profile.breakdown import Breakdown, Frame
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 

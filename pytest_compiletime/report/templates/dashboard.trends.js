@@ -1,4 +1,4 @@
-// Reads the data that report/dashboard_data.py has put into the page, and answers questions about its trends.
+// Reads the data that commands/dashboard/page.py has put into the page, and answers questions about its trends.
 // A trend has `time` and `work`, each with a figure in seconds for every commit, or null where it has none.
 
 const data = JSON.parse(document.getElementById("data").textContent);

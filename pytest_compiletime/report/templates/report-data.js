@@ -1,4 +1,4 @@
-// Reads the rows of report/html_data.py, and spells their figures as report/text.py does. Times are in microseconds.
+// Reads the rows of report/html_report.py, and spells their figures as report/text.py does. Times are in microseconds.
 const data = JSON.parse(document.getElementById("data").textContent);
 const text = (position) => data.texts[position];
 

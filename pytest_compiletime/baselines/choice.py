@@ -1,0 +1,50 @@
+"""Gates a run against the right figures of a baseline, and says in the verdict which those were."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from pytest_compiletime import gate
+from pytest_compiletime.baselines import lookup
+from pytest_compiletime.baselines.lookup import Baseline
+from pytest_compiletime.model import facts
+from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.runs import Run
+from pytest_compiletime.model.snapshots import Snapshot
+from pytest_compiletime.model.verdicts import Cause, Comparison, FailOn, Verdict
+from pytest_compiletime.store import setup_names
+
+
+def compare_with_nearest(
+    baseline: Baseline, reference: Reference, run: Run | Snapshot, compare: Callable[[Snapshot], Comparison]
+) -> Comparison:
+    """Return what `compare` says of the run's own setup, or else of the nearest."""
+    choice = gate.nearest_setup(baseline.setups, run)
+    comparison = compare(choice.snapshot)
+    notes = list(baseline.notes)
+    if not choice.is_own:
+        own = setup_names.name_of(run, baseline.setups)
+        notes.append(facts.OtherSetup(own, choice.name, reference.text if reference.writable else None))
+    comparison = comparison._replace(notes=[*notes, *comparison.notes])
+
+    found = baseline.on_branch
+    if found is None:
+        return comparison
+    if found.of_own_commit and comparison.verdict is not Verdict.REGRESSED:
+        # That run can show what the uncommitted edits add. It cannot vouch for its own commit.
+        why = lookup.why_no_run(reference.branch, run.info.commit or "", run.info.commit)
+        failed = FailOn.NO_BASELINE in comparison.policy.fail_on
+        unjudged = Comparison(Verdict.NO_BASELINE, comparison.policy, failed, reference, kernels=comparison.kernels)
+        return unjudged._replace(reasons=[facts.Message(why)])
+    if found.unrecorded is not None and (found.is_outdated or comparison.verdict is Verdict.REGRESSED):
+        return _without_blame(comparison, facts.BaseNotRecorded(reference.branch, found.unrecorded, found.error))
+    return comparison
+
+
+def _without_blame(comparison: Comparison, reason: facts.Reason) -> Comparison:
+    """Return a verdict without the findings that rest on the baseline. A test's own budget does not."""
+    over_budget = [finding for finding in comparison.findings if finding.cause is Cause.BUDGET]
+    comparison = comparison._replace(findings=over_budget, reasons=[reason, *comparison.reasons])
+    if over_budget:
+        return comparison
+    return comparison._replace(verdict=Verdict.INCONCLUSIVE, failed=FailOn.INCONCLUSIVE in comparison.policy.fail_on)

@@ -1,1 +1,0 @@
-"""Finds what to change so that a suite compiles less. `ranking.py` has the entry point, and each kind has a module."""

@@ -1,0 +1,1 @@
+"""Says what to change so that a suite compiles less. `ranking.py` has the entry point."""
