@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pytest_compiletime.model.runs import Environment, Limits, Outcome, RunInfo, RunStatus, Selection, TestResult
 from pytest_compiletime.model.spans import CACHE_HITS, Cost, Interference, Span
@@ -167,7 +167,7 @@ def record_shards(chance, suite):
     shards = []
     for tests in (suite.tests[:middle], suite.tests[middle:]):
         selection = suite.selection._replace(varies=True, deselected=len(suite.tests) - len(tests))
-        shards.append(record(chance, suite._replace(tests=tests, selection=selection)))
+        shards.append(record(chance, replace(suite, tests=tests, selection=selection)))
     return shards
 
 

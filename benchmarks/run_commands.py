@@ -8,10 +8,12 @@ import json
 import os
 import sys
 import traceback
+from importlib.metadata import entry_points
 
 from click.testing import CliRunner
 
-from pytest_compiletime.commands import main as compiletime
+# By its entry point, since the other release may have it in another module.
+compiletime = entry_points(group="console_scripts")["compiletime"].load()
 
 CRASHED = -1
 

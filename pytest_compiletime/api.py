@@ -32,7 +32,7 @@ class Kernel:
     name: str = ""  # in place of the function's, for a unit that holds several functions and begins with this one
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)  # every recorded run would pay for making those methods
 class Part:
     """One of several kernels that a compiler has built together. `Hooks.split_compilation` takes these."""
 
@@ -262,7 +262,7 @@ class DeviceHooks(Hooks, Protocol):
         """
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Adapter:
     """All that is known of one compiler. Every recorded run loads it, so making it must not import the compiler.
 
@@ -283,7 +283,7 @@ class Adapter:
     cache_is_global: bool = False  # one switch serves all kernels, and spares only their `codegen`
 
     # Settings
-    settings: Mapping[str, str] = field(default_factory=dict, hash=False)  # variables that change the work: defaults
+    settings: Mapping[str, str] = field(default_factory=dict)  # variables that change the work: defaults
     flag_lists: Sequence[str] = ()  # those of the settings that hold a command line's flags
     read_config: Callable[[], Mapping[str, str]] | str | None = None  # returns the variables that a config file sets
     jit_switch: str | None = None  # the variable that switches the JIT off
@@ -295,7 +295,7 @@ class Adapter:
     stand_in_module: str | None = None  # the module that `stand_in` waits for, if that is not `module`
     dry_run: Callable[[DeviceHooks], None] | str | None = None  # lets it launch in a dry run
     # By module, the functions that can reject a kernel outside any compilation. A dry run excuses none of their errors.
-    compile_checks: Mapping[str, Sequence[str]] | None = field(default=None, hash=False)
+    compile_checks: Mapping[str, Sequence[str]] | None = None
     assertions: Sequence[str] = ()  # modules whose `assert...` functions a dry run mutes after a launch
 
     # What `compiletime init` looks for

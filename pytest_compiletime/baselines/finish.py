@@ -3,8 +3,6 @@
 pytest and `compiletime merge` both go through here, in the order `check`, `prepare`, `judge`, `keep`.
 """
 
-from __future__ import annotations
-
 import enum
 import gc
 import os
@@ -256,7 +254,7 @@ def _with_place_of_file(comparison: Comparison, baselines: Baselines, reference:
     return comparison._replace(baseline_file=str(path), baseline_in_repository=in_repository)
 
 
-def _as_saved(plan: Plan, run: Run, kept: Kept) -> Saved:
+def _as_saved(plan: Plan, run: Run, kept: Kept) -> "Saved":
     """Return the figures to save, and note which setup they are for."""
     from pytest_compiletime.baselines import save as saving
 

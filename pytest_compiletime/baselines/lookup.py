@@ -1,7 +1,5 @@
 """Finds, loads and writes baselines, whether they are given by name, file, run or branch."""
 
-from __future__ import annotations
-
 import re
 import sqlite3
 from collections.abc import Iterable, Sequence
@@ -30,7 +28,7 @@ class Baseline(NamedTuple):
 
     setups: Setups
     notes: Sequence[facts.Note] = ()
-    on_branch: BranchRuns | None = None  # for `git:`
+    on_branch: "BranchRuns | None" = None  # for `git:`
 
 
 def nearest(relative: Path, start: Path) -> Path | None:

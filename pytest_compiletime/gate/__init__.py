@@ -2,17 +2,18 @@
 
 Other packages import only the names at the end of this file. Start with `pipeline.py`, which calls the stages in order:
 
-1. `snapshot.py` takes test order, workers and repeats out of a run. `steps.py` joins a kernel's steps for it.
+1. `snapshot.py` takes test order, workers and repeats out of a run.
 2. `match/` follows the tests through moves, and decides which entry of the run is which entry of the baseline.
 3. `attribute/` turns each difference into seconds, and charges it to the kernel that caused it.
 4. `rules/` makes findings of the charges that exceed the user's limits.
-5. `verdict.py` sums the findings up, with what `share.py` and `notes.py` say could not be compared. `stale.py` says
-   whether the baseline needs refreshing, and `figures.py` adds the reports' figures.
+5. `verdict.py` sums the findings up, with what `share.py` and `notes.py` say could not be compared, and
+   says whether the baseline needs refreshing. `figures.py` adds the reports' figures.
 
 Before them, `nearest.py` chooses among a baseline's setups.
 
 The stages share `setups.py` (what two runs can compare), `selection.py` (what became of each test),
-`pricing.py` (work into seconds) and `patterns.py`. `compact.py` only saves memory.
+`pricing.py` (work into seconds) and `patterns.py`. `compact.py` only saves memory, and `duplicates.py` says which
+compilations the reports leave out.
 
 docs/gate.md defines the words that users see. The code has these as well:
 
@@ -32,7 +33,7 @@ inherited    The options that a callee took over from its first caller.
 """
 
 import importlib
-import importlib.util
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -96,10 +97,10 @@ if TYPE_CHECKING:
 _MODULES = (
     "no_baseline",
     "compact",
-    "patterns",
     "pricing",
     "snapshot",
     "duplicates",
+    "patterns",
     "setups",
     "nearest",
     "selection",
@@ -119,12 +120,13 @@ _MODULES = (
     "pipeline",
     "rules.interleaved",
 )
+_FILES = {name.removesuffix(".py") for name in os.listdir(__path__[0])}  # Python asks for these before it imports them
 
 if not TYPE_CHECKING:  # or mypy would take any name
 
     def __getattr__(name: str) -> Any:
         """Import only as much as a name needs. A run with no baseline never pays for the stages."""
-        if not name.startswith("_") and importlib.util.find_spec(f"{__name__}.{name}") is None:
+        if not name.startswith("_") and name not in _FILES:
             for module in _MODULES:
                 names = vars(importlib.import_module(f"{__name__}.{module}"))
                 if name in names:

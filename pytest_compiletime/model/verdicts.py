@@ -1,7 +1,5 @@
 """What the gate is asked (a policy) and what it answers (a comparison, with its findings and its verdict)."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
@@ -155,7 +153,7 @@ class Finding(NamedTuple):
     added_seconds: float = 0.0  # estimated, at the speed of the baseline's machine
     limit: float | None = None  # the relative limit that it exceeded
     phases: Mapping[str, float] = {}  # `added_seconds`, by phase
-    details: Sequence[Detail] = ()
+    details: "Sequence[Detail]" = ()
     entries: Sequence[str] = ()  # the ids of all entries that it covers, which `accept` takes over
     grew_most: str | None = None  # for a total, the name of the kernel or build that added most
     internal: bool = False  # it is about one of the compiler's own helpers or operations
@@ -202,9 +200,9 @@ class Comparison(NamedTuple):
     net_seconds: float | None = None  # the estimated change of the whole suite, gains included
     net_change: float | None = None  # the same, relative to the baseline
     findings: Sequence[Finding] = ()
-    reasons: Sequence[Reason] = ()
-    notes: Sequence[Note] = ()
-    stale: Sequence[Note] = ()  # why the baseline should be refreshed
+    reasons: "Sequence[Reason]" = ()
+    notes: "Sequence[Note]" = ()
+    stale: "Sequence[Note]" = ()  # why the baseline should be refreshed
     new_tests: Sequence[str] = ()  # those that the baseline lacks, and that compile or build something
     appeared: Sequence[str] = ()  # kernels that only new tests reach
     vanished: Sequence[str] = ()  # kernels that are no longer compiled

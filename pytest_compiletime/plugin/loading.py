@@ -27,11 +27,13 @@ class _OwnModules:
             return None
         # Nearly all are plain source files. PathFinder would first try every other kind, which costs twice as much.
         for folder in path or ():
-            file = f"{folder}{os.sep}{name.rpartition('.')[2]}.py"
-            if os.path.isfile(file):
-                spec = ModuleSpec(name, SourceFileLoader(name, file), origin=file)
-                spec.has_location = True
-                return spec
+            stem = f"{folder}{os.sep}{name.rpartition('.')[2]}"
+            for file, inside in ((f"{stem}.py", None), (f"{stem}{os.sep}__init__.py", [stem])):
+                if os.path.isfile(file):
+                    spec = ModuleSpec(name, SourceFileLoader(name, file), origin=file)
+                    spec.has_location = True
+                    spec.submodule_search_locations = inside
+                    return spec
         return PathFinder.find_spec(name, path)
 
 

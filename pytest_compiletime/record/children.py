@@ -4,8 +4,6 @@ A child that cannot write must still be able to say so, even on a full disk. So 
 and such a child renames it after the error, which takes no room.
 """
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import itertools

@@ -1,7 +1,5 @@
 """The commands that a verdict offers to type next."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Spells figures and users' names for people, and lays out lines for a terminal."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Asks git, which may be missing, about a folder, which may be no repository."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 from collections.abc import Mapping, Sequence

@@ -31,7 +31,7 @@ _TYPE_WORDS = {
     r"`array[^`]*`": "a list",
     r"`object[^`]*`": "an object",
 }
-_NOISE = re.compile(r", got .*| [<>]=? -?\d{18,}| [<>]=? -?1e\+18")  # we name what was found ourselves
+_NOISE = r", got .*| [<>]=? -?\d{18,}| [<>]=? -?1e\+18"  # we name what was found ourselves
 _CONTAINER_WORDS: dict[type, str] = {dict: "an object", list: "a list"}
 _LONGEST_VALUE = 40  # characters of a value that an error quotes
 
@@ -78,7 +78,7 @@ def _plain(problem: str, root: object, path: str) -> str:
         problem = re.sub(pattern, words, problem)
     if "[...]" in path:  # msgspec does not say under which key of an object the value stands
         return problem.replace(", got ", ", found ")
-    return f"{_NOISE.sub('', problem)}, found {_quoted(_value_at(root, path))}"
+    return f"{re.sub(_NOISE, '', problem)}, found {_quoted(_value_at(root, path))}"
 
 
 def _value_at(value: Any, path: str) -> object:

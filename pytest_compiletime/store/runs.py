@@ -1,7 +1,5 @@
 """Writes, finds and reads whole runs. Every run of pytest comes through here, so it uses plain SQL for speed."""
 
-from __future__ import annotations
-
 import json
 import sqlite3
 import sys

@@ -1,4 +1,4 @@
-"""The dashboard's page, with as many trends as fit. dashboard_data.py has its figures, which its scripts draw."""
+"""The dashboard's page, with as many trends as fit. Its scripts draw the figures that it holds."""
 
 from __future__ import annotations
 

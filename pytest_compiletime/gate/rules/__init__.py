@@ -6,10 +6,9 @@ Each rule is a module with a `check` function that returns findings. They run in
 - `count`: compilations that only one side has.
 - `totals`: growth that is spread too thinly for a finding of its own.
 - `order`: makes a suspect of any such finding that another order of the tests could explain.
-- `time`: the same work took longer. `expected` and `margins` serve it.
+- `time`: the same work took longer. `margins` has its numbers.
 - `tolerance`: lets pass what the policy excuses, such as growth within the net threshold.
 - `budget`: the budgets in a test's marker.
 
-`compiletime ab` uses `interleaved` in place of `time`. All rules share `limits` and `findings`, and
-those that use fresh runs share `fresh`.
+`compiletime ab` uses `interleaved` in place of `time`. All rules share `limits` and `findings`.
 """

@@ -1,1 +1,1 @@
-"""The kernel cache: what it holds (`artifact.py`), its two levels (`levels.py`) and its files (`disk.py`)."""
+"""The kernel cache: what it holds (`artifact.py`), and its two levels, in memory and on disk (`levels.py`)."""

@@ -16,8 +16,8 @@ Data = tuple[dict[str, Any] | None, ...]
 # How release 0.1 worded the three details that reports group findings by.
 _SOURCE = {"source changed": facts.SourceCompared(True), "source unchanged": facts.SourceCompared(False)}
 _VERSIONS_CHANGED = "versions changed: "
-_UPGRADE = re.compile(r"(\S+) (\S+) -> ([^\s,]+)")
-_POOLED_OPERATION = re.compile(r"one of the operations that come with (.+), which ")
+_UPGRADE = r"(\S+) (\S+) -> ([^\s,]+)"
+_POOLED_OPERATION = r"one of the operations that come with (.+), which "
 
 
 def to_data(some_facts: Sequence[facts.Fact]) -> Data:
@@ -52,9 +52,9 @@ def _old_detail(text: str) -> facts.Detail:
     if text in _SOURCE:
         return _SOURCE[text]
     if text.startswith(_VERSIONS_CHANGED):
-        upgrades = _UPGRADE.findall(text.removeprefix(_VERSIONS_CHANGED))
+        upgrades = re.findall(_UPGRADE, text.removeprefix(_VERSIONS_CHANGED))
         return facts.VersionsCompared([facts.Upgrade(*each) for each in upgrades])
-    pooled = _POOLED_OPERATION.match(text)
+    pooled = re.match(_POOLED_OPERATION, text)
     if pooled is not None:
         return facts.PooledOperation(pooled[1])
     return facts.Message(text)
