@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable
 
 from pytest_compiletime import gate
@@ -24,7 +25,12 @@ def compare_with_nearest(
     notes = list(baseline.notes)
     if not choice.is_own:
         own = setup_names.name_of(run, baseline.setups)
-        notes.append(facts.OtherSetup(own, choice.name, reference.text if reference.writable else None))
+        text = f"the baseline has no figures for this run's setup ({own}), so the nearest stood in ({choice.name})"
+        if reference.writable:
+            text += (
+                f"; to add its own, run pytest in this setup with --compile-timing-save={shlex.quote(reference.text)}"
+            )
+        notes.append(facts.Message(text))
     comparison = comparison._replace(notes=[*notes, *comparison.notes])
 
     found = baseline.on_branch
@@ -37,7 +43,10 @@ def compare_with_nearest(
         unjudged = Comparison(Verdict.NO_BASELINE, comparison.policy, failed, reference, kernels=comparison.kernels)
         return unjudged._replace(reasons=[facts.Message(why)])
     if found.unrecorded is not None and (found.is_outdated or comparison.verdict is Verdict.REGRESSED):
-        return _without_blame(comparison, facts.BaseNotRecorded(reference.branch, found.unrecorded, found.error))
+        why = f", and could not be measured now ({found.error})" if found.error else ""
+        text = f"{reference.branch} has changed since its last stored run, and the merge base has none{why}"
+        cure = f"record it with `compiletime backfill '{found.unrecorded[:12]}^!'`"
+        return _without_blame(comparison, facts.Message(f"{text}; {cure}"))
     return comparison
 
 

@@ -12,6 +12,7 @@ from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Run, RunInfo
 from pytest_compiletime.model.snapshots import Setups, Snapshot
+from pytest_compiletime.model.words import plural
 from pytest_compiletime.report.wording import short_commit
 from pytest_compiletime.runner import git, sources
 from pytest_compiletime.store import baseline_files, database, named, runs, setup_names
@@ -84,7 +85,9 @@ class Baselines(NamedTuple):
             found = at_merge_base(self.db, self.root, reference.branch, subject)
             with database.reading(self.db) as db:
                 setups = _as_setups(runs.load(db, number) for number in found.numbers)
-            return Baseline(setups, [facts.RunOfBranch(reference.branch, found.behind)], found)
+            where = f"{plural(found.behind, 'commit')} behind" if found.behind else "at"
+            note = facts.Message(f"the baseline's run is {where} the merge base with {reference.branch}")
+            return Baseline(setups, [note], found)
         with database.reading(self.db) as db:
             return Baseline(_as_setups([runs.load(db, runs.find(db, reference.text))]))
 

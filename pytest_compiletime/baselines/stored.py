@@ -9,7 +9,7 @@ from pathlib import Path
 from pytest_compiletime import gate
 from pytest_compiletime.baselines.lookup import Baseline, Baselines
 from pytest_compiletime.gate import without_baseline
-from pytest_compiletime.model.facts import OneOfSetups
+from pytest_compiletime.model import facts
 from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Outcome, Run, TestResult
 from pytest_compiletime.model.snapshots import Entry, Member, PhaseCost, Scope, Setups, Snapshot
@@ -82,7 +82,8 @@ def _about_setup(comparison: Comparison, name: str, setups: Setups) -> Compariso
     others = [each for each in setups if each != name]
     if not others:
         return comparison
-    return comparison._replace(notes=[OneOfSetups(name, others), *comparison.notes])
+    note = facts.Message(f"this is about the setup {name}; the baseline also has {'; '.join(others)}")
+    return comparison._replace(notes=[note, *comparison.notes])
 
 
 def as_run(baseline: Snapshot) -> Run:

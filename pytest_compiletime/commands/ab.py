@@ -13,14 +13,16 @@ from pytest_compiletime.baselines import finish, outputs
 from pytest_compiletime.commands import common
 from pytest_compiletime.commands.common import conclude
 from pytest_compiletime.gate import find_moves, limits_for, take_snapshot, with_moves
-from pytest_compiletime.model import units
+from pytest_compiletime.model import facts, units
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.model.facts import AbOutOfTime, Ratio, SuiteRatio
+from pytest_compiletime.model.facts import Ratio
 from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.verdicts import Basis, Comparison, Finding, Judged, Policy, Status, Verdict
+from pytest_compiletime.model.words import plural
 from pytest_compiletime.record.meters import now
 from pytest_compiletime.report import terminal
+from pytest_compiletime.report.facts import ratio_text
 from pytest_compiletime.runner import lines, sides, sources
 from pytest_compiletime.runner import suspects as needs
 from pytest_compiletime.store import database
@@ -165,9 +167,10 @@ def compare(
         if not is_unclear or out_of_time:
             findings.append(finding)
     if out_of_time:
-        reasons.append(AbOutOfTime())
+        reasons.append(facts.Message("the time ran out before every interval was clear of the limit; raise --max-time"))
     if ratio is not None:
-        notes.insert(0, SuiteRatio(ratio, sum(each.whole for each in trial.rounds)))
+        rounds = sum(each.whole for each in trial.rounds)
+        notes.insert(0, facts.Message(f"head over base, in {plural(rounds, 'round')}: {ratio_text(ratio)}"))
     comparison = comparison._replace(findings=findings, reasons=reasons, notes=notes)
     base_snapshot, seconds = trial.rounds[0].base, units.DEFAULT_EXPLAIN_SECONDS
     root = head.pytest.folder

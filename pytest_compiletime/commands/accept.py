@@ -23,8 +23,9 @@ from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Acceptance, Setups, Snapshot
 from pytest_compiletime.model.verdicts import Comparison, Status
+from pytest_compiletime.model.words import first_few, plural
 from pytest_compiletime.report import wording
-from pytest_compiletime.report.text import Line, first_few, plural, visible, wrapped
+from pytest_compiletime.report.text import Line, visible, wrapped
 from pytest_compiletime.report.wording import short_commit
 from pytest_compiletime.runner import git, sources
 from pytest_compiletime.store import baseline_files, database, setup_names

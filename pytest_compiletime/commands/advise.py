@@ -12,10 +12,10 @@ from pytest_compiletime.commands import common
 from pytest_compiletime.compilers import registry
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Outcome, Run
+from pytest_compiletime.model.words import plural
 from pytest_compiletime.report.advice import ranking
 from pytest_compiletime.report.advice.kinds import Advised
 from pytest_compiletime.report.advice.text import running_again
-from pytest_compiletime.report.text import plural
 from pytest_compiletime.runner import imports, pytest_settings, sides, sources
 
 _LACKING = "there are no call sites, costly lines or uncalled signatures"

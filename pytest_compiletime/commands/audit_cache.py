@@ -17,8 +17,9 @@ from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.phases import MISS_PASS_PREFIX
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.spans import Span
+from pytest_compiletime.model.words import duration, plural
 from pytest_compiletime.record import cold_cache
-from pytest_compiletime.report.text import Line, duration, plural, wrapped
+from pytest_compiletime.report.text import Line, wrapped
 from pytest_compiletime.runner import scratch, sides
 from pytest_compiletime.runner.rerun import PytestCommand
 

@@ -14,9 +14,10 @@ from pytest_compiletime.commands.common import resumable, setup_option
 from pytest_compiletime.gate import Purpose, can_compare, without_baseline
 from pytest_compiletime.model.runs import Run, RunInfo
 from pytest_compiletime.model.verdicts import Policy
+from pytest_compiletime.model.words import duration, plural
 from pytest_compiletime.record.meters import now
 from pytest_compiletime.report.facts import sentence
-from pytest_compiletime.report.text import Line, duration, plural, visible, wrapped
+from pytest_compiletime.report.text import Line, visible, wrapped
 from pytest_compiletime.runner import checkpoints, git, sides
 from pytest_compiletime.runner import commits as past_runs
 from pytest_compiletime.runner import commits as runner_commits

@@ -22,10 +22,11 @@ from pytest_compiletime.model import unrecorded
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.snapshots import Member, Scope
 from pytest_compiletime.model.verdicts import Policy
+from pytest_compiletime.model.words import duration
 from pytest_compiletime.record import environment, meters
 from pytest_compiletime.record.patching import imports, targets
 from pytest_compiletime.record.recorder import recorder
-from pytest_compiletime.report.text import Line, duration, wrapped
+from pytest_compiletime.report.text import Line, wrapped
 from pytest_compiletime.report.wording import blind_sentence
 from pytest_compiletime.runner import scratch
 from pytest_compiletime.runner.rerun import PytestCommand

@@ -20,9 +20,10 @@ from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.runs import Code, Outcome, Run, RunInfo, RunStatus, Selection
 from pytest_compiletime.model.snapshots import Snapshot
 from pytest_compiletime.model.verdicts import Comparison, Judged, Policy
+from pytest_compiletime.model.words import plural
 from pytest_compiletime.record.assemble import assemble_run
 from pytest_compiletime.report import terminal
-from pytest_compiletime.report.text import plural, visible, wrapped
+from pytest_compiletime.report.text import visible, wrapped
 from pytest_compiletime.store import database, runs
 from pytest_compiletime.store.merge import copy_runs
 

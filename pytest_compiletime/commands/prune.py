@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from pytest_compiletime.commands import common
-from pytest_compiletime.report.text import plural
+from pytest_compiletime.model.words import plural
 from pytest_compiletime.store import database, named, runs
 
 

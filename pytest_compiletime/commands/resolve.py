@@ -20,7 +20,8 @@ from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Acceptance, Entry, Setups, Snapshot
 from pytest_compiletime.model.verdicts import Finding, Policy, Status
-from pytest_compiletime.report.text import Line, duration, first_few, plural, wrapped
+from pytest_compiletime.model.words import duration, first_few, plural
+from pytest_compiletime.report.text import Line, wrapped
 from pytest_compiletime.runner import git
 from pytest_compiletime.runner import sides as runner_sides
 from pytest_compiletime.store import baseline_files, files

@@ -1,4 +1,4 @@
-"""Compares a run with a baseline. It reads no file, starts no process and writes no sentence.
+"""Compares a run with a baseline. It reads no file and starts no process.
 
 Other packages import only the names at the end of this file. Start with `pipeline.py`, which calls the stages in order:
 

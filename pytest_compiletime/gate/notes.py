@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pytest_compiletime.gate.attribute.accounts import Ledger, seconds_of
 from pytest_compiletime.gate.match.result import Matching, Pair
@@ -13,30 +13,37 @@ from pytest_compiletime.gate.pricing import total_native_allocations
 from pytest_compiletime.gate.rules.limits import GateLimits
 from pytest_compiletime.gate.rules.tolerance import Net
 from pytest_compiletime.model import facts
+from pytest_compiletime.model.runs import Clocks
 from pytest_compiletime.model.snapshots import Acceptance, Entry, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Policy
+from pytest_compiletime.model.words import duration, first_few, plural, tools_text
 
 _NOTABLE = 0.1  # the share of the largest growth from which another is named beside it
+_WITHOUT_ALLOCATIONS = "the gate has only counts, sizes and time to go on"
 
 
 def notes(matching: Matching, policy: Policy) -> Iterator[facts.Note]:
     """Yield all that is worth knowing about a comparison, and that changes no verdict by itself."""
     base, run = matching.base, matching.run
     if base.info.uuid == run.info.uuid and _accepted_since_saving(base) == _accepted_since_saving(run):
-        yield facts.ComparedWithItself()
+        yield facts.Message("this compares a run with itself, which shows nothing; give another run or baseline")
     yield from _about_the_run(matching)
     yield from _about_interference(matching)
     yield from _about_native_work(matching)
     drawn = users_names([*matching.drawn, *matching.redrawn])
     if drawn:
-        yield facts.Drawn(list(dict.fromkeys(drawn)))
+        yield facts.Message(f"drawn at random by a Hypothesis test, so not gated: {_few(drawn)}")
     outdated = users_names(pair.run_entry for pair in matching.pairs if pair.outdated)
     if outdated:
-        yield facts.Outdated(list(dict.fromkeys(outdated)))
+        yield facts.Message(
+            f"accepted from a run that did not reach them, so not gated until accepted again: {_few(outdated)}"
+        )
     for pattern in policy.ignore:
         entries = itertools.chain(matching.base.entries.values(), matching.run.entries.values())
         if not any(matches_any(entry.name, [pattern]) for entry in entries):
-            yield facts.UnusedPattern(pattern)
+            yield facts.Message(
+                f"nothing is named like {pattern!r}, so nothing is ignored for it; give each pattern by itself"
+            )
 
 
 def growth_not_gated(ledger: Ledger, net: Net, limits: GateLimits) -> Iterator[facts.Note]:
@@ -50,11 +57,23 @@ def growth_not_gated(ledger: Ledger, net: Net, limits: GateLimits) -> Iterator[f
         grown = sorted(net.accounts, key=lambda account: -account.added_seconds)
         # The work of unchanged code moves a little too.
         largest = [each for each in grown if each.added_seconds >= _NOTABLE * grown[0].added_seconds]
-        yield facts.GrowthNotGated(list(dict.fromkeys(each.entry.name for each in largest)), net.seconds, False)
+        what = _not_gated([each.entry.name for each in largest], net.seconds)
+        yield facts.Message(
+            f"{what}, since no one change exceeds --compile-timing-threshold and --compile-timing-min-delta"
+        )
     elif limits.policy.is_exceeded(net.seconds + of_new_tests, net.baseline_seconds - of_new_tests, threshold) and new:
         new.sort(key=lambda entry: (entry.internal, -seconds_of(entry)))
         names = [entry.name for entry in new if not entry.internal] or [new[0].name]
-        yield facts.GrowthNotGated(list(dict.fromkeys(names)), of_new_tests, True)
+        what = _not_gated(names, of_new_tests)
+        yield facts.Message(f"{what}, which only new tests reach; --compile-timing-fail-on=new-test fails that")
+
+
+def _not_gated(names: Sequence[str], seconds: float) -> str:
+    return f"past the net threshold, but not gated: {_few(names)} (about {duration(seconds, signed=True)})"
+
+
+def _few(names: Sequence[str]) -> str:
+    return first_few(list(dict.fromkeys(names)))
 
 
 def users_names(entries: Iterable[Entry]) -> list[str]:
@@ -72,20 +91,27 @@ def _about_the_run(matching: Matching) -> Iterator[facts.Note]:
     if comparable.upgrades:
         yield facts.VersionsCompared(comparable.upgrades)
     if not comparable.sources:
-        yield facts.OtherPython(base.python, run.python)
+        yield facts.Message(
+            f"work could not be compared: the baseline is from Python {base.python} and this run from {run.python}; "
+            "the gate has only counts and time to go on"
+        )
     elif not comparable.process_mode:
-        yield facts.OtherProcessMode()
+        yield facts.Message(
+            f"allocations could not be compared: only one of the runs was forked; {_WITHOUT_ALLOCATIONS}"
+        )
     if run.counter and not base.counter:
-        yield facts.BaselineWithoutCounter()
+        yield facts.Message(f"the baseline was saved without the allocation counter; {_WITHOUT_ALLOCATIONS}")
     for compiler in sorted(comparable.other_settings & matching.active_compilers):
         assert base.settings is not None and run.settings is not None
-        yield facts.OtherSettings(compiler, base.settings.get(compiler, {}), run.settings.get(compiler, {}))
+        changes = _changed_settings(base.settings.get(compiler, {}), run.settings.get(compiler, {}))
+        yield facts.Message(f"{compiler}'s settings changed: {changes}; the gate has only counts to go on")
     if comparable.new_packages:
-        yield facts.NewPackages(comparable.new_packages)
+        packages = first_few(comparable.new_packages)
+        yield facts.Message(f"startup was not compared: the baseline was saved without {packages} installed")
     if not comparable.cpu_time or base.clocks is not run.clocks:
-        yield facts.OtherClocks(base.clocks, run.clocks)
+        yield facts.Message(_other_clocks(base.clocks, run.clocks))
     if comparable.cpu_time and not comparable.narrow_time_margin:
-        yield facts.OtherHardware(base.cpu)
+        yield facts.Message(f"the baseline is from other hardware ({base.cpu}), so the margin on time is wider")
 
 
 def _about_interference(matching: Matching) -> Iterator[facts.Note]:
@@ -93,7 +119,11 @@ def _about_interference(matching: Matching) -> Iterator[facts.Note]:
     tools = Counter((pair.before.interference, pair.after.interference) for pair in pairs)
     for (before, after), number in tools.items():
         if before is not after:
-            yield facts.OtherInterference(number, len(pairs), before, after)
+            here, there = tools_text(after) or "no tracer or debug logging", tools_text(before) or "none"
+            yield facts.Message(
+                f"allocations could not be compared for {number} of {len(pairs)}: this run had {here} and the "
+                f"baseline {there}; {_WITHOUT_ALLOCATIONS}"
+            )
 
 
 def _about_native_work(matching: Matching) -> Iterator[facts.Note]:
@@ -110,9 +140,16 @@ def _about_native_work(matching: Matching) -> Iterator[facts.Note]:
             if not pair.after.stepwise or pair.before.phases.keys() == pair.after.phases.keys():
                 not_counted[not total_native_allocations(pair.before)] += 1
     for (before, after, sizes_compared), kernels in targets.items():
-        yield facts.OtherTarget(before, after, kernels, sizes_compared)
+        change = " -> ".join(target or "one that was not recorded" for target in (before, after))
+        text = f"the target of {plural(kernels, 'kernel')} changed: {change}"
+        if sizes_compared:
+            text += "; native work was compared by the size of its input, and not by its allocations"
+        yield facts.Message(text)
     for in_baseline, kernels in not_counted.items():
-        yield facts.NativeNotCounted(kernels, in_baseline)
+        text = f"has no native allocations for {plural(kernels, 'kernel')}, so input sizes were compared"
+        yield facts.Message(
+            f"the baseline {text}; save it again to gate them too" if in_baseline else f"this run {text}"
+        )
 
 
 def _targets(matching: Matching, pair: Pair) -> tuple[str, str]:
@@ -121,3 +158,16 @@ def _targets(matching: Matching, pair: Pair) -> tuple[str, str]:
     if not before and after.startswith("sm_"):
         before = matching.base.info.environment.arch or ""
     return before, after
+
+
+def _other_clocks(before: Clocks, after: Clocks) -> str:
+    if Clocks.WALL in (before, after):
+        side = "this run" if after is Clocks.WALL else "the baseline"
+        return f"time was not compared: the CPU clock of {side} is too coarse"
+    side = "this run" if after is Clocks.CPU else "the baseline"
+    return f"only CPU time was compared: the system of {side} cannot tell a sleep from a wait for a CPU"
+
+
+def _changed_settings(before: Mapping[str, str], after: Mapping[str, str]) -> str:
+    sides = [(name, before.get(name, "unset"), after.get(name, "unset")) for name in sorted({*before, *after})]
+    return ", ".join(f"{name} {was} -> {now}" for name, was, now in sides if was != now)

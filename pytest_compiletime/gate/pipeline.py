@@ -14,11 +14,13 @@ from pytest_compiletime.gate.no_baseline import without_baseline as without_base
 from pytest_compiletime.gate.rules import budget, count, events, needs, order, time, tolerance, totals, work
 from pytest_compiletime.gate.rules.limits import GateLimits, limits_for
 from pytest_compiletime.gate.snapshot import take_snapshot
-from pytest_compiletime.model.facts import NeedsUnknown, StoredSuspects, TestsFollowed
+from pytest_compiletime.model import facts
+from pytest_compiletime.model.facts import NeedsUnknown
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.runs import Run, TestResult
 from pytest_compiletime.model.snapshots import Entry, Snapshot
 from pytest_compiletime.model.verdicts import Basis, Cause, Comparison, Finding, Policy, Status
+from pytest_compiletime.model.words import USE_AB, plural
 
 
 class Live(NamedTuple):
@@ -78,11 +80,13 @@ def compare(
     # Time adds nothing about what fails already. But a change in work that is tolerated must not hide a slowdown.
     net = tolerance.net_change(ledger, limits, counted, findings)
     failing = _blamed_entries(tolerance.check(findings, net, policy))
-    if not isinstance(evidence, Live):
-        findings += [each for each in evidence.decided if each.basis is Basis.TIME and not _overlaps(each, failing)]
-    elif Basis.TIME in policy.basis:
-        findings += time.check(ledger, limits, failing, fresh_ledgers)
-    net = tolerance.net_change(ledger, limits, counted, findings)
+    if isinstance(evidence, Live):
+        by_time = time.check(ledger, limits, failing, fresh_ledgers) if Basis.TIME in policy.basis else []
+    else:
+        by_time = [each for each in evidence.decided if each.basis is Basis.TIME and not _overlaps(each, failing)]
+    if by_time:
+        findings += by_time
+        net = tolerance.net_change(ledger, limits, counted, findings)
     findings = tolerance.check(findings, net, policy)
     doubts = []
     if isinstance(new, Run):
@@ -92,7 +96,8 @@ def compare(
 
     comparison = verdict.conclude(ledger, findings, doubts, net, limits, reference)
     if moves:
-        note = TestsFollowed(len(moves), *next(iter(moves.items())))
+        before, after = next(iter(moves.items()))
+        note = facts.Message(f"followed {plural(len(moves), 'moved or renamed test')}, such as {before} -> {after}")
         comparison = comparison._replace(notes=[*comparison.notes, note])
     return comparison
 
@@ -112,7 +117,8 @@ def compare_stored(
         evidence = Stored(decided_by_fresh_runs(usable, new))
     comparison = compare(base, new, policy, reference, evidence)
     if comparison.suspects:
-        return comparison._replace(reasons=[*comparison.reasons, StoredSuspects()])
+        reason = facts.Message(f"a stored run cannot be measured again, so its suspects stay open; {USE_AB}")
+        return comparison._replace(reasons=[*comparison.reasons, reason])
     return comparison
 
 

@@ -14,6 +14,7 @@ from pytest_compiletime.gate.rules.tolerance import Net
 from pytest_compiletime.gate.selection import would_run
 from pytest_compiletime.model import facts
 from pytest_compiletime.model.references import Reference
+from pytest_compiletime.model.runs import RunStatus
 from pytest_compiletime.model.snapshots import Entry, Member, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Comparison, FailOn, Finding, Status, Verdict
 
@@ -93,7 +94,8 @@ def _gaps_in_the_run(matching: Matching) -> Iterator[facts.Reason]:
     """Yield why the run does not tell the whole story."""
     base, run = matching.base, matching.run
     if not run.info.complete:
-        yield facts.RunIncomplete(run.info.status)
+        what = "the run was cut short" if run.info.status is RunStatus.INTERRUPTED else "part of the run is missing"
+        yield facts.Message(f"{what}; run all of it again")
     for problem in run.info.problems:
         yield facts.Message(problem)
     if run.info.shards and run.info.complete:
@@ -101,9 +103,16 @@ def _gaps_in_the_run(matching: Matching) -> Iterator[facts.Reason]:
         ran = {*run.tests, *(run.not_passed.keys() - run.info.code.withheld)}
         lost = [test for test in base.tests if test not in ran and not would_run(run.info, base.info, test)]
         if lost:
-            yield facts.MissingShard(lost, shards=len(run.info.shards))
+            yield facts.Message(
+                f"a shard seems to be missing: {len(lost)} of the baseline's tests, such as {lost[0]}, are in none "
+                f"of the {len(run.info.shards)} merged; "
+                "if they were deleted, say how many shards there are with --shards"
+            )
     if run.info.environment.simulator:
-        yield facts.SimulatorOn()
+        yield facts.Message(
+            "the CUDA simulator is on (NUMBA_ENABLE_CUDASIM), so no CUDA kernel was compiled; "
+            "unset it, and with no GPU pass --compile-timing-dry-run"
+        )
 
 
 def _gaps_in_the_comparison(matching: Matching) -> Iterator[facts.Reason]:
@@ -112,7 +121,7 @@ def _gaps_in_the_comparison(matching: Matching) -> Iterator[facts.Reason]:
         loaded_here = Counter(pair.after.loaded for pair in matching.cache_mismatches)
         for loaded in (True, False):
             if loaded_here[loaded]:
-                yield facts.CacheMismatch(loaded_here[loaded], loaded_here=loaded)
+                yield _cache_mismatch(loaded_here[loaded], loaded)
         return
 
     # A suite that has only builds is compared on those.
@@ -127,7 +136,18 @@ def _gaps_in_the_comparison(matching: Matching) -> Iterator[facts.Reason]:
             if any(why_missing(matching, entry, member) for member in entry.members):
                 silent.add(entry.compiler)
     for compiler in sorted(silent):
-        yield facts.CompilerSilent(compiler)
+        yield facts.Message(
+            f"{compiler} compiled nothing, though it did in the baseline; have the tests use it as they did"
+        )
+
+
+def _cache_mismatch(kernels: int, loaded_here: bool) -> facts.Message:
+    subject = "1 kernel was" if kernels == 1 else f"{kernels} kernels were"
+    what = "loaded here but built" if loaded_here else "built here but loaded"
+    return facts.Message(
+        f"{subject} {what} in the baseline, and a cache load says nothing about a build; "
+        "use --compile-timing-cache=cold for both"
+    )
 
 
 def _no_longer_compiled(matching: Matching) -> Iterator[Entry]:
@@ -177,10 +197,12 @@ def _why_stale(ledger: Ledger, net: Net, limits: GateLimits) -> list[facts.Note]
     found: list[facts.Note] = []
     before = net.baseline_seconds + unreached
     if before and limits.policy.is_exceeded(gain, before, limits.policy.threshold):
-        found.append(facts.StaleByGains(gain / before))
+        why = f"the suite is {gain / before:.0%} cheaper now, and could lose that gain unnoticed"
+        found.append(facts.Message(f"the baseline is stale: {why}"))
     now = _sum_seconds(matching.run.entries.values(), limits) + unreached
     if ungated > limits.policy.min_delta and ungated >= _MOST_UNGATED * now > 0:
-        found.append(facts.StaleByNewTests(ungated / now))
+        why = f"it has no figures for {ungated / now:.0%} of the suite's compile time"
+        found.append(facts.Message(f"the baseline is stale: {why}"))
     return found
 
 

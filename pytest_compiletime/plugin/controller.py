@@ -16,11 +16,12 @@ from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Snapshot
 from pytest_compiletime.model.verdicts import Comparison, FailOn, Judged
+from pytest_compiletime.model.words import plural
 from pytest_compiletime.plugin.assembly import Assembly
 from pytest_compiletime.plugin.worker import XDIST_KEY, Worker
 from pytest_compiletime.report import commands, terminal
 from pytest_compiletime.report.summary import summary
-from pytest_compiletime.report.text import Line, plural, wrapped
+from pytest_compiletime.report.text import Line, wrapped
 from pytest_compiletime.runner import git
 from pytest_compiletime.store import database
 

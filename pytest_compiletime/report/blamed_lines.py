@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pytest_compiletime.model.verdicts import BlamedLine, Finding, LineRole
+from pytest_compiletime.model.words import duration, plural
 from pytest_compiletime.report.remedies import with_remedy
-from pytest_compiletime.report.text import WIDTH, duration, fitted, plural
+from pytest_compiletime.report.text import WIDTH, fitted
 
 _MAX_SHOWN = 3
 # A line is shown by itself if it has this share of the finding's seconds.

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pytest_compiletime.model import unrecorded
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.verdicts import Comparison, Finding, Status, Verdict
+from pytest_compiletime.model.words import duration
 from pytest_compiletime.report import commands, tables, wording
 from pytest_compiletime.report.changes import SideBySide
 from pytest_compiletime.report.figures import Totals
 from pytest_compiletime.report.formats import Context
-from pytest_compiletime.report.text import duration, fitted, wrapped
+from pytest_compiletime.report.text import fitted, wrapped
 
 MAX_BYTES = 60_000  # GitHub takes 65,536 characters in a comment
 # These keep any one part from using up that room.

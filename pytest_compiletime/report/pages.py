@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
+from pytest_compiletime.model.words import duration, plural
 from pytest_compiletime.report.formats import require
-from pytest_compiletime.report.text import duration, plural, visible
+from pytest_compiletime.report.text import visible
 
 
 def page(template: str, data: object, **context: object) -> str:

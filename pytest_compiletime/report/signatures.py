@@ -7,7 +7,8 @@ import re
 from collections.abc import Sequence
 
 from pytest_compiletime.model.signatures import Arguments, differing, split
-from pytest_compiletime.report.text import first_few, fitted
+from pytest_compiletime.model.words import first_few
+from pytest_compiletime.report.text import fitted
 
 _MAX_DIFFERENCES = 3  # more would not fit on a line
 _TYPE_WIDTH = 48

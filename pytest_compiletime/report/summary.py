@@ -10,9 +10,10 @@ from pytest_compiletime.model.events import EventKind
 from pytest_compiletime.model.runs import Run, RunInfo
 from pytest_compiletime.model.spans import Span
 from pytest_compiletime.model.verdicts import Verdict
+from pytest_compiletime.model.words import duration, first_few, plural
 from pytest_compiletime.report import commands, tables
 from pytest_compiletime.report.figures import Totals
-from pytest_compiletime.report.text import Line, duration, first_few, plural, table, visible, wrapped
+from pytest_compiletime.report.text import Line, table, visible, wrapped
 from pytest_compiletime.report.wording import blind_sentence, dry_run_sentence, short_commit
 
 # The rows of a table: by default, with -v, and with -vv.

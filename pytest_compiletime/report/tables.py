@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_compiletime.model.changes import Standing
 from pytest_compiletime.model.verdicts import Comparison, Status
+from pytest_compiletime.model.words import duration, plural
 from pytest_compiletime.report.figures import Totals
-from pytest_compiletime.report.text import duration, plural
 from pytest_compiletime.report.wording import estimate
 
 if TYPE_CHECKING:  # the summary of every run needs this module, but not that one

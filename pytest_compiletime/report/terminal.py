@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from pytest_compiletime.model.facts import Ratio
 from pytest_compiletime.model.verdicts import Comparison, Finding, Status, Verdict
+from pytest_compiletime.model.words import duration, first_few, plural
 from pytest_compiletime.report import commands, wording
 from pytest_compiletime.report.facts import ratio_text
-from pytest_compiletime.report.text import WIDTH, Line, duration, first_few, plural, visible, wrapped
+from pytest_compiletime.report.text import WIDTH, Line, visible, wrapped
 
 _COLOURS = {
     Status.REGRESSED: "red",

@@ -38,41 +38,6 @@ def fitted(text: str, width: int) -> str:
     return f"{text[: room - tail]}...{text[-tail:]}"
 
 
-def duration(seconds: float | None, signed: bool = False) -> str:
-    """Spell a time with two or three digits, such as `4.2 ms` or `1.36 s`. With `signed`, an increase gets a plus."""
-    if seconds is None:
-        return "-"
-    sign = ""
-    if seconds < 0:
-        sign = "-"
-    elif signed:
-        sign = "+"
-    size = abs(seconds)
-    # Each bound is just under where rounding would add a digit.
-    if size < 0.00995:
-        return f"{sign}{size * 1000:.1f} ms"
-    if size < 0.9995:
-        return f"{sign}{size * 1000:.0f} ms"
-    if size < 100:
-        return f"{sign}{size:.2f} s"
-    return f"{sign}{size:.0f} s"
-
-
-def plural(number: int, noun: str) -> str:
-    """Spell a count with its noun, such as `1 test` or `1,200 tests`."""
-    if number == 1:
-        return f"1 {noun}"
-    return f"{number:,} {noun}s"
-
-
-def first_few(names: Sequence[str], shown: int = 3) -> str:
-    """List the first names, and say how many more there are."""
-    text = ", ".join(names[:shown])
-    if len(names) > shown:
-        text += f" and {len(names) - shown:,} more"
-    return text
-
-
 def wrapped(text: str, indent: int = 0, colour: str | None = None, bold: bool = False) -> list[Line]:
     """Return a text made visible and wrapped into lines."""
     text = visible(text).replace(" ::", f"{_UNBREAKABLE}::")  # as in float64[:, ::1]

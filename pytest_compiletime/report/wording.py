@@ -10,8 +10,8 @@ from pytest_compiletime.model.changes import STARTUP, Standing
 from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.model.snapshots import Scope
 from pytest_compiletime.model.verdicts import Basis, Cause, Comparison, FailOn, Finding, Status, Verdict
+from pytest_compiletime.model.words import duration, first_few, plural
 from pytest_compiletime.report.facts import sentence, sentences
-from pytest_compiletime.report.text import duration, first_few, plural
 
 # The first word of the headline, where the verdict does not fail the run.
 _VERDICT_WORDS = {

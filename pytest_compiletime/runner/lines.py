@@ -13,11 +13,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pytest_compiletime.gate import followed, take_snapshot
+from pytest_compiletime.model import facts
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.model.facts import LinesNotFound
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Snapshot
 from pytest_compiletime.model.verdicts import Basis, Comparison, Finding, Verdict
+from pytest_compiletime.model.words import duration
 from pytest_compiletime.report import terminal
 from pytest_compiletime.runner.rerun import PytestCommand
 
@@ -56,17 +57,16 @@ def with_lines(
         comparison = comparison._replace(findings=findings)
         if any(span.kernel_id in culprits[0].entries for span in profile.compilations):
             return comparison
-        note = LinesNotFound(
-            budget_seconds, f"{culprits[0].name} was not compiled when its test ran without the others"
-        )
+        why = f"{culprits[0].name} was not compiled when its test ran without the others"
     except subprocess.TimeoutExpired:
-        note = LinesNotFound(budget_seconds)
+        why = f"the {duration(budget_seconds)} of --compile-timing-explain ran out; `explain` has no limit"
     except KeyboardInterrupt:
-        note = LinesNotFound(budget_seconds, "it was interrupted")
+        why = "it was interrupted"
     except UserError as error:
-        note = LinesNotFound(budget_seconds, str(error))
+        why = str(error)
     except Exception as error:  # the verdict stands without its lines
-        note = LinesNotFound(budget_seconds, f"pytest-compiletime failed with {error!r}")
+        why = f"pytest-compiletime failed with {error!r}"
+    note = facts.Message(f"the lines to blame were not found: {why}")
     return comparison._replace(notes=[*comparison.notes, note])
 
 

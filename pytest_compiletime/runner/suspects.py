@@ -11,13 +11,15 @@ from msgspec.structs import replace
 
 from pytest_compiletime import gate
 from pytest_compiletime.gate import CONFIRMATIONS, Live, file_of, followed, take_snapshot
+from pytest_compiletime.model import facts
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.model.facts import NeedsUnknown, OpenSuspects, Remeasured, StopCause
+from pytest_compiletime.model.facts import NeedsUnknown
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.runs import Outcome, Run, RunStatus
 from pytest_compiletime.model.snapshots import Scope, Snapshot
 from pytest_compiletime.model.spans import Interference
 from pytest_compiletime.model.verdicts import Comparison, Finding, Judged, Policy, Verdict
+from pytest_compiletime.model.words import USE_AB, duration, plural
 from pytest_compiletime.record.meters import now
 from pytest_compiletime.report import terminal
 from pytest_compiletime.runner.rerun import PytestCommand
@@ -26,6 +28,7 @@ from pytest_compiletime.runner.rerun import PytestCommand
 _PLANNED_SHARE = 0.8
 # Unless the user sets a limit, the rounds are planned to take this long, and may take longer if their suspects must.
 _USUAL_SECONDS = 60.0
+_ALREADY_REGRESSED = "the run has a regression anyway, so nothing was measured again"
 _TOTALS = (Scope.SUITE, Scope.PHASE)
 
 
@@ -76,7 +79,7 @@ def _confirmed(
 
     began = now()
     fresh_runs: list[Snapshot] = []
-    stop, error = None, ""
+    stop = None
     while comparison.suspects and stop is None:
         stop = _why_not_to_start(run, comparison, remeasuring, len(fresh_runs))
         if stop is not None:
@@ -87,23 +90,25 @@ def _confirmed(
                 _measure_again(base, run, comparison.suspects, remeasuring, len(fresh_runs), seconds_left)
             )
         except subprocess.TimeoutExpired:
-            stop = StopCause.OUT_OF_TIME
+            stop = f"the {duration(remeasuring.limit(run))} of --compile-timing-confirm ran out"
         except KeyboardInterrupt:
-            stop = StopCause.INTERRUPTED
+            stop = "re-measuring was interrupted"
         except UserError as failure:
-            stop, error = StopCause.FAILED, str(failure)
+            stop = f"re-measuring failed ({failure})"
         else:
             comparison = compare(evidence=Live(fresh_runs))
 
     reasons, notes = list(comparison.reasons), list(comparison.notes)
     if stop is not None:
-        open_suspects = OpenSuspects(len(comparison.suspects), stop, remeasuring.limit(run), error)
-        if stop is StopCause.ALREADY_REGRESSED:
+        suspects = plural(len(comparison.suspects), "suspect")
+        open_suspects = facts.Message(f"{suspects} neither confirmed nor refuted: {stop}; {USE_AB}")
+        if stop == _ALREADY_REGRESSED:
             notes.append(open_suspects)
         else:
             reasons.append(open_suspects)
     if fresh_runs:
-        notes.append(Remeasured(first_suspects, len(fresh_runs), now() - began))
+        effort = f"{plural(len(fresh_runs), 'fresh run')}, {duration(now() - began)}"
+        notes.append(facts.Message(f"re-measured {plural(first_suspects, 'suspect')} ({effort})"))
     return comparison._replace(reasons=reasons, notes=notes)
 
 
@@ -140,15 +145,15 @@ def _tests_of(suspects: Sequence[Finding], base: Snapshot) -> set[str | None]:
     return tests
 
 
-def _why_not_to_start(run: Run, comparison: Comparison, remeasuring: Remeasuring, rounds_done: int) -> StopCause | None:
+def _why_not_to_start(run: Run, comparison: Comparison, remeasuring: Remeasuring, rounds_done: int) -> str | None:
     if comparison.verdict is Verdict.REGRESSED:
-        return StopCause.ALREADY_REGRESSED
+        return _ALREADY_REGRESSED
     if run.info.status is RunStatus.INTERRUPTED:
-        return StopCause.RUN_CUT_SHORT
+        return "the run was cut short"
     if not remeasuring.limit(run):
-        return StopCause.SWITCHED_OFF
+        return "re-measuring is off"
     if rounds_done >= CONFIRMATIONS:
-        return StopCause.NOT_SEEN_AGAIN
+        return "fresh runs could not tell, as happens when the suite's own cache is warm"
     return None
 
 

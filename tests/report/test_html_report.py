@@ -11,8 +11,9 @@ from generated import compare, kernel, run, ungated
 from pytest_compiletime.baselines import outputs
 from pytest_compiletime.model.spans import Cost, Interference
 from pytest_compiletime.model.verdicts import ListedLine
+from pytest_compiletime.model.words import duration
 from pytest_compiletime.report import formats
-from pytest_compiletime.report.text import duration, visible
+from pytest_compiletime.report.text import visible
 from pytest_compiletime.store import files
 
 WIDTHS = pytest.mark.parametrize("width", [DESKTOP, PHONE])

@@ -26,8 +26,8 @@ from pytest_compiletime.model.references import Reference, ReferenceKind, kernel
 from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.model.snapshots import Scope, Snapshot
 from pytest_compiletime.model.verdicts import TOTAL_NAMES, Basis, Cause, Comparison, Finding, Policy, Status
+from pytest_compiletime.model.words import first_few
 from pytest_compiletime.report.facts import sentences
-from pytest_compiletime.report.text import first_few
 from pytest_compiletime.runner import commits
 from pytest_compiletime.runner.commits import Commit, Obstacle, Skip
 

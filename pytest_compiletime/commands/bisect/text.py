@@ -6,9 +6,10 @@ import math
 from collections.abc import Iterator, Sequence
 
 from pytest_compiletime.commands.bisect.target import Aim, Found, Growth, NoRegression, Undecided
+from pytest_compiletime.model.words import duration, first_few, plural
 from pytest_compiletime.report import wording
 from pytest_compiletime.report.facts import sentences
-from pytest_compiletime.report.text import Line, duration, first_few, plural, visible, wrapped
+from pytest_compiletime.report.text import Line, visible, wrapped
 from pytest_compiletime.report.wording import short_commit
 from pytest_compiletime.runner.commits import Commit, Skip, title_of, why_skipped
 

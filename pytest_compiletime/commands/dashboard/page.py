@@ -12,9 +12,9 @@ from pytest_compiletime.commands.dashboard.steps import SUITE, SeriesKey, Step
 from pytest_compiletime.commands.dashboard.trends import Series
 from pytest_compiletime.model.phases import INCIDENTAL_PHASES, PHASES
 from pytest_compiletime.model.snapshots import Acceptance, Scope
+from pytest_compiletime.model.words import first_few, plural, tools_text
 from pytest_compiletime.report import pages
-from pytest_compiletime.report.facts import tools_text
-from pytest_compiletime.report.text import first_few, plural, visible
+from pytest_compiletime.report.text import visible
 from pytest_compiletime.report.wording import short_commit
 from pytest_compiletime.store.history import LeftOut, Slowdown
 

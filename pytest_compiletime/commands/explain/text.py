@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pytest_compiletime.commands.explain.profiles import Explained, Explanation, Profile, ProfileRow, Trap, TrapKind
 from pytest_compiletime.model.notes import Place
 from pytest_compiletime.model.spans import Span
+from pytest_compiletime.model.words import duration, plural
 from pytest_compiletime.report.profile.breakdown import (
     Breakdown,
     FunctionChange,
@@ -16,7 +17,7 @@ from pytest_compiletime.report.profile.breakdown import (
     Pull,
 )
 from pytest_compiletime.report.remedies import REMEDIES, with_remedy
-from pytest_compiletime.report.text import Line, duration, fitted, plural, table, wrapped
+from pytest_compiletime.report.text import Line, fitted, table, wrapped
 
 # The rows of each of the profile's two tables, so that all fits on about one screen.
 _ROWS_ALONE = 8

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pytest_compiletime.commands.init.plans import Action, Change, Host, Plan, Topic
-from pytest_compiletime.report.text import Line, plural, visible, wrapped
+from pytest_compiletime.model.words import plural
+from pytest_compiletime.report.text import Line, visible, wrapped
 
 _HOST_NAMES = {Host.GITHUB: "GitHub Actions", Host.GITLAB: "GitLab CI", None: "not known"}
 _AS_FLAGS = "The commands carry the settings as flags."

@@ -37,11 +37,11 @@ def _check_test(test: str, spans: Sequence[Span], limits: Limits) -> Iterator[Fi
     compiled = [span for span in spans if _compiles_a_users_function(span)]
 
     if limits.max_compilations is not None and len(compiled) > limits.max_compilations:
-        details: list[facts.Detail] = [facts.OverCompilationBudget(len(compiled), limits.max_compilations)]
+        details: list[facts.Detail] = [facts.Message(f"{len(compiled)} compilations, budget {limits.max_compilations}")]
         details += [facts.BudgetedKernel(span.kernel, span.signature) for span in compiled[:_MAX_KERNELS_NAMED]]
         yield _finding(test, Basis.COUNT, seconds, None, details)
     if limits.max_seconds is not None and seconds > limits.max_seconds:
-        details = [facts.OverTimeBudget(seconds, limits.max_seconds)]
+        details = [facts.Message(f"{seconds:.3g} s of build time without startup, budget {limits.max_seconds:g} s")]
         yield _finding(test, Basis.TIME, seconds, limits.max_seconds, details)
 
 

@@ -15,11 +15,12 @@ from pytest_compiletime.gate.attribute.accounts import Ledger
 from pytest_compiletime.gate.match.result import Matching
 from pytest_compiletime.gate.rules.findings import located
 from pytest_compiletime.gate.rules.limits import GateLimits
-from pytest_compiletime.gate.rules.tolerance import tolerated
+from pytest_compiletime.gate.rules.tolerance import Tolerance, tolerated
 from pytest_compiletime.model import facts
 from pytest_compiletime.model.events import Event, EventKind, of_kind
 from pytest_compiletime.model.snapshots import Entry, Member, Scope
 from pytest_compiletime.model.verdicts import Basis, BlamedLine, Cause, Finding, LineRole, Measured, Status
+from pytest_compiletime.model.words import plural, two_of
 
 _Place = tuple[str, int]  # a file and a line, which hold for one side only
 _Kind = tuple[str, str]  # a break's reason and its line's text, which stay the same when the line moves
@@ -62,7 +63,8 @@ def check(findings: Sequence[Finding], ledger: Ledger, limits: GateLimits) -> li
         if len(added) <= len(_beyond(expected, own)):  # their lines were only edited
             new = []
         if new:
-            details.append(facts.GraphBreaks(len(expected), len(own), new))
+            reasons = two_of([each.reason for each in new])
+            details.append(facts.Message(f"from {plural(len(expected), 'graph break')} to {len(own):,}: {reasons}"))
         fallbacks = [] if _fallbacks(function.known) else _fallbacks(members)
         if fallbacks:
             details.append(facts.FellBack(fallbacks[0].reason))
@@ -167,4 +169,4 @@ def _with_finding(
         measured=Measured(steady_before, sum(each.member.steady_seconds for each in compiled)),
     )
     finding = located(finding, entry, member.test)
-    return [*kept, tolerated(finding, facts.Tolerance.IGNORE) if is_ignored else finding]
+    return [*kept, tolerated(finding, Tolerance.IGNORE) if is_ignored else finding]

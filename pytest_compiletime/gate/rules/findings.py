@@ -16,6 +16,7 @@ from pytest_compiletime.model.signatures import arguments_of
 from pytest_compiletime.model.snapshots import Entry, Member, Scope
 from pytest_compiletime.model.spans import is_final_step
 from pytest_compiletime.model.verdicts import Basis, Cause, Finding, Measured, Status
+from pytest_compiletime.model.words import HELPERS, how_often, two_of
 
 T = TypeVar("T")
 
@@ -124,7 +125,8 @@ def _native_work(before: Member, after: Member) -> Iterator[facts.Detail]:
     native_before, native_after = total_native_allocations(before), total_native_allocations(after)
     same_size = is_close(_input_size(before), _input_size(after)) and has_same_work(before, after)
     if native_before and native_after and same_size and not is_close(native_before, native_after):
-        yield facts.NativeWork(native_after / native_before - 1)
+        change = native_after / native_before - 1
+        yield facts.Message(f"the compiler's native work changed by {change:+.0%}, for an input of the same size")
 
 
 def _input_size(member: Member) -> int:
@@ -140,7 +142,7 @@ def _own_gains(account: Account, ledger: Ledger) -> Iterator[facts.Detail]:
     if gone and account.entry.scope is Scope.KERNEL:
         yield facts.DroppedSignatures(gone, total=len(ledger.signatures[name]))
     if account.repeats_saved:
-        yield facts.CompiledLess(account.repeats_saved)
+        yield facts.Message(f"compiled {how_often(account.repeats_saved)} less than in the baseline")
 
 
 def _own_compilations(account: Account, ledger: Ledger) -> Iterator[facts.Detail]:
@@ -155,14 +157,17 @@ def _own_compilations(account: Account, ledger: Ledger) -> Iterator[facts.Detail
     if times[Cause.RECOMPILED]:
         yield facts.Recompiled(times[Cause.RECOMPILED])
         if any(extra.member.after_clear and not extra.member.events for extra in own):
-            yield facts.CachesCleared()
+            yield facts.Message("the suite had cleared the compiler's caches")
     guards = [event for extra in reversed(own) for event in of_kind(extra.member.events, EventKind.RECOMPILE)]
     if guards:
         yield facts.GuardFailed(list(dict.fromkeys(event.reason for event in guards)), guards[0].cure)
     if times[Cause.CACHE_MISS]:
-        yield facts.LostCacheHit(times[Cause.CACHE_MISS])
+        yield facts.Message(
+            f"compiled {how_often(times[Cause.CACHE_MISS])} where the baseline loaded it from the cache"
+        )
     if times[Cause.NEW_KERNEL]:
-        yield facts.NewEntry(entry.scope, at_import=account.member.test is None and entry.compiler is not None)
+        at_import = account.member.test is None and entry.compiler is not None
+        yield facts.Message(f"new {entry.scope} compiled at import" if at_import else f"new {entry.scope}")
     elif entry.internal and isinstance(account, NewAccount) and account.pool is not None:
         yield facts.PooledOperation(entry.compiler or "")
 
@@ -190,21 +195,25 @@ def _other_kernels(account: Account) -> Iterator[facts.Detail]:
     compiled_again = [extra.entry for extra in others if extra.cause is Cause.RECOMPILED]
     no_longer_needed = [entry for entry in account.dropped if entry.name != name]
     if pulled_in:
-        yield facts.PullsIn(*_callees_and_helpers(pulled_in))
+        yield facts.Message(f"pulls in {_callees(pulled_in)}")
     if compiled_again:
-        yield facts.CompilesAgain(*_callees_and_helpers(compiled_again))
+        yield facts.Message(f"compiles again {_callees(compiled_again)}")
     if no_longer_needed:
-        yield facts.NoLongerNeeds(*_callees_and_helpers(no_longer_needed))
+        yield facts.Message(f"no longer needs {_callees(no_longer_needed)}")
     # A kernel's own loop or link step is charged to it in the same way, but is no caller.
     callers = [entry.name for entry in account.callers if entry.name != name]
     if callers:
-        yield facts.IncludesCallers(callers)
+        yield facts.Message(f"includes what it adds to its callers: {two_of(callers)}")
 
 
-def _callees_and_helpers(entries: Sequence[Entry]) -> tuple[list[str], int]:
-    """Return the names of the user's kernels, and the number of the others, whose names would mean nothing."""
-    callees = dict.fromkeys(entry.name for entry in entries if not entry.internal)
-    return list(callees), len({entry.id for entry in entries if entry.internal})
+def _callees(entries: Sequence[Entry]) -> str:
+    """Name the user's kernels, and count the others, whose names would mean nothing."""
+    names = [entry.name for entry in entries if not entry.internal]
+    helpers = {entry.id for entry in entries if entry.internal}
+    parts = [two_of(names)] if names else []
+    if helpers:
+        parts.append(f"{len(helpers):,} of {HELPERS}")
+    return ", and ".join(parts)
 
 
 # States what the user has changed about a kernel that both sides have.
@@ -227,7 +236,8 @@ def _changed_reads(pair: Pair) -> Iterator[facts.Detail]:
     after = outlines.from_text(pair.after.outline).reads
     if not pair.before.outline:
         if after and not pair.edited:
-            yield facts.ReadsUnknown(list(after))
+            names = two_of(list(after))
+            yield facts.Message(f"its own code is the same; the baseline is too old to tell whether these are: {names}")
         return
     before = outlines.from_text(pair.before.outline).reads
     for name, value in after.items():

@@ -18,7 +18,8 @@ from pytest_compiletime.gate.match.result import Matching, Pair
 from pytest_compiletime.gate.pricing import seconds_at_pace
 from pytest_compiletime.gate.rules.findings import located, moved_most
 from pytest_compiletime.gate.rules.limits import GateLimits
-from pytest_compiletime.model.facts import MeasuredInTurn, PythonCalls, Ratio
+from pytest_compiletime.model import facts
+from pytest_compiletime.model.facts import MeasuredInTurn, Ratio
 from pytest_compiletime.model.snapshots import Member, Scope, Snapshot
 from pytest_compiletime.model.spans import Interference
 from pytest_compiletime.model.verdicts import TOTAL_NAMES, Basis, Cause, Finding, Measured, Policy, Status
@@ -158,7 +159,17 @@ def _suite_times(matching: Matching, paired_times: Sequence[_Times], limits: Gat
     return _Times(base, head)
 
 
-def _calls(counted: Round | None) -> Mapping[Hashable, PythonCalls]:
+class _PythonCalls(NamedTuple):
+    """How many Python calls compiling a kernel has made on each side."""
+
+    before: int
+    after: int
+
+    def in_words(self) -> facts.Message:
+        return facts.Message(f"Python calls: {self.before:,} -> {self.after:,} ({self.after / self.before:.2f}x)")
+
+
+def _calls(counted: Round | None) -> Mapping[Hashable, _PythonCalls]:
     if counted is None:
         return {}
     calls = {}
@@ -167,7 +178,7 @@ def _calls(counted: Round | None) -> Mapping[Hashable, PythonCalls]:
         if Interference.PROFILER in pair.before.interference & pair.after.interference:
             before, after = _python_work(pair.before), _python_work(pair.after)
             if before and after:
-                calls[_key(pair)] = PythonCalls(before, after)
+                calls[_key(pair)] = _PythonCalls(before, after)
     return calls
 
 
@@ -197,7 +208,7 @@ def _ratio(rounds: Sequence[_Times], noise: _Noise, confidence: float, tries: in
 
 
 def _judge(
-    rounds: Sequence[_Times], noise: _Noise, policy: Policy, tries: int = 1, calls: PythonCalls | None = None
+    rounds: Sequence[_Times], noise: _Noise, policy: Policy, tries: int = 1, calls: _PythonCalls | None = None
 ) -> Finding | None:
     """Return a finding about the suite, unless the slowdown is clearly within the limit."""
     base = statistics.median(times.base for times in rounds)
@@ -224,7 +235,7 @@ def _judge(
         change=change,
         added_seconds=base * change,
         limit=policy.threshold,
-        details=[MeasuredInTurn(ratio, len(rounds)), *([] if calls is None else [calls])],
+        details=[MeasuredInTurn(ratio, len(rounds)), *([] if calls is None else [calls.in_words()])],
         measured=Measured(base, head),
     )
 

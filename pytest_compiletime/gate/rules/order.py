@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_compiletime.gate.pricing import total_work
+from pytest_compiletime.model import facts
 from pytest_compiletime.model.events import EventKind, of_kind
-from pytest_compiletime.model.facts import OrderEffect, Reordered
 from pytest_compiletime.model.snapshots import Member, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Basis, Cause, Finding, Status
 
@@ -15,6 +15,7 @@ from pytest_compiletime.model.verdicts import Basis, Cause, Finding, Status
 # ready. Work repeats almost exactly, and time does not.
 _LEAST_WORK = 0.8
 _LEAST_TIME = 0.4
+_OTHER_ORDER = "the tests ran in another order than the baseline's"
 
 
 class Repeat(NamedTuple):
@@ -38,7 +39,7 @@ def check(findings: Sequence[Finding], base: Snapshot, run: Snapshot, repeats: S
             continue
         came_again = _came_again(finding, base, run, repeated)
         if came_again is None:
-            details = [*finding.details, Reordered(effect)]
+            details = [*finding.details, facts.Message(f"{_OTHER_ORDER}, which can {effect}")]
             kept.append(finding._replace(status=Status.INCONCLUSIVE, details=details))
         elif came_again:
             kept.append(finding)
@@ -70,22 +71,22 @@ def _members(snapshot: Snapshot, keys: Sequence[str]) -> list[Member]:
     return [snapshot.entries[key].members[0] for key in keys if key in snapshot.entries]
 
 
-def possible_effect(finding: Finding, run: Snapshot) -> OrderEffect | None:
-    """Return how another order of the tests could have caused a finding, or None if it could not."""
+def possible_effect(finding: Finding, run: Snapshot) -> str | None:
+    """Return what another order of the tests can do that would cause a finding, or None if nothing."""
     entries = [run.entries[key] for key in finding.entries if key in run.entries]
     builds = [entry for entry in entries if entry.scope is Scope.BUILD]
     # A build is the user's own code, whose caches we cannot see. The first one to run pays for the others.
     if finding.basis is Basis.WORK and builds and len(builds) == len(finding.entries):
-        return OrderEffect.MOVES_BUILD_WORK
+        return "move a build's work"
     # What a compiler with guards assumes follows the order of the calls, and so does what it can trace.
     if finding.cause in (Cause.RECOMPILED, Cause.FALLBACK, Cause.GRAPH_BREAK):
         for entry in entries:
             if any(of_kind(member.events, EventKind.RECOMPILE) for member in entry.members):
-                return OrderEffect.CHANGES_GUARDS
+                return "change what the compiler assumes at first, and so how often it compiles again"
     if finding.cause is Cause.RECOMPILED:
         for entry in entries:
             if any(occurrence.member.after_clear for occurrence in entry.occurrences):
-                return OrderEffect.MOVES_CACHE_CLEAR
+                return "put a clear of the caches between two uses of a kernel"
     return None
 
 

@@ -164,12 +164,15 @@ def _judge(subject: _Subject, evidence: _Evidence) -> Finding | None:
                 return None
         else:
             change = statistics.median([change, *fresh_changes])
-        details.append(facts.FreshRuns(confirmed=status is Status.REGRESSED, changes=fresh_changes))
+        text = "confirmed in fresh processes" if status is Status.REGRESSED else "not confirmed in fresh processes"
+        if fresh_changes:
+            text += ": " + ", ".join(f"{each:+.0%}" for each in fresh_changes)
+        details.append(facts.Message(text))
     if status is not Status.NOTICE or evidence.matching.comparable.upgrades:
         details.append(facts.VersionsCompared(evidence.matching.comparable.upgrades))
     speed = statistics.median(timing.pair.before.pace / timing.pair.after.pace for timing in subject.group)
     if abs(speed - 1) > _NOTABLE_SPEED_CHANGE:
-        details.append(facts.MachineSpeed(speed))
+        details.append(facts.Message(f"allows for the machine running at {speed:.0%} of the baseline's speed"))
     return _finding(subject, status, change, expected, details)
 
 

@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import NamedTuple
 
 from pytest_compiletime.gate.attribute.accounts import Account, Ledger, PairedAccount, seconds_of, times_per_member
 from pytest_compiletime.gate.match.result import Matching
 from pytest_compiletime.gate.rules.limits import GateLimits
-from pytest_compiletime.model.facts import MeasuredInTurn, Tolerance, Tolerated
+from pytest_compiletime.model.facts import MeasuredInTurn, Message
 from pytest_compiletime.model.snapshots import Scope
 from pytest_compiletime.model.verdicts import Basis, Cause, Finding, Policy, Status
+
+
+class Tolerance(StrEnum):
+    """Why a regression does not fail the run."""
+
+    IGNORE = "its name is among those to ignore"
+    BASIS = "this kind of evidence is not in the basis"
+    NET_THRESHOLD = "the whole suite is within the net threshold"
 
 
 class Net(NamedTuple):
@@ -92,7 +101,7 @@ def tolerated(finding: Finding, by: Tolerance) -> Finding:
     """Return a finding that no longer fails the run. A slow time that nothing has confirmed is only a notice."""
     unproven = finding.status is Status.INCONCLUSIVE and finding.basis is Basis.TIME
     status = Status.NOTICE if unproven else Status.TOLERATED
-    return finding._replace(status=status, details=[*finding.details, Tolerated(by)])
+    return finding._replace(status=status, details=[*finding.details, Message(f"does not fail the run: {by}")])
 
 
 def _proven_only_in(findings: Sequence[Finding], others: Sequence[Finding]) -> list[Finding]:

@@ -13,6 +13,7 @@ from pytest_compiletime.gate.rules.work import moved_past_limit
 from pytest_compiletime.model import facts
 from pytest_compiletime.model.snapshots import Scope
 from pytest_compiletime.model.verdicts import TOTAL_NAMES, Cause, Finding, Measured, Status
+from pytest_compiletime.model.words import HELPERS, how_often
 
 # A phase counts as at least this share of the suite, or a tiny phase could fail a run over next to nothing.
 PHASE_SHARE_FLOOR = 0.1
@@ -109,10 +110,12 @@ def _describe(
     direction = 1 if added > 0 else -1
     moved = [account for account in accounts if direction * added_by(account) > _MOVED * account.baseline_seconds]
     extras = [extra for account in moved for extra in account.extras]
-    details: list[facts.Detail] = [facts.SpreadThinly(len(moved), len(accounts))]
+    details: list[facts.Detail] = [
+        facts.Message(f"spread over {len(moved)} of {len(accounts)}, each within the limits")
+    ]
     names = Counter(None if extra.entry.internal else extra.entry.name for extra in extras)
     for callee, times in names.most_common(_MAX_CALLEES):
-        details.append(facts.CompiledMore(callee, times))
+        details.append(facts.Message(f"{callee or HELPERS} compiled {how_often(times)} more"))
 
     cause = _main_cause(accounts, direction)
     before = sum(sums.before[phase] for phase in phases)

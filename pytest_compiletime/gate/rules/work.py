@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from pytest_compiletime.gate.attribute.accounts import Account, Ledger
 from pytest_compiletime.gate.rules.findings import basis_of, finding_for, moved_most
 from pytest_compiletime.gate.rules.limits import GateLimits
-from pytest_compiletime.gate.rules.tolerance import tolerated
-from pytest_compiletime.model.facts import Tolerance
+from pytest_compiletime.gate.rules.tolerance import Tolerance, tolerated
 from pytest_compiletime.model.verdicts import Basis, Cause, Finding
 
 

@@ -7,11 +7,12 @@ from typing import NamedTuple, assert_never
 
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.signatures import differing
+from pytest_compiletime.model.words import duration, first_few, plural
 from pytest_compiletime.report import signatures
 from pytest_compiletime.report.advice import kinds
 from pytest_compiletime.report.advice.kinds import Advice, Advised, Difference
 from pytest_compiletime.report.remedies import REMEDIES
-from pytest_compiletime.report.text import Line, duration, first_few, fitted, plural, wrapped
+from pytest_compiletime.report.text import Line, fitted, wrapped
 
 # Without -v, this many pieces of each section are shown, each with this many arguments and lines.
 _PIECES = 10

@@ -22,6 +22,7 @@ from pytest_compiletime.model.verdicts import BlamedLine, Cause, Finding, LineRo
 from pytest_compiletime.report.profile import tree
 from pytest_compiletime.report.profile.breakdown import pulled_in_at
 from pytest_compiletime.report.profile.tree import Charge, Compilation, Step
+from pytest_compiletime.report.signatures import difference
 
 # What is new must explain this share of a regression, or the old lines have grown too.
 _ENOUGH_EXPLAINED = 0.5
@@ -230,9 +231,9 @@ def _why_again(repeats: Sequence[Compilation], siblings: Sequence[Compilation]) 
     repeat = repeats[0]
     first = next(each for each in siblings if each.span.kernel_id == repeat.span.kernel_id)
     if differing(first.arguments, repeat.arguments):
-        yield facts.NewInRepeat(first.arguments, repeat.arguments)
+        yield facts.Message(difference(first.arguments, repeat.arguments))
     elif not repeat.span.after_clear:
-        yield facts.MadeAnew()
+        yield facts.Message("the function is made anew each time, as in a loop or a factory")
 
 
 # Tells which compilations and which lines of a line profile the baseline did not have.
