@@ -8,8 +8,10 @@ import json
 import os
 import sys
 import traceback
+from datetime import UTC, datetime
 from importlib.metadata import entry_points
 
+import time_machine
 from click.testing import CliRunner
 
 # By its entry point, since the other release may have it in another module.
@@ -18,6 +20,8 @@ compiletime = entry_points(group="console_scripts")["compiletime"].load()
 CRASHED = -1
 
 
+# The time of an acceptance decides its place in a baseline file, so both releases must see the same one.
+@time_machine.travel(datetime(2030, 1, 1, tzinfo=UTC), tick=False)
 def main():
     for line in sys.stdin:
         folder, *arguments = json.loads(line)

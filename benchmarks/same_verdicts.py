@@ -32,7 +32,6 @@ REAL_SUITES = {"numba on the CPU": HERE / "suites" / "identities", "the sample p
 TOLERANCE = 1e-9  # sums that are taken in another order differ in their last digits
 DIFFERENCES_SHOWN = 10
 REWORDED = {"dearest": "slowest", "Dearest": "Slowest"}  # since 0.1.0
-ACCEPTED_AT = re.compile(r'"when": ?"[^"]*"')
 REPORTS = ("--report", "report.json", "--report", "report.md")
 MAIN_COMPARISON = "compare two stored runs"
 SECOND_GATE = "gate the merged run again"
@@ -91,8 +90,6 @@ class Release:
                 outputs[name] = path.read_bytes().decode()
         if outputs.get("report.json"):
             outputs["report.json"] = json.loads(outputs["report.json"])
-        if outputs.get("accepted.json"):
-            outputs["accepted.json"] = ACCEPTED_AT.sub('"when":""', outputs["accepted.json"])
         return outputs
 
     def close(self):
@@ -146,7 +143,7 @@ def differences(theirs, ours, path):
     elif isinstance(theirs, list) and isinstance(ours, list) and len(theirs) == len(ours):
         for position in range(len(theirs)):
             yield from differences(theirs[position], ours[position], f"{path}[{position}]")
-    elif isinstance(theirs, float) and isinstance(ours, float):
+    elif {type(theirs), type(ours)} in ({float}, {float, int}):  # in JSON, 0 and 0.0 are one number
         if not math.isclose(theirs, ours, rel_tol=TOLERANCE, abs_tol=TOLERANCE**2):
             yield f"{path} was {theirs}, and is {ours}"
     elif isinstance(theirs, str) and isinstance(ours, str):
