@@ -11,7 +11,6 @@ import click
 from pytest_compiletime import gate
 from pytest_compiletime.baselines import finish, outputs
 from pytest_compiletime.commands import common
-from pytest_compiletime.commands.common import conclude
 from pytest_compiletime.gate import find_moves, limits_for, take_snapshot, with_moves
 from pytest_compiletime.model import facts, units
 from pytest_compiletime.model.errors import UserError
@@ -24,7 +23,7 @@ from pytest_compiletime.record.meters import now
 from pytest_compiletime.report import terminal
 from pytest_compiletime.report.facts import ratio_text
 from pytest_compiletime.runner import lines, sides, sources
-from pytest_compiletime.runner import suspects as needs
+from pytest_compiletime.runner.suspects import settle_needs
 from pytest_compiletime.store import database
 
 
@@ -58,7 +57,7 @@ def command(
     run, comparison = compare(base, pytest_args, policy, max_seconds, common.show_progress)
     if db_given:
         finish.store(db, run, comparison)
-    conclude(run, comparison, outputs.origin_of(run, db, Path.cwd(), is_stored=db_given), verbose, reports)
+    common.conclude(run, comparison, outputs.origin_of(run, db, Path.cwd(), is_stored=db_given), verbose, reports)
 
 
 class _Trial:
@@ -75,7 +74,7 @@ class _Trial:
         compare = functools.partial(
             gate.compare, self._base_snapshot, policy=policy, reference=reference, evidence=gate.Stored()
         )
-        self.head_run = needs.settle_needs(self.head_run, compare, functools.partial(_measure, head), progress).run
+        self.head_run = settle_needs(self.head_run, compare, functools.partial(_measure, head), progress).run
         head_snapshot = take_snapshot(self.head_run)
         self._moves = find_moves(self._base_snapshot, head_snapshot)
         self.rounds = [gate.Round(with_moves(self._base_snapshot, self._moves), head_snapshot)]

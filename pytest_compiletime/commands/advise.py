@@ -13,7 +13,7 @@ from pytest_compiletime.compilers import registry
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.model.words import plural
-from pytest_compiletime.report.advice import ranking
+from pytest_compiletime.report.advice import ranking, text
 from pytest_compiletime.report.advice.kinds import Advised
 from pytest_compiletime.report.advice.text import running_again
 from pytest_compiletime.runner import imports, pytest_settings, sides, sources
@@ -32,8 +32,6 @@ def command(run: str | None, pytest_args: tuple[str, ...], stored: bool, db: Pat
     The tests of RUN, by default the last one, are run again to find the lines. If they need options, give all of
     pytest's arguments after --.
     """
-    from pytest_compiletime.report.advice import text
-
     advised, warnings = advise(db, run, pytest_args, not stored, common.show_progress)
     common.echo(text.lines(advised, warnings, verbose))
 

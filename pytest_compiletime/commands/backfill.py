@@ -10,7 +10,6 @@ from typing import NamedTuple
 import click
 
 from pytest_compiletime.commands import common
-from pytest_compiletime.commands.common import resumable, setup_option
 from pytest_compiletime.gate import Purpose, can_compare, without_baseline
 from pytest_compiletime.model.runs import Run, RunInfo
 from pytest_compiletime.model.verdicts import Policy
@@ -19,7 +18,6 @@ from pytest_compiletime.record.meters import now
 from pytest_compiletime.report.facts import sentence
 from pytest_compiletime.report.text import Line, visible, wrapped
 from pytest_compiletime.runner import checkpoints, git, sides
-from pytest_compiletime.runner import commits as past_runs
 from pytest_compiletime.runner import commits as runner_commits
 from pytest_compiletime.runner.commits import Commit, Obstacle, Recipe, Skip, title_of, why_skipped
 from pytest_compiletime.store import database, runs
@@ -43,7 +41,7 @@ class Backfilled(NamedTuple):
 @click.argument("commits", metavar="RANGE")
 @click.option("--since", metavar="DATE", help="Leave out older commits, as with '1 year ago'.")
 @click.option("--every", type=click.IntRange(1), default=1, metavar="N", help="Record one commit in N, and both ends.")
-@setup_option
+@common.setup_option
 @common.db_option
 def command(
     commits: str, pytest_args: tuple[str, ...], since: str | None, every: int, setup: str | None, db: Path
@@ -52,7 +50,7 @@ def command(
 
     RANGE is OLD..NEW, one ref for all of its history, or REF^! for one commit.
     """
-    with resumable():
+    with common.resumable():
         done = backfill(Request(commits, since, every, pytest_args, setup, db), common.show_progress)
     common.echo(lines(done, db))
     sys.exit(0 if done.recorded or done.present else 1)
@@ -106,11 +104,11 @@ def backfill(request: Request, progress: Callable[[str], None]) -> Backfilled:
 
 def _passing_run(recipe: Recipe, commit: Commit) -> Run | Skip:
     """Run a commit. One with failed tests is skipped, since neither `git:` nor the dashboard would use it."""
-    outcome = past_runs.run_at(recipe, commit)
+    outcome = runner_commits.run_at(recipe, commit)
     if isinstance(outcome, Skip):
         return outcome
     if outcome.info.tests_failed:
-        failed = past_runs.failed_tests(outcome) or ["a test"]
+        failed = runner_commits.failed_tests(outcome) or ["a test"]
         return Skip(Obstacle.TEST_FAILED, failed[0])
     if not any(result.outcome.ran for result in outcome.tests):
         return Skip(Obstacle.NO_TESTS)

@@ -8,7 +8,6 @@ import click
 
 from pytest_compiletime.baselines import outputs, stored
 from pytest_compiletime.commands import common
-from pytest_compiletime.commands.common import conclude
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.verdicts import Policy
 
@@ -30,4 +29,4 @@ def command(base: str, new: str, db: Path, policy: Policy, reports: tuple[Path, 
     outputs.check_reports(reports, baselines, baseline, subject)
     run, comparison = stored.compare(baselines, baseline, subject, policy)
     origin = outputs.origin_of(run, db, Path.cwd(), stored.is_run(subject), baseline)
-    conclude(run, comparison, origin, verbose, reports)
+    common.conclude(run, comparison, origin, verbose, reports)

@@ -13,7 +13,6 @@ import click
 from pytest_compiletime import gate
 from pytest_compiletime.baselines import finish
 from pytest_compiletime.commands import common
-from pytest_compiletime.commands.common import tell
 from pytest_compiletime.gate import Purpose, can_compare
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference
@@ -70,7 +69,7 @@ def command(
     if kept.saved and not joined.run.spans:
         common.echo(wrapped(terminal.EMPTY_BASELINE, colour="red", bold=True))
     if baseline or reports or joined.comparison.failed:
-        tell(joined.run, joined.comparison, kept.origin, verbose)
+        common.tell(joined.run, joined.comparison, kept.origin, verbose)
     if kept.failures:
         raise kept.failures[0].error
     if kept.refusal is not None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from pytest_compiletime import gate
+from pytest_compiletime.gate import find_duplicates
 from pytest_compiletime.model.phases import PHASES
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.spans import Span, is_final_step
@@ -89,7 +89,7 @@ class Totals:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.duplicates = gate.find_duplicates(run)
+        self.duplicates = find_duplicates(run)
         self.compilations = [span for span in run.compilations if span.id not in self.duplicates]
         self._builds = [span for span in run.builds if span.id not in self.duplicates]
         self._seconds = {span.id: span.steady_seconds for span in (*self.compilations, *self._builds)}

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pytest_compiletime import gate
+from pytest_compiletime.gate import find_duplicates
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Run, RunInfo
 from pytest_compiletime.model.spans import Cost
@@ -67,7 +67,7 @@ def add(db: sqlite3.Connection, run: Run) -> int:
 
 def mark_duplicates(db: sqlite3.Connection, number: int, run: Run) -> None:
     """Mark those spans of a stored run that the view `kernel_times` leaves out."""
-    keys = [(number, span_id) for span_id in gate.find_duplicates(run)]
+    keys = [(number, span_id) for span_id in find_duplicates(run)]
     db.executemany("UPDATE spans SET duplicate = 1 WHERE run_id = ? AND id = ?", keys)
 
 

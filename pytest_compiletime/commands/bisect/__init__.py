@@ -18,10 +18,18 @@ import click
 
 from pytest_compiletime import gate
 from pytest_compiletime.commands import common
-from pytest_compiletime.commands.bisect import target as aiming
 from pytest_compiletime.commands.bisect import text as report
-from pytest_compiletime.commands.bisect.target import Aim, Found, NoRegression, Parts, Target, Undecided
-from pytest_compiletime.commands.common import resumable, setup_option
+from pytest_compiletime.commands.bisect.target import (
+    GOOD_END,
+    Aim,
+    Ends,
+    Found,
+    NoRegression,
+    Parts,
+    Target,
+    Undecided,
+    full_name,
+)
 from pytest_compiletime.gate import take_snapshot
 from pytest_compiletime.model import units
 from pytest_compiletime.model.errors import UserError
@@ -42,7 +50,7 @@ _TEST_DID_NOT_PASS = (Obstacle.TEST_FAILED, Obstacle.TEST_SKIPPED)
 @click.argument("kernel", required=False)
 @click.option("--good", required=True, metavar="REF", help="A commit from before the regression.")
 @click.option("--bad", metavar="REF", help="A commit that has the regression. Default: HEAD.")
-@setup_option
+@common.setup_option
 @click.option("--threshold", default="10%", show_default=True, help="Relative limit.")
 @click.option("--min-delta", default="20ms", show_default=True, help="A regression must exceed this as well.")
 @common.db_option
@@ -60,13 +68,11 @@ def command(
 
     Without KERNEL, it follows what has regressed most. It stores no run, so --db has no effect.
     """
-    from pytest_compiletime.commands.bisect import text as report
-
     has_dashes = click.get_current_context().meta["has_dashes"]
     if kernel is not None and not has_dashes and os.path.exists(kernel.partition("::")[0]):
         raise UserError(f"{kernel} is a path, and no kernel; put -- before pytest's arguments")
     policy = Policy(units.parse_percent(threshold, "--threshold"), units.parse_duration(min_delta, "--min-delta"))
-    with resumable():
+    with common.resumable():
         done = bisect(Request(good, bad, kernel, pytest_args, setup, policy), common.show_progress)
     common.echo(report.lines(done.answer, done.runs, done.remembered))
     sys.exit(0 if isinstance(done.answer, Found) else 1)
@@ -141,9 +147,7 @@ class _Runner:
             return outcome
 
         good = take_snapshot(good_run)
-        compare = functools.partial(
-            gate.compare, good, policy=policy, reference=aiming.GOOD_END, evidence=gate.Stored()
-        )
+        compare = functools.partial(gate.compare, good, policy=policy, reference=GOOD_END, evidence=gate.Stored())
         return suspects.settle_needs(run, compare, run_tests, self._progress).run
 
     def run_end(self, commit: Commit, option: str) -> Run:
@@ -161,9 +165,9 @@ def _answer(
     good, bad = line[0], line[-1]
     # The bad end goes first, so that a misspelled kernel costs only one run.
     bad_run = runner.run_end(bad, "--bad")
-    kernel = None if request.kernel is None else aiming.full_name(bad_run, request.kernel)
+    kernel = None if request.kernel is None else full_name(bad_run, request.kernel)
     good_run = runner.run_end(good, "--good")
-    ends = aiming.Ends(good_run, runner.with_needs(bad, bad_run, good_run, request.policy), request.policy)
+    ends = Ends(good_run, runner.with_needs(bad, bad_run, good_run, request.policy), request.policy)
     findings = ends.findings_for(kernel)
     if not findings:
         return ends.no_regression(good, bad, kernel)

@@ -25,7 +25,7 @@ from pytest_compiletime.report.formats import require
 from pytest_compiletime.report.text import visible
 from pytest_compiletime.runner import git, pytest_settings
 from pytest_compiletime.store import database, files, runs
-from pytest_compiletime.store import history as trend_runs
+from pytest_compiletime.store import history as stored_history
 from pytest_compiletime.store.history import StoredRun, Summaries
 
 INDEX_FILE = "index.html"
@@ -50,8 +50,6 @@ def command(
 
     The site goes into DIR, and has one point for each commit with a stored run.
     """
-    from pytest_compiletime.commands.dashboard import page
-
     policy = Policy(units.parse_percent(threshold, "--threshold"), units.parse_duration(min_delta, "--min-delta"))
     references = [Reference.parse(text) for text in baselines]
     history = build(folder, common.baselines_of(db), branch, references, policy)
@@ -104,9 +102,9 @@ def _read_history(baselines: Baselines, branch: str | None, named: Sequence[Refe
     accepted = [note for reference in named for note in _reasons(baselines, reference)]
     with database.reading(baselines.db) as connection:
         summaries = Summaries(connection)
-        branch = branch or trend_runs.default_branch(connection)
+        branch = branch or stored_history.default_branch(connection)
         subjects = _subjects(baselines.db.absolute().parent, branch) or _subjects(baselines.root, branch)
-        stored_runs = trend_runs.stored_runs(connection, branch, subjects)
+        stored_runs = stored_history.stored_runs(connection, branch, subjects)
         line = timeline.timeline(stored_runs, branch, list(subjects))
         _check_has_points(line, stored_runs)
         followed = trends.follow(line.points, lambda point: runs.load(connection, point.info.number or 0), policy)

@@ -12,7 +12,7 @@ import click
 
 from pytest_compiletime.baselines import outputs, stored
 from pytest_compiletime.commands import common
-from pytest_compiletime.commands.explain import profiles
+from pytest_compiletime.commands.explain import profiles, text
 from pytest_compiletime.commands.explain.profiles import Explained, Explanation
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import kernel_named
@@ -49,8 +49,6 @@ def command(
 
     KERNEL is compiled again twice: for its cost by line, and under a profiler.
     """
-    from pytest_compiletime.commands.explain import text
-
     for path in (output, speedscope):
         if path is not None:
             outputs.check_output(path, common.baselines_of(db), what="the profile")

@@ -19,9 +19,7 @@ import click
 from pytest_compiletime.api import Adapter
 from pytest_compiletime.commands import common
 from pytest_compiletime.commands.init import ci_job, plugin_source, repository, text
-from pytest_compiletime.commands.init import installation as declared
 from pytest_compiletime.commands.init import installation as installing
-from pytest_compiletime.commands.init import installation as python_version
 from pytest_compiletime.commands.init import options as gate_options
 from pytest_compiletime.commands.init.installation import Installation
 from pytest_compiletime.commands.init.options import GateOptions
@@ -64,8 +62,8 @@ def make_plan(here: Path, host: Host | None, pytest_args: Sequence[str]) -> Plan
     _check_arguments(pytest_args, here, folder)
     host = host or repository.find_host(top, notes)
     settings = pytest_settings.find(folder, pytest_args)
-    project = declared.read_declared(folder)
-    python = python_version.choose_python(folder, project.requires_python, notes)
+    project = installing.read_declared(folder)
+    python = installing.choose_python(folder, project.requires_python, notes)
     compilers = imports.imported_compilers(folder)
     installation = installing.choose_installation(folder, top, project, compilers, python, notes)
 

@@ -28,17 +28,17 @@ from pytest_compiletime.report.profile.tree import Compilation
 
 Key = TypeVar("Key", bound=Hashable)
 Costs = dict[tuple[Compilation, Place], float]  # seconds, by the share of a compilation that they are
-_COMPILERS = ("numba", "numba-cuda", "numba-cuda-mlir", "jax")  # those whose spelling of types is read here
+_COMPILERS_WITH_TYPES = ("numba", "numba-cuda", "numba-cuda-mlir", "jax")  # whose spelling of types is read here
 _OMITTED = re.compile(r"omitted\(default=(.*)\)", re.DOTALL)
 _LITERAL = re.compile(r"Literal\[(int|bool|str)\]\(.*\)", re.DOTALL)
 _TYPE_OF_LITERAL = {"int": "int64", "bool": "bool", "str": "unicode_type"}
 _TYPE_OF_DEFAULT = {r"True|False": "bool", r"None": "none", r"-?\d+": "int64", r"-?[\d.]+(e.*)?|-?inf|nan": "float64"}
 # Below this, plain code is worth more than the time.
-_MIN_SECONDS = 0.25
+_MIN_SECONDS_OF_CONSTRUCT = 0.25
 # There is no plainer way to spell these.
 _BASIC = (INDEXING, "len()", "np.empty", "np.zeros", ".append()", ".empty_list()", "List", "ListType", "range()")
 # Below this, a cache and its stale files are not worth having.
-MIN_SECONDS = 0.5
+MIN_SECONDS_TO_CACHE = 0.5
 # numba cannot find these again in another process: they are made at run time, or have a type that is.
 _UNCACHEABLE_NAMES = ("<locals>", "<string>", "<lambda>")
 _UNCACHEABLE_TYPES = ("jitclass", " lifted")
@@ -128,7 +128,7 @@ _SIMPLIFIERS: dict[Difference, Callable[[str], str]] = {
 
 def needless_signatures(builds: Sequence[Compilation]) -> Iterator[Candidate]:
     """Yield a candidate for each function that has signatures which differ only in ways that a caller can avoid."""
-    called = [each for each in builds if each.span.compiler in _COMPILERS and not each.declared]
+    called = [each for each in builds if each.span.compiler in _COMPILERS_WITH_TYPES and not each.declared]
     for compilations in grouped(called, lambda each: (each.span.kernel, each.span.source)).values():
         # A signature that was compiled again is another kind of advice.
         firsts = [same[0] for same in grouped(compilations, lambda each: each.span.kernel_id).values()]
@@ -311,7 +311,7 @@ def costly_helpers(builds: Sequence[Compilation]) -> Iterator[Candidate]:
         places[place.construct or place].append(place)
     for alike in places.values():
         saved = {key: seconds for place in alike for key, seconds in costs[place].items()}
-        if sum(saved.values()) >= _MIN_SECONDS and alike[0].construct not in _BASIC:
+        if sum(saved.values()) >= _MIN_SECONDS_OF_CONSTRUCT and alike[0].construct not in _BASIC:
             helpers = {compilation.span.kernel_id for compilation, _ in saved if compilation.span.internal}
             change = CostlyConstruct(alike[0].construct, len(helpers))
             yield Candidate(change, saved, Place(), [place.whole_line for place in alike])

@@ -6,12 +6,7 @@ from collections.abc import Iterable
 
 from pytest_compiletime.model.notes import Place
 from pytest_compiletime.model.runs import Run
-from pytest_compiletime.report.advice import candidates as caching
-from pytest_compiletime.report.advice import candidates as eager
-from pytest_compiletime.report.advice import candidates as guards
-from pytest_compiletime.report.advice import candidates as helpers
-from pytest_compiletime.report.advice import candidates as rebuilds
-from pytest_compiletime.report.advice import candidates as signatures
+from pytest_compiletime.report.advice import candidates
 from pytest_compiletime.report.advice.candidates import Candidate, users_builds
 from pytest_compiletime.report.advice.kinds import Advice, Advised
 from pytest_compiletime.report.figures import Totals
@@ -25,28 +20,28 @@ _MIN_SHARE = 0.002
 _Claimed = set[tuple[Compilation, Place]]
 
 
-def advise(run: Run, caches: caching.Caches, whole_suite: bool = True) -> Advised:
+def advise(run: Run, caches: candidates.Caches, whole_suite: bool = True) -> Advised:
     """Return the advice for a line profile. Only that of a whole suite can show that no test calls a signature."""
     compilations = tree.read(run)
     builds = users_builds(compilations)
     seconds = sum(share.seconds for each in compilations for share in each.shares)
     least = max(_MIN_SECONDS, _MIN_SHARE * seconds)
-    candidates = [
-        *signatures.needless_signatures(builds),
-        *(eager.find_uncalled(compilations, tree.called_signatures(run)) if whole_suite else ()),
-        *rebuilds.rebuilds(builds),
-        *guards.failed_guards(compilations),
-        *helpers.costly_helpers(builds),
+    found = [
+        *candidates.needless_signatures(builds),
+        *(candidates.find_uncalled(compilations, tree.called_signatures(run)) if whole_suite else ()),
+        *candidates.rebuilds(builds),
+        *candidates.failed_guards(compilations),
+        *candidates.costly_helpers(builds),
     ]
     claimed: _Claimed = set()
-    less_work = _ranked(candidates, claimed, least)
+    less_work = _ranked(found, claimed, least)
     # These two overlap, and either will do. Both leave out what the advice above has saved.
-    later_work = _ranked(caching.uncached(builds, caches), set(claimed), max(least, caching.MIN_SECONDS))
-    later_work += _ranked(eager.find_at_import(compilations), set(claimed), least)
+    later_work = _ranked(candidates.uncached(builds, caches), set(claimed), max(least, candidates.MIN_SECONDS_TO_CACHE))
+    later_work += _ranked(candidates.find_at_import(compilations), set(claimed), least)
     return Advised(seconds, less_work, sorted(later_work, key=lambda advice: -advice.seconds))
 
 
-def advise_from_figures(run: Run, caches: caching.Caches) -> Advised:
+def advise_from_figures(run: Run, caches: candidates.Caches) -> Advised:
     """Return the advice for an ordinary run, in the seconds of its reports. It has no call sites or constructs."""
     compilations = []
     for span in Totals(run).compilations:
@@ -58,14 +53,14 @@ def advise_from_figures(run: Run, caches: caching.Caches) -> Advised:
     return advise(run._replace(compilations=compilations), caches)
 
 
-def _ranked(candidates: Iterable[Candidate], claimed: _Claimed, least: float) -> list[Advice]:
+def _ranked(found: Iterable[Candidate], claimed: _Claimed, least: float) -> list[Advice]:
     """Take the largest saving again and again, each time without what those before it have `claimed`."""
 
     def saving(candidate: Candidate) -> float:
         return sum(seconds for key, seconds in candidate.saved.items() if key not in claimed)
 
     # A saving can only shrink, so the one that was largest is right if it is still no smaller than the next.
-    pending = sorted(((saving(each), each) for each in candidates), key=lambda pair: pair[0])
+    pending = sorted(((saving(each), each) for each in found), key=lambda pair: pair[0])
     ranked = []
     while pending and pending[-1][0] >= least:
         before, candidate = pending.pop()
