@@ -12,8 +12,6 @@ from pathlib import Path
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.snapshots import Setups, Snapshot
 from pytest_compiletime.store import decoding, files, setup_names
-from pytest_compiletime.store.format1 import baseline as format1
-from pytest_compiletime.store.format2 import layout, records
 
 Changes = Mapping[str, Snapshot | None]  # the new figures of some setups; None removes one
 
@@ -24,17 +22,19 @@ MAX_CONTAINERS = 6_000_000
 MAX_VALUES = 25_000_000
 MAX_DEPTH = 32  # ours nest 7 deep, and a far deeper file would overflow the parser's stack
 
-_CONFLICT_MARK = re.compile(r"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
-_STRING = re.compile(rb'"[^"\n]*"?')
+_CONFLICT_MARK = r"(?m)^(?:<{7}|>{7})(?: |\r?$)"
+_STRING = rb'"[^"\n]*"?'
 _NO_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"\n'))
 # Of all the JSON that we write, only a baseline has both of these, in any layout and however damaged the rest is.
-_BASELINE_KEYS = (re.compile(r'"format"\s*:\s*\d'), re.compile(r'"run"\s*:\s*\{'))
+_BASELINE_KEYS = (r'"format"\s*:\s*\d', r'"run"\s*:\s*\{')
 _FIX = "restore it from version control, or delete it and save it again with --compile-timing-save"
 
 
 def to_text(changes: Changes, old_text: str | None = None, name: str = "") -> str:
     """Return a baseline's text with some setups changed, in the newest format. `name` is as in `from_text`."""
-    from pytest_compiletime.store.format2 import editing  # most runs write no baseline
+    # Many runs neither write nor read a baseline.
+    from pytest_compiletime.store.format1 import baseline as format1
+    from pytest_compiletime.store.format2 import editing, layout
 
     placed: Iterable[layout.Placed] | None = None
     if old_text is not None:
@@ -67,6 +67,9 @@ def write(path: Path, changes: Changes) -> None:
 
 def from_text(text: str, name: str) -> Setups:
     """Return the baseline in a text of any format. `name` says in an error where the text is from."""
+    from pytest_compiletime.store.format1 import baseline as format1
+    from pytest_compiletime.store.format2 import layout, records
+
     with _as_user_errors(name):
         document, version = _document(text, name)
         if version == FORMAT:
@@ -102,7 +105,7 @@ def is_baseline(path: Path) -> bool:
         text = _decoded(path, errors="replace")
     except OSError:
         return False
-    return all(key.search(text) for key in _BASELINE_KEYS)
+    return all(re.search(key, text) for key in _BASELINE_KEYS)
 
 
 def _decoded(path: Path, errors: str = "strict") -> str:
@@ -136,7 +139,7 @@ def _document(text: str, name: str) -> tuple[object, int]:
 
 def _parse(text: str, name: str) -> object:
     may_conflict = "<<<<<<<" in text or ">>>>>>>" in text  # far quicker than the pattern
-    conflict = _CONFLICT_MARK.search(text) if may_conflict else None
+    conflict = re.search(_CONFLICT_MARK, text) if may_conflict else None
     if conflict is not None:
         line = text.count("\n", 0, conflict.start()) + 1
         raise UserError(f"{name}, line {line}: a merge conflict; run `compiletime resolve {shlex.quote(name)}`")
@@ -161,7 +164,7 @@ def _unclosed_brackets(text: str, name: str) -> int:
     # Most strings hold no bracket. Taking those out first leaves little for the slower pattern.
     structure = data.translate(None, _NO_STRUCTURE).replace(b'""', b"")
     depth = 0
-    for bracket in _STRING.sub(b"", structure).replace(b"\n", b""):
+    for bracket in re.sub(_STRING, b"", structure).replace(b"\n", b""):
         depth += 1 if bracket in b"[{" else -1
         if depth > MAX_DEPTH:
             raise UserError(f"{name} nests deeper than {MAX_DEPTH} levels, so it cannot be a baseline; {_FIX}")
