@@ -16,9 +16,9 @@ sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 
 import generated
 
+from pytest_compiletime import gate
 from pytest_compiletime.baselines import finish
 from pytest_compiletime.baselines.lookup import Baselines
-from pytest_compiletime.gate import pipeline
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.verdicts import Policy
@@ -34,7 +34,7 @@ class Saves:
         self.folder, self.db, self.file = folder, folder / "timings.db", folder / "base.json"
         self.baselines = Baselines(self.db, folder)
         self.template = generated.run(*(generated.kernel(f"f{i}", f"t.py::t{i}") for i in range(kernels)))
-        self.comparison = pipeline.without_baseline(self.template, Policy())
+        self.comparison = gate.without_baseline(self.template, Policy())
         self.stored = []  # UUIDs
         self.in_file = None
         self._journal = None

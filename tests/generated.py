@@ -4,6 +4,7 @@ import itertools
 import json
 import uuid
 
+from pytest_compiletime import gate
 from pytest_compiletime.gate import pipeline
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model import runs
@@ -159,7 +160,7 @@ def read_back(text):
 
 def ungated(of):
     """Return the verdict of a run that has no baseline."""
-    return pipeline.without_baseline(of, Policy())
+    return gate.without_baseline(of, Policy())
 
 
 def blamed(comparison, status="regressed"):

@@ -10,7 +10,6 @@ from pytest_compiletime.gate.attribute.accounts import Ledger
 from pytest_compiletime.gate.attribute.charges import charge, work_factors
 from pytest_compiletime.gate.match.entries import pair_up
 from pytest_compiletime.gate.match.tests import find_moves, followed, with_moves
-from pytest_compiletime.gate.no_baseline import without_baseline as without_baseline
 from pytest_compiletime.gate.rules import budget, count, events, needs, order, time, tolerance, totals, work
 from pytest_compiletime.gate.rules.limits import GateLimits, limits_for
 from pytest_compiletime.gate.snapshot import take_snapshot

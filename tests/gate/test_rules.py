@@ -3,7 +3,7 @@
 import pytest
 from generated import blamed, build, compare, kernel, run
 
-from pytest_compiletime.gate import pipeline
+from pytest_compiletime import gate
 from pytest_compiletime.model.runs import Limits
 from pytest_compiletime.model.spans import Cost
 from pytest_compiletime.model.verdicts import Policy
@@ -116,7 +116,7 @@ def test_budgets_need_no_baseline_and_leave_helpers_out():
     spans = kernel("f"), kernel("numba.helper"), kernel("g", cache="disk")
 
     def findings(**limits):
-        return pipeline.without_baseline(run(*spans, limits={A: Limits(**limits)}), Policy()).findings
+        return gate.without_baseline(run(*spans, limits={A: Limits(**limits)}), Policy()).findings
 
     assert findings(max_compilations=1, max_seconds=0.7) == []
     assert [(f.cause, f.basis) for f in findings(max_compilations=0, max_seconds=0.5)] == [

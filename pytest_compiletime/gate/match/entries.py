@@ -6,15 +6,14 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from pytest_compiletime.gate.match.members import match_members
-from pytest_compiletime.gate.match.missing import set_unreached_apart
+from pytest_compiletime.gate.match.missing import sort_missing
 from pytest_compiletime.gate.match.renames import MAX_CANDIDATES, match_renamed
-from pytest_compiletime.gate.match.result import Extra, Matching, Pair
+from pytest_compiletime.gate.match.result import Matching, Pair
 from pytest_compiletime.gate.pricing import total_work
 from pytest_compiletime.gate.selection import TestOverlap
 from pytest_compiletime.gate.setups import Comparability
 from pytest_compiletime.gate.snapshot import in_one_process
 from pytest_compiletime.model import outlines
-from pytest_compiletime.model.events import EventKind, of_kind
 from pytest_compiletime.model.snapshots import Entry, Member, Occurrence, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Cause
 
@@ -37,13 +36,10 @@ def pair_up(base: Snapshot, run: Snapshot) -> Matching:
     unmatched = match_renamed(matching, unmatched)
     _add_new_entries(matching, unmatched)
 
-    matching.vanished = {key: entry for key, entry in matching.vanished.items() if matching.tests.is_gone(entry)}
-    set_unreached_apart(matching)
     # A kept cache could have held either kernel, so only cold caches show that two share an entry.
     if base.info.environment.cache == run.info.environment.cache == "cold":
         _match_shared_cache_entries(matching)
-    _drop_steps_of_new_tests(matching)
-    _allow_for_known_fallbacks(matching)
+    sort_missing(matching)
     return matching
 
 
@@ -108,7 +104,7 @@ def _add_new_entries(matching: Matching, entries: Sequence[Entry]) -> None:
         cause = Cause.NEW_SIGNATURE if (entry.compiler, entry.name) in known_functions else Cause.NEW_KERNEL
         # Only one process is charged, or the number of workers would change the cost.
         for occurrence in in_one_process(gated):
-            matching.extras.append(Extra(entry, occurrence.member, cause))
+            matching.add_extra(entry, occurrence.member, cause)
 
 
 def _lacking_callees(matching: Matching, entries: Sequence[Entry], known: set[tuple[str | None, str]]) -> set[str]:
@@ -159,34 +155,7 @@ def _match_shared_cache_entries(matching: Matching) -> None:
         work = total_work(compiled.after)
         partner = min(candidates[:MAX_CANDIDATES], key=lambda pair: abs(total_work(pair.before) - work))
         candidates.remove(partner)
-        matching.pairs.append(Pair(partner.base_entry, compiled.run_entry, partner.before, compiled.after))
+        matching.add_pair(partner.base_entry, compiled.run_entry, partner.before, compiled.after)
     for candidates in now_loaded.values():
         unexplained += candidates
     matching.cache_mismatches = unexplained
-
-
-def _drop_steps_of_new_tests(matching: Matching) -> None:
-    """Leave out a step that only a new test takes, as when it compiles a kernel that the old tests only traced."""
-    for position, pair in enumerate(matching.pairs):
-        if pair.after.stepwise and matching.tests.is_new(pair.after):
-            phases = {phase: cost for phase, cost in pair.after.phases.items() if phase in pair.before.phases}
-            matching.pairs[position] = pair._replace(after=pair.after._replace(phases=phases))
-
-
-def _allow_for_known_fallbacks(matching: Matching) -> None:
-    """Where the baseline has a function reach its compiler's limit, let the order decide which of its calls compile."""
-    limited = set()
-    for entry in matching.base.entries.values():
-        if any(member.events and _fell_back(member) for member in entry.members):
-            limited.add(entry.name)
-    if not limited:
-        return
-    matching.extras = [extra for extra in matching.extras if extra.entry.name not in limited]
-    for position, pair in enumerate(matching.pairs):
-        if pair.run_entry.name in limited and _fell_back(pair.before) != _fell_back(pair.after):
-            unchanged = pair.after._replace(phases=pair.before.phases, pace=pair.before.pace)
-            matching.pairs[position] = pair._replace(after=unchanged)
-
-
-def _fell_back(member: Member) -> bool:
-    return bool(of_kind(member.events, EventKind.FALLBACK))

@@ -20,11 +20,12 @@ _MAX_MEMBERS_SEARCHED = 256
 def match_members(matching: Matching, old: Entry, new: Entry) -> None:
     """Add the pairs and extras of two entries that are known to be the same kernel or build."""
     if _is_plain_repeat(matching, old, new):
-        matching.pairs.append(Pair(old, new, old.members[0], new.members[0]))
+        matching.add_pair(old, new, old.members[0], new.members[0])
         return
     added_codes = _pair_members(matching, old, new)
     if old.times_compiled:
-        matching.extras += _repeated_compilations(matching, old, new, added_codes)
+        for extra in _repeated_compilations(matching, old, new, added_codes):
+            matching.add_extra(*extra)
 
 
 def _is_plain_repeat(matching: Matching, old: Entry, new: Entry) -> bool:
@@ -56,7 +57,7 @@ def _pair_members(matching: Matching, old: Entry, new: Entry) -> set[Hashable]:
         if not candidates:
             added_codes.add(after.code)
             if not matching.tests.is_new(after):
-                matching.extras.append(Extra(new, after, Cause.NEW_KERNEL))
+                matching.add_extra(new, after, Cause.NEW_KERNEL)
             continue
 
         if (code, after.loaded) not in indexes:
@@ -73,7 +74,7 @@ def _pair_members(matching: Matching, old: Entry, new: Entry) -> set[Hashable]:
             of_new_tests.append((after, index))
         else:
             paired.add(id(before))
-            matching.pairs.append(Pair(old, new, before, after))
+            matching.add_pair(old, new, before, after)
 
     for after, index in of_new_tests:
         if is_one_function(old, new):
@@ -82,7 +83,7 @@ def _pair_members(matching: Matching, old: Entry, new: Entry) -> set[Hashable]:
             free = _free_member(matching, after, index.members, paired)
         if free is not None:
             paired.add(id(free))
-            matching.pairs.append(Pair(old, new, free, after))
+            matching.add_pair(old, new, free, after)
         elif after.test in matching.tests.drawing:
             matching.redrawn.append(new)
     return added_codes
@@ -115,7 +116,7 @@ def _free_member(matching: Matching, after: Member, candidates: Sequence[Member]
 def _note_cache_change(matching: Matching, pair: Pair) -> None:
     """Record a member that was compiled on one side and only loaded on the other."""
     if pair.after.cache == "off":
-        matching.extras.append(Extra(pair.run_entry, pair.after, Cause.CACHE_MISS))
+        matching.add_extra(pair.run_entry, pair.after, Cause.CACHE_MISS)
         return
     # Whether a kernel that was compiled is also loaded depends on which worker got which test.
     also_compiled = pair.after.loaded and pair.run_entry.times_compiled > 0

@@ -28,8 +28,9 @@ def why_missing(matching: Matching, entry: Entry, member: Member) -> GapCause | 
     return GapCause.NOT_REACHED if entry.id in matching.unreached else None
 
 
-def set_unreached_apart(matching: Matching) -> None:
-    """Move the vanished entries that no edit explains to `matching.unreached`, so that they are no gain."""
+def sort_missing(matching: Matching) -> None:
+    """Keep as vanished what an edit has removed. What the run should have had is unreached, and so no gain."""
+    matching.vanished = {key: entry for key, entry in matching.vanished.items() if matching.tests.is_gone(entry)}
     absences = _Absences(matching)
     for key, entry in matching.vanished.items():
         function = absences.unreached_function(entry)

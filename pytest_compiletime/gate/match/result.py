@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pytest_compiletime.gate.pricing import is_close, total_work
 from pytest_compiletime.gate.selection import TestOverlap
 from pytest_compiletime.gate.setups import Comparability, Usable, fails_on_both_sides
+from pytest_compiletime.model.events import EventKind, of_kind
 from pytest_compiletime.model.snapshots import Entry, Member, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Cause
 
@@ -57,6 +58,10 @@ def source_failed(member: Member) -> bool:
     return member.failed and not member.variant
 
 
+def _fell_back(member: Member) -> bool:
+    return bool(member.events and of_kind(member.events, EventKind.FALLBACK))
+
+
 class Extra(NamedTuple):
     """A compilation or build that the run has and the baseline does not."""
 
@@ -92,6 +97,26 @@ class Matching:
     def removed(self) -> frozenset[str]:
         """The names of the baseline's functions and builds whose code is gone."""
         return frozenset(self.run.info.code.removed)
+
+    @functools.cached_property
+    def _at_their_limit(self) -> frozenset[str]:
+        """The functions that reach their compiler's limit in the baseline, so that order decides what compiles."""
+        entries = self.base.entries.values()
+        return frozenset(entry.name for entry in entries if any(map(_fell_back, entry.members)))
+
+    def add_pair(self, old: Entry, new: Entry, before: Member, after: Member) -> None:
+        """Pair two members, with only those figures of the run's that can be set against the baseline's."""
+        if new.name in self._at_their_limit and _fell_back(before) != _fell_back(after):
+            after = after._replace(phases=before.phases, pace=before.pace)
+        elif after.stepwise and self.tests.is_new(after):
+            # A new test may compile a kernel that the old tests only traced.
+            after = after._replace(phases={name: cost for name, cost in after.phases.items() if name in before.phases})
+        self.pairs.append(Pair(old, new, before, after))
+
+    def add_extra(self, entry: Entry, member: Member, cause: Cause) -> None:
+        """Add a compilation that the baseline does not have."""
+        if entry.name not in self._at_their_limit:
+            self.extras.append(Extra(entry, member, cause))
 
     def usable(self, pair: Pair) -> Usable:
         """Say which of a pair's figures mean the same on both sides."""
