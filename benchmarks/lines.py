@@ -45,8 +45,7 @@ def profile(folder, tests=None):
 
 def measured_seconds(compilation):
     """Return the time that was clocked on a line, with all that lines pulled in. The rest is shared by weights."""
-    passes = compilation.span.passes
-    seconds = sum(each.cpu_seconds for each in passes if isinstance(notes.from_name(each.name), notes.Measured))
+    seconds = sum(note.seconds for note in notes.from_text(compilation.span.notes) if isinstance(note, notes.Measured))
     for child in compilation.children:
         if child.asked_at.line:
             seconds += child.seconds

@@ -12,9 +12,8 @@ from typing import NamedTuple
 import click
 
 from pytest_compiletime.commands import common
-from pytest_compiletime.model import outlines
+from pytest_compiletime.model import notes, outlines
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.model.phases import MISS_PASS_PREFIX
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.spans import Span
 from pytest_compiletime.model.words import duration, plural
@@ -109,9 +108,9 @@ def _changed_reads(cold: Span, warm: Span) -> list[str]:
 
 def _reason(spans: Sequence[Span]) -> str | None:
     for span in spans:
-        for each in span.passes:
-            if each.name.startswith(MISS_PASS_PREFIX):
-                return each.name.removeprefix(MISS_PASS_PREFIX)
+        for note in notes.from_text(span.notes):
+            if isinstance(note, notes.Missed):
+                return note.reason
     return None
 
 

@@ -86,7 +86,7 @@ if TYPE_CHECKING:
     from pytest_compiletime.gate.setups import Purpose as Purpose
     from pytest_compiletime.gate.setups import can_compare as can_compare
     from pytest_compiletime.gate.setups import differences as differences
-    from pytest_compiletime.gate.setups import setup_key as setup_key
+    from pytest_compiletime.gate.setups import setup_name as setup_name
     from pytest_compiletime.gate.setups import upgrades as upgrades
     from pytest_compiletime.gate.snapshot import by_function as by_function
     from pytest_compiletime.gate.snapshot import in_one_process as in_one_process

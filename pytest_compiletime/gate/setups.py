@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pytest_compiletime.model.facts import GapCause, Upgrade
@@ -14,6 +14,15 @@ from pytest_compiletime.model.verdicts import Difference
 
 # A callee that takes this option over from its caller has the same IR with other flags. Only the optimiser differs.
 _OPTIONS_THAT_KEEP_THE_IR = frozenset({"", "fastmath"})
+_TOOLS = {
+    Interference.TRACER: "coverage",
+    Interference.PROFILER: "profiler",
+    Interference.TRACEMALLOC: "tracemalloc",
+    Interference.COUNTER_DISPLACED: "counter displaced",
+    Interference.DEBUG_LOGGING: "debug logging",
+    Interference.UNKNOWN: "unknown tool",
+}
+_CLOCKS = {Clocks.SCHEDULER: "", Clocks.CPU: "no scheduler clock", Clocks.WALL: "coarse clock"}
 
 
 class Part(enum.Enum):
@@ -61,6 +70,20 @@ class Purpose(enum.Enum):
     )
     # A joined run has one environment for all its shards.
     JOIN_SHARDS = (Part.PYTHON, Part.PROCESS_MODE, Part.DRY_RUN, Part.ARCH, Part.SETTINGS, Part.VERSIONS)
+    # The same parts, in the order in which a setup of a baseline is named.
+    NAME = (
+        Part.PYTHON,
+        Part.SYSTEM,
+        Part.ARCH,
+        Part.INTERFERENCE,
+        Part.DRY_RUN,
+        Part.PROCESS_MODE,
+        Part.SIMULATOR,
+        Part.CACHE,
+        Part.COUNTER,
+        Part.CLOCKS,
+        Part.SETTINGS,
+    )
     # A trend goes on across an upgrade, since that is one of the changes that it is meant to show.
     TREND = (
         Part.PYTHON,
@@ -92,10 +115,10 @@ class Usable(NamedTuple):
     obstacle: GapCause | None = None  # why sizes, allocations or time are not usable
 
 
-def setup_key(purpose: Purpose, environment: Environment, interference: Interference = Interference.NONE) -> Hashable:
-    """Return a key that is equal for two setups exactly if their figures can be used together for this purpose."""
+def setup_name(purpose: Purpose, environment: Environment, interference: Interference = Interference.NONE) -> str:
+    """Return a name that two setups share exactly if their figures can be used together for this purpose."""
     parts = _parts(environment, interference)
-    return tuple(parts[part] for part in purpose.value)
+    return ", ".join(parts[part] for part in purpose.value if parts[part])
 
 
 def differing_parts(purpose: Purpose, one: Environment, other: Environment) -> set[Part]:
@@ -111,22 +134,27 @@ def can_compare(purpose: Purpose, one: Environment, other: Environment) -> bool:
     return not differing_parts(purpose, one, other)
 
 
-def _parts(environment: Environment, interference: Interference = Interference.NONE) -> dict[Part, Hashable]:
+def _parts(environment: Environment, interference: Interference = Interference.NONE) -> dict[Part, str]:
+    """Return each part in words. A part that is as usual has none."""
     return {
-        Part.PYTHON: tuple(environment.python.split(".")[:2]),
-        Part.PROCESS_MODE: environment.forked,
-        Part.COUNTER: environment.counter,
-        Part.SIMULATOR: environment.simulator,
-        Part.DRY_RUN: environment.dry_run,
-        Part.ARCH: environment.arch,
-        Part.SETTINGS: tuple(sorted(_all_settings(environment).items())),
-        Part.INTERFERENCE: interference,
-        Part.VERSIONS: tuple(sorted(environment.versions.items())),
-        Part.HARDWARE: (environment.cpu, environment.system),
+        Part.PYTHON: f"Python {'.'.join(environment.python.split('.')[:2])}",
+        Part.PROCESS_MODE: "forked" if environment.forked else "",
+        Part.COUNTER: "" if environment.counter else "no counter",
+        Part.SIMULATOR: "simulator" if environment.simulator else "",
+        Part.DRY_RUN: "dry run" if environment.dry_run else "",
+        Part.ARCH: environment.arch or "",
+        Part.SETTINGS: _listed(_all_settings(environment)),
+        Part.INTERFERENCE: ", ".join(_TOOLS[tool] for tool in interference),
+        Part.VERSIONS: _listed(environment.versions),
+        Part.HARDWARE: f"{environment.cpu}, {environment.system}",
         Part.SYSTEM: environment.system,
-        Part.CLOCKS: environment.clocks,
-        Part.CACHE: environment.cache,
+        Part.CLOCKS: _CLOCKS[environment.clocks],
+        Part.CACHE: "" if environment.cache == "cold" else "cache kept",
     }
+
+
+def _listed(values: Mapping[str, str]) -> str:
+    return ", ".join(sorted(f"{name}={value}" for name, value in values.items()))
 
 
 class Comparability:

@@ -1,16 +1,15 @@
-"""The notes that a line profile adds to its spans.
+"""The notes that a span can carry besides its costs: those of a line profile, and why a cache missed.
 
-A line profile is a separate run that is never gated or kept. Each of its notes is the name of a pass. So the recorder
-measures a line as it does any pass, and the notes travel between processes as passes do.
+A span holds them as a JSON list of tagged records. So a new kind of note needs no new stored format.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import Iterable
 
 import msgspec
-
-_PREFIX = "note "
 
 
 class Place(msgspec.Struct, frozen=True, order=True, array_like=True):
@@ -32,15 +31,18 @@ class _Note(msgspec.Struct, frozen=True, tag=True):
 
 
 class Measured(_Note, frozen=True):
-    """The pass's time was spent on this place."""
+    """This much of a phase's CPU time was spent on this place."""
 
     place: Place
+    phase: str
+    seconds: float
 
 
 class Weight(_Note, frozen=True):
-    """The pass's calls are this place's weight, by which the time that was measured on no place is shared."""
+    """A place's weight, by which the time that was measured on no place is shared."""
 
     place: Place
+    weight: int
     phases: tuple[str, ...] = ()  # none means every phase that has no weights of its own
 
 
@@ -70,24 +72,27 @@ class Called(_Note, frozen=True):
     """A declared signature was called. This note stands in a build that has the kernel's name and signature."""
 
 
-Note = Measured | Weight | AskedAt | Arguments | Options | Declared | Called
+class Missed(_Note, frozen=True):
+    """Why the compilation missed its disk cache."""
+
+    reason: str
 
 
-@functools.lru_cache(maxsize=4096)
-def to_name(note: Note) -> str:
-    """Return the name of the pass that stands for a note."""
-    return _PREFIX + msgspec.json.encode(note).decode()
+Note = Measured | Weight | AskedAt | Arguments | Options | Declared | Called | Missed
 
 
-@functools.lru_cache(maxsize=4096)
-def from_name(name: str) -> Note | None:
-    """Return the note that a pass stands for. Return None for an ordinary pass, or for a note of a later release."""
-    if not name.startswith(_PREFIX):
-        return None
-    try:
-        return _decoder().decode(name.removeprefix(_PREFIX))
-    except msgspec.DecodeError:
-        return None
+def to_text(notes: Iterable[Note]) -> str:
+    """Return notes as a span holds them."""
+    return msgspec.json.encode(list(notes)).decode()
+
+
+def from_text(text: str) -> list[Note]:
+    """Return a span's notes. One of a kind that only a later release knows is left out."""
+    notes = []
+    for note in msgspec.json.decode(text or "[]", type=list[msgspec.Raw]):
+        with contextlib.suppress(msgspec.ValidationError):
+            notes.append(_decoder().decode(note))
+    return notes
 
 
 @functools.cache

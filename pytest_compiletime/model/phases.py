@@ -24,7 +24,6 @@ DEVICE_PASS = "set up the device"  # under `startup`: starting a GPU's driver, m
 SETUP_PASS = "set up the compiler"  # under `startup`: probing tools, and building what is kept between runs
 UNGATED_STARTUP_PASSES = (READ_MODULES_PASS, DEVICE_PASS, SETUP_PASS)
 IMPORT_PASS_PREFIX = "import "  # under `startup`, before a module's name
-MISS_PASS_PREFIX = "missed: "  # under `cache`, before the reason for a miss; only in a cache audit
 
 
 def main_input_size(sizes: Mapping[str, int]) -> int | None:

@@ -109,6 +109,7 @@ class Span(NamedTuple):
     target: str = ""  # what it generates code for, such as sm_90 or a CPU model; empty where that is not known
     outline: str = ""  # as `model/outlines.py` spells it; empty where that is not known
     events: Sequence[Event] = ()
+    notes: str = ""  # as `model/notes.py` spells them
 
     @property
     def build_id(self) -> str:

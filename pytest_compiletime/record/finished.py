@@ -36,6 +36,8 @@ def to_record(span: OpenSpan, end: int, pace: float, process: int) -> Span:
         if phase not in phases:
             phases[phase] = Tally()
         phases[phase].add(tally)
+    for (phase, _), tally in span.line_tallies.items():
+        phases[phase].add(tally)
 
     who = _without_private_values(span.identify())
     return Span(
@@ -71,6 +73,7 @@ def to_record(span: OpenSpan, end: int, pace: float, process: int) -> Span:
         target=span.target,
         outline=_outline(span, who),
         events=span.events,
+        notes=_notes(span),
     )
 
 
@@ -91,6 +94,16 @@ def _outline(span: OpenSpan, who: Identity) -> str:
         return outlines.of_function(function, span.inputs)
     except Exception:  # an odd value of the user's must not cost the run a record
         return ""
+
+
+def _notes(span: OpenSpan) -> str:
+    if not (span.notes or span.weights or span.line_tallies):
+        return ""
+    from pytest_compiletime.model import notes
+
+    measured = [notes.Measured(place, phase, tally.cpu / 1e9) for (phase, place), tally in span.line_tallies.items()]
+    weights = [notes.Weight(place, weight, phases) for (place, phases), weight in span.weights.items()]
+    return notes.to_text([*span.notes, *measured, *weights])
 
 
 def _in_order(names: Iterable[PassName]) -> tuple[PassName, ...]:

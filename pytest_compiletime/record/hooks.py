@@ -12,7 +12,7 @@ from typing import Any
 
 from pytest_compiletime.api import Elsewhere, Function, Kernel, Part
 from pytest_compiletime.model.events import Event, EventKind
-from pytest_compiletime.model.phases import DEVICE_PASS, MISS_PASS_PREFIX, OWN_PHASES, PHASES, SETUP_PASS, STEPS
+from pytest_compiletime.model.phases import DEVICE_PASS, OWN_PHASES, PHASES, SETUP_PASS, STEPS
 from pytest_compiletime.model.spans import CACHE_HITS
 from pytest_compiletime.record import (
     cold_cache,
@@ -348,9 +348,11 @@ class CompilerHooks:
         return cold_cache.auditing()
 
     def explain_miss(self, reason: str) -> None:
-        """Say why the open compilation missed its cache. The reason is stored as the name of an empty pass."""
+        """Say why the open compilation missed its cache."""
         if self.auditing and recorder.current is not None:
-            recorder.current.tally("cache", MISS_PASS_PREFIX + identity.printable(reason))
+            from pytest_compiletime.model import notes
+
+            recorder.current.notes.append(notes.Missed(identity.printable(reason)))
 
     # The rest is private to the bundled adapters. Some of them work out a kernel's name only once it has compiled, and
     # some make their own source digests, which released baselines hold.

@@ -17,7 +17,7 @@ from pytest_compiletime.record import identity, private
 from pytest_compiletime.record.identity import Identity, printable
 from pytest_compiletime.record.paths import Paths
 from pytest_compiletime.record.recorder import LINES_VARIABLE, recorder
-from pytest_compiletime.record.stack import Level, OpenSpan
+from pytest_compiletime.record.stack import Level, OpenSpan, Tally
 
 # The line that asked for a compilation is the nearest one outside these packages and the compiler's own.
 _GO_BETWEENS = ("numpy", "numba", "cupyx", "llvmlite", "_pytest", "pluggy")
@@ -70,7 +70,7 @@ def begin(where: Place, name_construct: NameConstruct | None = None) -> None:
     if not levels or levels[-1].phase == "startup":
         return
     top = levels[-1]
-    tally = top.span.tally(top.phase, notes.to_name(notes.Measured(where)))
+    tally = top.span.line_tallies.setdefault((top.phase, where), Tally())
     level = _LineLevel(top.span, top.phase, tally)
     level.place = where
     level.name_construct = name_construct
@@ -82,7 +82,7 @@ def weigh(where: Place, weight: int, phases: tuple[str, ...] = ()) -> None:
     """Add to a place's share of the open compilation's time in these phases, as far as no line was charged with it."""
     span = recorder.current
     if span is not None and weight > 0:
-        span.tally("other", notes.to_name(notes.Weight(where, phases))).calls += weight
+        span.weights[where, phases] = span.weights.get((where, phases), 0) + weight
 
 
 def open_place(named: bool = False) -> Place | None:
@@ -97,9 +97,9 @@ def open_place(named: bool = False) -> Place | None:
 
 
 def add(span: OpenSpan | None, note: notes.Note) -> None:
-    """Add a note that has no figures to a span."""
+    """Add a note to a span."""
     if span is not None:
-        span.tally("other", notes.to_name(note))
+        span.notes.append(note)
 
 
 def add_arguments(span: OpenSpan | None, values: Iterable[tuple[str, str]]) -> None:

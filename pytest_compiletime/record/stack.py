@@ -10,6 +10,7 @@ import operator
 import sys
 from collections.abc import Callable, Mapping
 from types import CodeType, MappingProxyType
+from typing import TYPE_CHECKING
 
 from pytest_compiletime.model.events import Event
 from pytest_compiletime.model.phases import RECORDING_PASS
@@ -17,6 +18,9 @@ from pytest_compiletime.model.spans import Interference, Span
 from pytest_compiletime.record import meters, native, pace
 from pytest_compiletime.record.identity import Identity
 from pytest_compiletime.record.meters import Real, count, uncounted
+
+if TYPE_CHECKING:  # most runs take no notes
+    from pytest_compiletime.model.notes import Note, Place
 
 # Asking the system why a thread was off the CPU takes three system calls, so it is done only for this long a gap.
 _WORTH_ASKING = 100_000
@@ -71,6 +75,7 @@ class OpenSpan:
         self.outline = ""  # for a kernel that is no Python function
         self.inputs: Mapping[str, int | str | CodeType] = _NO_INPUTS  # what its adapter adds to the outline
         self.events: tuple[Event, ...] = ()
+        self.notes: list[Note] = []
         self.native_phases: frozenset[str] = frozenset()  # those whose native allocations are work
         self.native_gaps: frozenset[str] = frozenset()  # those in which a library ran that could not be counted
         self.step: str | None = None  # its phase, if it is one step of a compilation
@@ -85,6 +90,8 @@ class OpenSpan:
         self.origin: str | None = None
         self.counting = False  # allocations reach the counter
         self.tallies: dict[tuple[str, str], Tally] = {}  # by phase and pass
+        self.weights: dict[tuple[Place, tuple[str, ...]], int] = {}  # by place and phases
+        self.line_tallies: dict[tuple[str, Place], Tally] = {}  # by phase and place; no pass has their cost
         self.readings = 0
         self.log_pace_sum = 0.0  # of the logarithms of its readings
         self.helper_cpu = 0  # CPU time on other threads and in subprocesses

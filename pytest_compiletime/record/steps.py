@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 
 from pytest_compiletime.model.spans import CACHE_HITS, Span
-from pytest_compiletime.record.stack import OpenSpan
+from pytest_compiletime.record.stack import OpenSpan, Tally
 
 
 class HeldSteps:
@@ -78,6 +78,11 @@ def _absorb(span: OpenSpan, previous: OpenSpan) -> None:
     for (phase, name), tally in span.tallies.items():
         previous.tally(phase, name).add(tally)
     span.tallies = previous.tallies  # which has the passes in the order that they first ran
+    for key, tally in previous.line_tallies.items():
+        span.line_tallies.setdefault(key, Tally()).add(tally)
+    for weighed, weight in previous.weights.items():
+        span.weights[weighed] = span.weights.get(weighed, 0) + weight
+    span.notes = previous.notes + span.notes
     span.calls |= previous.calls
     span.after_clear |= previous.after_clear
     span.target = span.target or previous.target

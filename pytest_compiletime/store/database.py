@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import sqlite_utils
 
 DEFAULT = Path(".compiletime", "timings.db")
-FORMAT = 2  # the number of the last migration
+FORMAT = 3  # the number of the last migration
 APPLICATION_ID = 0x4354494D  # "CTIM"
 # How long to wait for another writer. Storing a very large run takes a good part of a minute on a busy machine.
 _LOCK_TIMEOUT_SECONDS = 120

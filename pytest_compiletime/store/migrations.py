@@ -19,22 +19,36 @@ migrations = sqlite_utils.Migrations("pytest-compiletime")
 def upgrade(db: sqlite_utils.Database) -> None:
     """Apply the steps that a database lacks, and work out for its runs what their own release did not."""
     migrations.apply(db)
-    # This is no step of its own, since reading a run needs the newest tables.
+    _run_script(db, "views.sql")
+    # These are no steps of their own, since reading a run needs the newest tables.
+    for (number,) in db.execute("SELECT id FROM runs WHERE setup = ''").fetchall():
+        with suppress(decoding.Invalid):  # one damaged run must not lock the user out of all others
+            runs.name_setup(db.conn, number)
     query = """
         SELECT run_id FROM spans GROUP BY run_id
         HAVING NOT max(duplicate) AND (count(DISTINCT kernel_id) < count(*) OR NOT min(counted))"""
     for (number,) in db.execute(query).fetchall():
-        with suppress(decoding.Invalid):  # one damaged run must not lock the user out of all others
+        with suppress(decoding.Invalid):
             runs.mark_duplicates(db.conn, number, runs.load(db.conn, number))
 
 
 @migrations()
 def format_1(db: sqlite_utils.Database) -> None:
-    """Create the tables, and the views that are the public interface."""
-    db.executescript(Path(__file__).with_name("schema_1.sql").read_text(encoding="utf-8"))
+    """Create the tables."""
+    _run_script(db, "schema_1.sql")
 
 
 @migrations()
 def format_2(db: sqlite_utils.Database) -> None:
-    """Add native allocations, targets, outlines, the view `kernel_times`, and more about each test."""
-    db.executescript(Path(__file__).with_name("schema_2.sql").read_text(encoding="utf-8"))
+    """Add native allocations, targets, outlines, and more about each test."""
+    _run_script(db, "schema_2.sql")
+
+
+@migrations()
+def format_3(db: sqlite_utils.Database) -> None:
+    """Add each run's setup and each span's notes."""
+    _run_script(db, "schema_3.sql")
+
+
+def _run_script(db: sqlite_utils.Database, name: str) -> None:
+    db.executescript(Path(__file__).with_name(name).read_text(encoding="utf-8"))

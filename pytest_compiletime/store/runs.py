@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pytest_compiletime.gate import find_duplicates
+from pytest_compiletime.gate import Purpose, find_duplicates, setup_name
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Run, RunInfo
 from pytest_compiletime.model.spans import Cost
@@ -61,8 +61,16 @@ def add(db: sqlite3.Connection, run: Run) -> int:
     _insert(db, "spans", rows.SPAN_COLUMNS, number, span_rows)
     costs = ((span.id, phase, *cost) for span in spans for phase, cost in sorted(span.costs.items()))
     _insert(db, "costs", rows.COST_COLUMNS, number, costs)
+    name_setup(db, number)
     mark_duplicates(db, number, run)
     return number
+
+
+def name_setup(db: sqlite3.Connection, number: int) -> None:
+    """Store the name of a run's setup, by which the view `trend_runs` tells runs apart."""
+    (text,) = db.execute("SELECT info FROM runs WHERE id = ?", [number]).fetchone()
+    name = setup_name(Purpose.TREND, _info(number, text).environment)
+    db.execute("UPDATE runs SET setup = ? WHERE id = ?", [name, number])
 
 
 def mark_duplicates(db: sqlite3.Connection, number: int, run: Run) -> None:

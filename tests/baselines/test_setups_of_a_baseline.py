@@ -26,7 +26,7 @@ OTHER_SETUPS = {
     "forked": ({"forked": True}, {}, "forked"),
     "settings": ({"settings": {"numba": {"NUMBA_BOUNDSCHECK": "1"}}}, {}, "NUMBA_BOUNDSCHECK=1"),
     "system": ({"system": "Darwin arm64"}, {}, "Darwin arm64, sm_90"),
-    "clocks": ({"clocks": Clocks.CPU}, {}, "sm_90 (2)"),
+    "clocks": ({"clocks": Clocks.CPU}, {}, "no scheduler clock"),
 }
 
 

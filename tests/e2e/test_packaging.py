@@ -85,7 +85,7 @@ def test_the_sdist_holds_the_c_source(sdist):
 
 
 def test_the_wheel_holds_every_module_and_data_file(without_c):
-    for pattern in ("*.py", "*.pyi", "py.typed", "schema_*.sql", "*.yml"):
+    for pattern in ("*.py", "*.pyi", "py.typed", "*.sql", "*.yml"):
         wanted = {path.relative_to(ROOT) for path in (ROOT / "pytest_compiletime").rglob(pattern)}
         assert wanted
         assert {path.relative_to(without_c) for path in without_c.rglob(pattern)} == wanted

@@ -13,6 +13,7 @@ from installed import needs_counter
 from spans import allocate, compiling, opened, spent
 
 from pytest_compiletime.api import Hooks, Kernel
+from pytest_compiletime.model import notes
 from pytest_compiletime.model.spans import Interference
 from pytest_compiletime.record import cold_cache
 from pytest_compiletime.record.hooks import CompilerHooks
@@ -198,7 +199,7 @@ def test_a_miss_is_explained_only_in_an_audit(heard, monkeypatch, auditing):
     with compiling("kernel"):
         toy.explain_miss("its key holds an address")
     assert toy.auditing == auditing
-    assert ("its key holds an address" in heard["kernel"].pass_names) == auditing
+    assert notes.from_text(heard["kernel"].notes) == [notes.Missed("its key holds an address")] * auditing
 
 
 def test_nested_compilations_overflow_the_stack_at_about_the_same_depth_as_unrecorded(heard, library):

@@ -1,7 +1,5 @@
 """Made-up line profiles."""
 
-import json
-
 from generated import kernel
 
 from pytest_compiletime.model import notes, outlines
@@ -20,12 +18,8 @@ def place(lines, text, construct=""):
 
 def noted(span, *some_notes, weights=None):
     """Return a span with notes, and with a weight for each of some places."""
-    names, figures = json.loads(span.pass_names), json.loads(span.pass_figures)
-    weighed = [(notes.Weight(where), weight) for where, weight in (weights or {}).items()]
-    for note, calls in [*((note, 0) for note in some_notes), *weighed]:
-        names.append(["other", notes.to_name(note)])
-        figures.append([calls, 0, 0, 0, None])
-    return span._replace(pass_names=json.dumps(names), pass_figures=json.dumps(figures))
+    weighed = [notes.Weight(where, weight) for where, weight in (weights or {}).items()]
+    return span._replace(notes=notes.to_text([*notes.from_text(span.notes), *some_notes, *weighed]))
 
 
 def function(name, lines, seconds=0.2, *some_notes, **fields):

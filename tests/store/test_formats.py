@@ -20,7 +20,7 @@ from pytest_compiletime.baselines import finish
 from pytest_compiletime.baselines.lookup import Baselines
 from pytest_compiletime.gate import pipeline
 from pytest_compiletime.gate.snapshot import take_snapshot
-from pytest_compiletime.model import facts
+from pytest_compiletime.model import facts, notes
 from pytest_compiletime.model.changes import EntryChange, GoneKernel
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.spans import Interference
@@ -93,6 +93,26 @@ def test_format_2_of_the_database(tmp_path):
     again = pipeline.compare(take_snapshot(base), stored, comparison.policy, MAIN)
     assert again.verdict == comparison.verdict == "pass"
     assert again.net_seconds == pytest.approx(comparison.net_seconds, rel=0.01)
+
+
+def test_format_3_of_the_database(tmp_path):
+    path = shutil.copy(SAMPLES / "3" / "timings.db", tmp_path / "timings.db")
+    with database.reading(path) as db:
+        [span] = runs.load(db, 1).compilations
+        assert db.execute("SELECT environment FROM run_info").fetchall() == [("Python 3.11",)]
+    stored = notes.from_text(span.notes)
+    assert notes.Arguments((("x", "int64"),)) in stored
+    assert "    return x + 1" in {note.place.source for note in stored if isinstance(note, notes.Measured)}
+
+
+@pytest.mark.parametrize("sample", ["1", "2"])
+def test_an_upgrade_names_the_setup_of_each_old_run(sample):
+    with database.reading(SAMPLES / sample / "timings.db") as db:
+        assert db.execute("SELECT DISTINCT environment FROM run_info").fetchall() == [("Python 3.11",)]
+
+
+def test_a_note_of_a_later_release_is_left_out():
+    assert notes.from_text('[{"type": "Novel"}, {"type": "Missed", "reason": "why"}]') == [notes.Missed("why")]
 
 
 def test_there_is_a_migration_for_every_format():

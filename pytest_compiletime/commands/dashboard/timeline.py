@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-from pytest_compiletime.gate import Purpose, setup_key
+from pytest_compiletime.gate import Purpose, setup_name
 from pytest_compiletime.store.history import LeftOut, StoredRun
 
 
@@ -20,7 +20,7 @@ class Timeline(NamedTuple):
 
 def setup_of(run: StoredRun) -> Hashable:
     """Return a key that is equal for runs whose work can be part of one trend."""
-    return setup_key(Purpose.TREND, run.info.environment, run.interference)
+    return setup_name(Purpose.TREND, run.info.environment, run.interference)
 
 
 def timeline(runs: Sequence[StoredRun], branch: str | None, commits: Sequence[str]) -> Timeline:

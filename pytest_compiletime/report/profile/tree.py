@@ -91,7 +91,7 @@ def called_signatures(run: Run) -> set[tuple[str, str]]:
     """Return the name and the signature of each declared kernel that a line profile saw being called."""
     called = set()
     for span in run.builds:
-        if any(isinstance(notes.from_name(each.name), notes.Called) for each in span.passes):
+        if notes.Called() in notes.from_text(span.notes):
             called.add((span.kernel, span.signature))
     return called
 
@@ -119,13 +119,16 @@ def _compilation(span: Span) -> Compilation:
     measured: dict[str, dict[Place, float]] = defaultdict(dict)
     weights: dict[str | None, Counter[Place]] = defaultdict(Counter)  # by phase, and under None for any other
     for each in span.passes:
-        match notes.from_name(each.name):
-            case notes.Measured(place):
-                measured[each.phase][place] = each.cpu_seconds
-                unclaimed[each.phase] -= each.cpu_seconds
-            case notes.Weight(place, phases):
-                for phase in phases or (None,):
-                    weights[phase][place] += each.calls
+        if each.name == RECORDING_PASS:
+            unclaimed[each.phase] -= each.cpu_seconds
+    for note in notes.from_text(span.notes):
+        match note:
+            case notes.Measured(place, phase, spent):
+                measured[phase][place] = spent
+                unclaimed[phase] -= spent
+            case notes.Weight(place, weight, phases):
+                for weighed_phase in phases or (None,):
+                    weights[weighed_phase][place] += weight
             case notes.AskedAt(place) if not compilation.asked_at.line:  # of several steps, the first counts
                 compilation.asked_at = place
             case notes.Arguments(values) if not compilation.arguments:
@@ -134,8 +137,6 @@ def _compilation(span: Span) -> Compilation:
                 compilation.options = text
             case notes.Declared():
                 compilation.declared = True
-            case None if each.name == RECORDING_PASS:
-                unclaimed[each.phase] -= each.cpu_seconds
 
     seconds: dict[Place, float] = defaultdict(float)
     native_seconds: dict[Place, float] = defaultdict(float)
