@@ -63,8 +63,6 @@ def _is_from_compiler(error: BaseException | None, seen: set[int]) -> bool:
     seen.add(id(error))
     if _MARK in vars(error):
         return True
-    if isinstance(error, TypeError) and str(error).startswith("dynamic_func()"):  # Triton's, for a wrong argument
-        return True
     for frame, _ in traceback.walk_tb(error.__traceback__):
         function = frame.f_code.co_name.rpartition(".")[2]  # Cython's names begin with the module's
         if (frame.f_globals.get("__name__", ""), function) in _checks():

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.driver import CudaDriver
 
-from pytest_compiletime.api import DeviceHooks
-from pytest_compiletime.compilers.device import specs, tally
+from pytest_compiletime.api import DeviceHooks, Function
+from pytest_compiletime.compilers.device import compile_errors, specs, tally
 from pytest_compiletime.model.arch import Arch
 from pytest_compiletime.record.patching import targets
 
@@ -25,6 +26,24 @@ def install(hooks: DeviceHooks) -> None:
     # Even where the user has given it a timer. It then picks the first candidate that compiles.
     targets.replace_value(f"{_AUTOTUNER}.do_bench", lambda original: staticmethod(_benchmark))
     targets.replace_value(f"{_AUTOTUNER}.check_disk_cache", lambda original: _tune_without_cache)
+    hooks.replace("triton.runtime.jit:create_function_from_signature", _marking_wrong_calls)
+
+
+def _marking_wrong_calls(make_binder: Function) -> Function:
+    """Have a launch that does not fit the kernel's parameters fail its test.
+
+    `compile_checks` cannot name the binder, since Python rejects such a call before the binder has a frame.
+    """
+
+    def bind(binder: Function, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return binder(*args, **kwargs)
+        except TypeError as error:
+            if str(error).startswith(f"{binder.__name__}()"):
+                compile_errors.mark(error)
+            raise
+
+    return lambda *args, **kwargs: functools.partial(bind, make_binder(*args, **kwargs))
 
 
 def _benchmark(launch: Callable[[], object], quantiles: Sequence[float] | None = None, **options: Any) -> Any:
