@@ -114,3 +114,15 @@ def test_torch_compile_records_only_the_users_functions(project):
     assert result.ret == 0
     assert {each["kernel"] for each in result.report["compilations"]} == {"test_it.clip"}
     assert "1 graph break: test_it.py:6" in result.text
+
+
+def test_a_made_up_tensor_is_not_saved(project):
+    saving = """
+    def test_saving():
+        x = torch.ones(16, device="cuda", dtype=torch.bfloat16)
+        torch.save(launch(forward, x).cpu(), "result.pt")
+    """
+    project.write(test_it=TESTS + saving)
+    [test] = project.run(DRY, "-k", "test_saving").report["tests"]
+    assert "a dry run keeps no result" in test["stopped_early"]
+    assert not (project.path / "result.pt").exists()

@@ -28,9 +28,8 @@ from pytest_compiletime.record.recorder import recorder
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC | os.O_CREAT
 _TEMPORARY_NAME = re.compile(r"tmp[a-z0-9_]{8}")
 # These write in native code, of which Python's audit events tell nothing. Each has the position and the name of its
-# path, and those of its mode if it can read too.
+# path, and those of its mode if it can read too. A compiler's own writers are in its folder.
 _NATIVE_WRITERS = {
-    "torch:save": ((1, "f"), None),
     "h5py:File.__init__": ((1, "name"), (2, "mode")),
     "safetensors.torch:save_file": ((1, "filename"), None),
     "safetensors.numpy:save_file": ((1, "filename"), None),
@@ -89,7 +88,7 @@ def install(folder: str) -> None:
         }
     )
     for target, places in _NATIVE_WRITERS.items():
-        when_imported(target.partition(":")[0], functools.partial(_watch_writer, target, *places))
+        when_imported(target.partition(":")[0], functools.partial(watch_writer, target, *places))
 
 
 def add_temporary(path: str | bytes) -> None:
@@ -232,7 +231,9 @@ def _temporaries() -> set[str]:
     return _State.temporaries
 
 
-def _watch_writer(target: str, path_at: tuple[int, str], mode_at: tuple[int, str] | None) -> None:
+def watch_writer(target: str, path_at: tuple[int, str], mode_at: tuple[int, str] | None = None) -> None:
+    """Guard a function that writes in native code. Give its path and its mode by position and name."""
+
     def watched(original: Function) -> Function:
         @functools.wraps(original)
         def wrapper(*args: Any, **kwargs: Any) -> Any:

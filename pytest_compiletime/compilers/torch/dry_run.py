@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from pytest_compiletime.api import DeviceHooks
-from pytest_compiletime.compilers.device import specs, tally
+from pytest_compiletime.compilers.device import specs, tally, writes
 from pytest_compiletime.compilers.torch.tensors import GpuOnCpu, called_by_torch, is_gpu
 from pytest_compiletime.model.arch import Arch
 from pytest_compiletime.record.patching import targets
@@ -23,6 +23,7 @@ def install(hooks: DeviceHooks) -> None:
     # All that needs a real GPU comes here first.
     targets.replace_value("torch.cuda:_lazy_init", lambda original: _refuse)
     targets.replace_value("torch:Generator", _on_cpu)
+    writes.watch_writer("torch:save", path_at=(1, "f"))
     _answer_others(torch.cuda, _cuda_members(Arch.parse(hooks.arch)))
     _keep_from_dynamo(GpuOnCpu.__torch_function__.__code__)
     mode = GpuOnCpu()
