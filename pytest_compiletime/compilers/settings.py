@@ -12,7 +12,7 @@ from collections import ChainMap
 from collections.abc import Mapping
 
 from pytest_compiletime.api import Adapter
-from pytest_compiletime.compilers import registry
+from pytest_compiletime.compilers import numba_cuda, registry
 from pytest_compiletime.record.identity import printable
 from pytest_compiletime.record.recorder import recorder
 
@@ -50,6 +50,11 @@ def disabled() -> dict[str, str]:
         if value not in (_UNSET, _OFF) or _is_assigned(adapter.jit_switch_value):
             found[adapter.compiler] = adapter.jit_switch
     return found
+
+
+def is_simulated() -> bool:
+    """Say whether the CUDA simulator is on, which is what numba-cuda's JIT switch does."""
+    return numba_cuda.ADAPTER.compiler in disabled()
 
 
 def _variables(adapter: Adapter) -> Mapping[str, str]:

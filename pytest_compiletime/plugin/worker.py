@@ -80,6 +80,7 @@ class Worker:
             forked=forked,
             cache=self.settings.cache,
             arch=self.settings.arch,
+            simulator=compiler_settings.is_simulated(),
             dry_run=self.settings.dry_run,
             settings=self._compiler_settings,
             disabled=self._disabled,

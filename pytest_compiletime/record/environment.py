@@ -22,8 +22,6 @@ _SEPARATORS = re.compile(r"[-_.]+")
 
 def describe(distributions: Iterable[str]) -> Environment:
     """Return this process's environment. `distributions` are patterns of the packages whose versions matter."""
-    config = sys.modules.get("numba.core.config")
-    simulator = os.environ.get("NUMBA_ENABLE_CUDASIM", "0") not in ("", "0") or getattr(config, "ENABLE_CUDASIM", False)
     return Environment(
         python=platform.python_version(),
         system=f"{platform.system()} {platform.machine()}",
@@ -31,7 +29,6 @@ def describe(distributions: Iterable[str]) -> Environment:
         cores=os.cpu_count() or 1,
         counter=meters.HAVE_COUNTER,
         clocks=meters.clocks(),
-        simulator=bool(simulator),
         versions=_versions(tuple(distributions)),
     )
 
