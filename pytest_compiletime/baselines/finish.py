@@ -4,7 +4,6 @@ pytest and `compiletime merge` both go through here, in the order `check`, `prep
 """
 
 import enum
-import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -22,6 +21,7 @@ from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Run, RunInfo
 from pytest_compiletime.model.snapshots import Setups, Snapshot
 from pytest_compiletime.model.verdicts import Comparison, FailOn, Judged, Policy
+from pytest_compiletime.record.collector import collector_paused
 from pytest_compiletime.report.commands import LAST_RUN, Origin
 from pytest_compiletime.report.facts import sentence
 from pytest_compiletime.runner import git, sources
@@ -209,18 +209,6 @@ def store(db: Path, run: Run, comparison: Comparison, name: str | None = None, c
     for uuid in (*killed, run.info.uuid):
         journal.discard(db, uuid)
     return Stored(number, len(killed))
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Pause garbage collection. Our records hold no cycles, and it would walk a million of them again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @contextmanager

@@ -85,7 +85,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
         from pytest_compiletime.plugin import loading
 
         loading.stop_rewriting(early_config)
-        with loading.collector_paused():
+        from pytest_compiletime.record.collector import collector_paused
+
+        with collector_paused():
             from pytest_compiletime.plugin import wiring
 
         wiring.start_recording(early_config, early_config.known_args_namespace)

@@ -19,6 +19,7 @@ from pytest_compiletime.model.verdicts import Comparison, FailOn, Judged
 from pytest_compiletime.model.words import plural
 from pytest_compiletime.plugin.assembly import Assembly
 from pytest_compiletime.plugin.worker import XDIST_KEY, Worker
+from pytest_compiletime.record.collector import collector_paused
 from pytest_compiletime.report import commands, terminal
 from pytest_compiletime.report.summary import summary
 from pytest_compiletime.report.text import Line, wrapped
@@ -108,7 +109,7 @@ class Controller:
 
     def _finish(self, session: pytest.Session, exit_status: int) -> None:
         try:
-            with finish.collector_paused():
+            with collector_paused():
                 self._judged = self._judge(session, exit_status)
         except Exception as error:
             self._say_failure("the run could not be gated", error)

@@ -5,11 +5,10 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 
 import pytest
@@ -46,15 +45,3 @@ def stop_rewriting(config: pytest.Config) -> None:
 def _remove_finder() -> None:
     with suppress(ValueError):  # a test may have replaced the list
         sys.meta_path.remove(_OwnModules)
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Pause garbage collection around imports. They leave no garbage, and would bring the next full one closer."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -11,9 +11,10 @@ from typing import Any
 import pytest
 
 from pytest_compiletime.model.errors import UserError, permissions_as_user_errors
-from pytest_compiletime.plugin import loading, settings
+from pytest_compiletime.plugin import settings
 from pytest_compiletime.plugin.worker import Worker
 from pytest_compiletime.record import meters
+from pytest_compiletime.record.collector import collector_paused
 from pytest_compiletime.runner.recording import Recording
 
 _WORKER = pytest.StashKey[Worker]()
@@ -65,7 +66,7 @@ def register(config: pytest.Config) -> None:
 
         config.pluginmanager.register(DryRun(worker.refuse_run), "compiletime-dry-run")
     if not hasattr(config, "workerinput"):
-        with loading.collector_paused():
+        with collector_paused():
             from pytest_compiletime.plugin.controller import Controller
 
             if worker.settings.baseline is not None or worker.settings.save is not None:
