@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pytest_compiletime import gate
-from pytest_compiletime.baselines import entries as baseline_entries
 from pytest_compiletime.baselines import save
+from pytest_compiletime.baselines.entries import with_entries, with_new_tests, without_entries
 from pytest_compiletime.gate import (
     Fate,
     TestOverlap,
@@ -104,7 +104,7 @@ class Amending:
         further = self._awaited() - _covered(findings)
         amended = self._with(self._base, findings, further)
         before_new_tests = amended
-        amended = baseline_entries.with_new_tests(amended, run)
+        amended = with_new_tests(amended, run)
         of_new_tests = _changed(before_new_tests, amended)
 
         for _ in range(_MAX_ROUNDS):
@@ -140,9 +140,7 @@ class Amending:
         }
         keys = {key for key, entry in self._base.entries.items() if entry.name in dropped} | missed.keys()
         dropped = sorted({*dropped, *(each.name for each in missed.values())})
-        amended = baseline_entries.without_entries(
-            self._with(self._base, findings, further | self._new_callees(further)), keys
-        )
+        amended = without_entries(self._with(self._base, findings, further | self._new_callees(further)), keys)
         # A new test's kernel is gated from now on, and so is charged with the helpers that it pulls in.
         for _ in range(_MAX_ROUNDS):
             more = [each for each in _proven(self._compare(amended, [])) if each.name in names]
@@ -247,7 +245,7 @@ class Amending:
 
     def _with(self, base: Snapshot, findings: Sequence[Finding], further: set[str]) -> Snapshot:
         grown = _covered(each for each in findings if each.added_seconds > 0)
-        return baseline_entries.with_entries(base, self._snapshot, _covered(findings) | further, grown)
+        return with_entries(base, self._snapshot, _covered(findings) | further, grown)
 
     def _names(self, keys: Iterable[str]) -> list[str]:
         entries = {**self._base.entries, **self._snapshot.entries}

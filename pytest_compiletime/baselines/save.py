@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_compiletime import gate
-from pytest_compiletime.baselines import entries as baseline_entries
+from pytest_compiletime.baselines.entries import as_gone
 from pytest_compiletime.gate import (
     DrawnFunctions,
     Fate,
@@ -142,7 +142,7 @@ def _with_kept(matching: Matching, kept: dict[str, list[Member]], old: Snapshot)
             # As with two workers, a run of both parts in one process may compile it as often as the two together.
             entries[key] = entries[key]._replace(times_compiled=entries[key].times_compiled + entry.times_compiled)
         elif key in matching.vanished and entry.scope is Scope.KERNEL and entry.name not in matching.removed:
-            remains = baseline_entries.as_gone(entry, matching.tests.all_reached)
+            remains = as_gone(entry, matching.tests.all_reached)
             if remains is not None:
                 entries[key] = remains
     if not matching.tests.all_reached:  # then what was dropped earlier is still in doubt

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from pytest_compiletime.baselines import stored as baselines_stored
+from pytest_compiletime.baselines.stored import load_run
 from pytest_compiletime.commands import common
 from pytest_compiletime.compilers import registry
 from pytest_compiletime.model.errors import UserError
@@ -43,7 +43,7 @@ def advise(
 
     If its tests may not or cannot be run again, the advice is what the stored figures alone can tell.
     """
-    loaded = baselines_stored.load_run(db, run).run
+    loaded = load_run(db, run).run
     if not loaded.compilations:
         return _from_figures(loaded), [f"run {loaded.info.number} compiled nothing that is recorded"]
     if not rerun:

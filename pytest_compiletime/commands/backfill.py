@@ -17,8 +17,7 @@ from pytest_compiletime.model.words import duration, plural
 from pytest_compiletime.record.meters import now
 from pytest_compiletime.report.facts import sentence
 from pytest_compiletime.report.text import Line, visible, wrapped
-from pytest_compiletime.runner import checkpoints, git, sides
-from pytest_compiletime.runner import commits as runner_commits
+from pytest_compiletime.runner import checkpoints, commits, git, sides
 from pytest_compiletime.runner.commits import Commit, Obstacle, Recipe, Skip, title_of, why_skipped
 from pytest_compiletime.store import database, runs
 
@@ -38,20 +37,20 @@ class Backfilled(NamedTuple):
 
 
 @click.command("backfill", cls=common.WithPytestArguments)
-@click.argument("commits", metavar="RANGE")
+@click.argument("commit_range", metavar="RANGE")
 @click.option("--since", metavar="DATE", help="Leave out older commits, as with '1 year ago'.")
 @click.option("--every", type=click.IntRange(1), default=1, metavar="N", help="Record one commit in N, and both ends.")
 @common.setup_option
 @common.db_option
 def command(
-    commits: str, pytest_args: tuple[str, ...], since: str | None, every: int, setup: str | None, db: Path
+    commit_range: str, pytest_args: tuple[str, ...], since: str | None, every: int, setup: str | None, db: Path
 ) -> None:
     """Record past commits, for git: baselines and the dashboard.
 
     RANGE is OLD..NEW, one ref for all of its history, or REF^! for one commit.
     """
     with common.resumable():
-        done = backfill(Request(commits, since, every, pytest_args, setup, db), common.show_progress)
+        done = backfill(Request(commit_range, since, every, pytest_args, setup, db), common.show_progress)
     common.echo(lines(done, db))
     sys.exit(0 if done.recorded or done.present else 1)
 
@@ -70,12 +69,12 @@ class Request(NamedTuple):
 def backfill(request: Request, progress: Callable[[str], None]) -> Backfilled:
     """Record each commit that the database lacks, the oldest first. Each is stored as soon as it has run."""
     root = git.top_of(Path.cwd())
-    line = runner_commits.in_range(root, request.range, request.since)
-    chosen = runner_commits.thinned(root, line, request.every)
-    branch = runner_commits.branch_of(root, request.range)
+    line = commits.in_range(root, request.range, request.since)
+    chosen = commits.thinned(root, line, request.every)
+    branch = commits.branch_of(root, request.range)
     database.check_writable(request.db)
     progress(_plan_line(len(chosen), len(line), branch))
-    if not line[0].parents and runner_commits.is_shallow(root):
+    if not line[0].parents and commits.is_shallow(root):
         progress(SHALLOW)
 
     recipe = Recipe(root, sides.head(request.args).pytest, request.setup)
@@ -104,11 +103,11 @@ def backfill(request: Request, progress: Callable[[str], None]) -> Backfilled:
 
 def _passing_run(recipe: Recipe, commit: Commit) -> Run | Skip:
     """Run a commit. One with failed tests is skipped, since neither `git:` nor the dashboard would use it."""
-    outcome = runner_commits.run_at(recipe, commit)
+    outcome = commits.run_at(recipe, commit)
     if isinstance(outcome, Skip):
         return outcome
     if outcome.info.tests_failed:
-        failed = runner_commits.failed_tests(outcome) or ["a test"]
+        failed = commits.failed_tests(outcome) or ["a test"]
         return Skip(Obstacle.TEST_FAILED, failed[0])
     if not any(result.outcome.ran for result in outcome.tests):
         return Skip(Obstacle.NO_TESTS)

@@ -22,8 +22,7 @@ from pytest_compiletime.model.snapshots import Acceptance, Entry, Setups, Snapsh
 from pytest_compiletime.model.verdicts import Finding, Policy, Status
 from pytest_compiletime.model.words import duration, first_few, plural
 from pytest_compiletime.report.text import Line, wrapped
-from pytest_compiletime.runner import git
-from pytest_compiletime.runner import sides as runner_sides
+from pytest_compiletime.runner import git, sides
 from pytest_compiletime.store import baseline_files, files
 
 REASON = "measured again to resolve a merge conflict"
@@ -56,7 +55,7 @@ def command(file: str, pytest_args: tuple[str, ...], db: Path) -> None:
 
     def run_tests() -> Run:
         click.echo("Running the tests on the merged code...", err=True)
-        return runner_sides.head(pytest_args).pytest.run(keep_coverage=True).run
+        return sides.head(pytest_args).pytest.run(keep_coverage=True).run
 
     path = common.baselines_of(db).path_of(Reference.parse(file))
     common.echo(_lines(resolve(path, run_tests), file))
@@ -65,17 +64,17 @@ def command(file: str, pytest_args: tuple[str, ...], db: Path) -> None:
 def resolve(path: Path, run_tests: Callable[[], Run]) -> Resolved:
     """Join the two sides, and take a fresh run's figures for all that they disagree on. Both keep their reasons."""
     text = baseline_files.read_text(path)
-    sides = _sides_of_conflict(text)
-    if sides is None:
+    texts = _sides_of_conflict(text)
+    if texts is None:
         raise UserError(f"{path} has no merge conflict; if the gate fails after a merge, use `compiletime accept`")
     try:
-        ours, theirs = _parsed(sides, path)
+        ours, theirs = _parsed(texts, path)
     except UserError:
         # Where the two sides are in different formats, what git has merged by itself fits only one of them.
-        sides = _sides_in_index(path)
-        if sides is None:
+        texts = _sides_in_index(path)
+        if texts is None:
             raise
-        ours, theirs = _parsed(sides, path)
+        ours, theirs = _parsed(texts, path)
     setups = {**theirs, **ours}
     disputed: dict[str, dict[str, Entry]] = {}
     for name in ours.keys() & theirs.keys():
@@ -99,7 +98,7 @@ def resolve(path: Path, run_tests: Callable[[], Run]) -> Resolved:
     with files.one_writer(path):
         if baseline_files.read_text(path) != text:
             raise UserError(f"{path} has changed while the tests ran, and is left as it is; run this again")
-        files.write_whole(path, baseline_files.to_text(setups, sides[0], str(path)))
+        files.write_whole(path, baseline_files.to_text(setups, texts[0], str(path)))
     return Resolved(
         measured=[f"{note.names[0]}: {note.change}" for note in notes],
         unmeasured=[(setup, name) for setup in sorted(disputed) for name in users_names(disputed[setup].values())],
@@ -108,9 +107,9 @@ def resolve(path: Path, run_tests: Callable[[], Run]) -> Resolved:
     )
 
 
-def _parsed(sides: tuple[str, str], path: Path) -> tuple[Setups, Setups]:
-    ours = baseline_files.from_text(sides[0], f"our side of {path}")
-    theirs = baseline_files.from_text(sides[1], f"their side of {path}")
+def _parsed(texts: tuple[str, str], path: Path) -> tuple[Setups, Setups]:
+    ours = baseline_files.from_text(texts[0], f"our side of {path}")
+    theirs = baseline_files.from_text(texts[1], f"their side of {path}")
     return ours, theirs
 
 

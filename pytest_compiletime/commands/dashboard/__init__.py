@@ -24,8 +24,7 @@ from pytest_compiletime.model.verdicts import Policy
 from pytest_compiletime.report.formats import require
 from pytest_compiletime.report.text import visible
 from pytest_compiletime.runner import git, pytest_settings
-from pytest_compiletime.store import database, files, runs
-from pytest_compiletime.store import history as stored_history
+from pytest_compiletime.store import database, files, history, runs
 from pytest_compiletime.store.history import StoredRun, Summaries
 
 INDEX_FILE = "index.html"
@@ -52,8 +51,8 @@ def command(
     """
     policy = Policy(units.parse_percent(threshold, "--threshold"), units.parse_duration(min_delta, "--min-delta"))
     references = [Reference.parse(text) for text in baselines]
-    history = build(folder, common.baselines_of(db), branch, references, policy)
-    click.echo(visible(f"Wrote {folder / INDEX_FILE}: {page.summary(history)}"))
+    shown = build(folder, common.baselines_of(db), branch, references, policy)
+    click.echo(visible(f"Wrote {folder / INDEX_FILE}: {page.summary(shown)}"))
 
 
 def build(
@@ -65,11 +64,11 @@ def build(
     """
     _check_folder(folder)
     script = _plotly_script()
-    history = _read_history(baselines, branch, named, policy)
-    text = page.render(history)
+    shown = _read_history(baselines, branch, named, policy)
+    text = page.render(shown)
     files.write_whole(folder / page.PLOTLY_FILE, script.read_text(encoding="utf-8"))
     files.write_whole(folder / INDEX_FILE, text)
-    return history
+    return shown
 
 
 def _check_folder(folder: Path) -> None:
@@ -102,9 +101,9 @@ def _read_history(baselines: Baselines, branch: str | None, named: Sequence[Refe
     accepted = [note for reference in named for note in _reasons(baselines, reference)]
     with database.reading(baselines.db) as connection:
         summaries = Summaries(connection)
-        branch = branch or stored_history.default_branch(connection)
+        branch = branch or history.default_branch(connection)
         subjects = _subjects(baselines.db.absolute().parent, branch) or _subjects(baselines.root, branch)
-        stored_runs = stored_history.stored_runs(connection, branch, subjects)
+        stored_runs = history.stored_runs(connection, branch, subjects)
         line = timeline.timeline(stored_runs, branch, list(subjects))
         _check_has_points(line, stored_runs)
         followed = trends.follow(line.points, lambda point: runs.load(connection, point.info.number or 0), policy)

@@ -19,10 +19,14 @@ import click
 from pytest_compiletime.api import Adapter
 from pytest_compiletime.commands import common
 from pytest_compiletime.commands.init import ci_job, plugin_source, repository, text
-from pytest_compiletime.commands.init import installation as installing
-from pytest_compiletime.commands.init import options as gate_options
-from pytest_compiletime.commands.init.installation import Installation
-from pytest_compiletime.commands.init.options import GateOptions
+from pytest_compiletime.commands.init.installation import (
+    Installation,
+    choose_installation,
+    choose_python,
+    lists_the_plugin,
+    read_declared,
+)
+from pytest_compiletime.commands.init.options import GateOptions, choose_options, is_dry_run, sets_dry_run
 from pytest_compiletime.commands.init.plans import Action, Change, Commands, Host, Job, Note, Plan, Step, Topic
 from pytest_compiletime.commands.init.plugin_source import Source
 from pytest_compiletime.model.errors import UserError
@@ -62,24 +66,24 @@ def make_plan(here: Path, host: Host | None, pytest_args: Sequence[str]) -> Plan
     _check_arguments(pytest_args, here, folder)
     host = host or repository.find_host(top, notes)
     settings = pytest_settings.find(folder, pytest_args)
-    project = installing.read_declared(folder)
-    python = installing.choose_python(folder, project.requires_python, notes)
+    project = read_declared(folder)
+    python = choose_python(folder, project.requires_python, notes)
     compilers = imports.imported_compilers(folder)
-    installation = installing.choose_installation(folder, top, project, compilers, python, notes)
+    installation = choose_installation(folder, top, project, compilers, python, notes)
 
     on_gpu = [compiler for compiler in compilers if compiler.launches_on_gpu]
-    dry_run = gate_options.is_dry_run(settings, bool(on_gpu))
+    dry_run = is_dry_run(settings, bool(on_gpu))
     # A dry run would take such a project's GPU path alone, so it gets one gate for each path.
-    has_both = dry_run and not gate_options.sets_dry_run(settings, pytest_args) and imports.has_cpu_path(folder)
+    has_both = dry_run and not sets_dry_run(settings, pytest_args) and imports.has_cpu_path(folder)
     extras = ["report"]
     if dry_run:
         extras += _prepare_dry_run(on_gpu, has_both, installation.requirements, notes)
-    listings = installing.lists_the_plugin(installation.requirements)
+    listings = lists_the_plugin(installation.requirements)
     if listings:
         source = plugin_source.as_listed(listings, notes)
     else:
         source = plugin_source.find(folder, top, extras, python, notes)
-    options = gate_options.choose(folder, settings, dry_run and not has_both, bool(listings), pytest_args, notes)
+    options = choose_options(folder, settings, dry_run and not has_both, bool(listings), pytest_args, notes)
 
     # The reports go beside the database, which is in pytest's rootdir, so that one artifact holds them all.
     rootdir = settings.path.parent if settings.path.is_relative_to(top) else folder

@@ -47,7 +47,7 @@ def sets_dry_run(settings: Settings, pytest_args: Sequence[str]) -> bool:
     return _DRY_RUN in settings.values or any(each.endswith("compile-timing-dry-run") for each in pytest_args)
 
 
-def choose(
+def choose_options(
     folder: Path, settings: Settings, dry_run: bool, plugin_listed: bool, pytest_args: Sequence[str], notes: list[Note]
 ) -> GateOptions:
     """Return the options. `plugin_listed` says that the project's own dependencies install this plugin."""
