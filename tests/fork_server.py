@@ -16,6 +16,7 @@ import runpy
 import signal
 import sys
 import tempfile
+import threading
 
 LIBRARIES = (
     *("pytest", "unittest", "pdb", "_pytest.junitxml", "coverage", "sqlite_utils", "jinja2"),
@@ -58,6 +59,7 @@ def become(module, args, folder, environment, stdout, stderr, timeout):
 
 def leave(code):
     """End as Python does, but without taking every module apart, which would copy most of the shared pages."""
+    threading._shutdown()  # it ends the process pools, whose workers multiprocessing's exit function waits for
     atexit._run_exitfuncs()
     sys.stdout.flush()
     sys.stderr.flush()
