@@ -14,6 +14,7 @@ import os
 import random
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -31,6 +32,12 @@ HERE = Path(__file__).resolve().parent
 REAL_SUITES = {"numba on the CPU": HERE / "suites" / "identities", "the sample project": HERE.parent / "sample_project"}
 TOLERANCE = 1e-9  # sums that are taken in another order differ in their last digits
 DIFFERENCES_SHOWN = 10
+MAKE_EMPTY_DATABASE = """
+import pathlib
+from pytest_compiletime.store import database
+with database.writing(pathlib.Path("empty.db")):
+    pass
+"""
 REWORDED = {"dearest": "slowest", "Dearest": "Slowest"}  # since 0.1.0
 REPORTS = ("--report", "report.json", "--report", "report.md")
 MAIN_COMPARISON = "compare two stored runs"
@@ -226,10 +233,24 @@ def steps_for_pair(chance):
     ]
 
 
-def check_pair(case, chance, empty_database, other, this, tally):
+def copy_in_their_format(source, their_empty_database, target):
+    """Copy a database, with those columns that the other release's format has."""
+    shutil.copy(their_empty_database, target)
+    with closing(sqlite3.connect(target)) as db, db:
+        db.execute("ATTACH ? AS ours", [str(source)])
+        for table in ("runs", "pass_lists", *runs.PART_TABLES):
+            columns = ", ".join(
+                name for (name,) in db.execute("SELECT name FROM pragma_table_info(?, 'main')", [table])
+            )
+            db.execute(f"INSERT INTO main.{table} ({columns}) SELECT {columns} FROM ours.{table}")
+
+
+def check_pair(case, chance, other, this, tally):
     """Have both releases judge one generated pair. Its files are kept only if they disagree."""
-    write_pair(chance, this.folder / case, empty_database)
-    shutil.copytree(this.folder / case, other.folder / case)
+    write_pair(chance, this.folder / case, this.folder / "empty.db")
+    (other.folder / case).mkdir()
+    for path in (this.folder / case).iterdir():
+        copy_in_their_format(path, other.folder / "empty.db", other.folder / case / path.name)
     differences_before = tally.differences
     for step in steps_for_pair(chance):
         if not all((release.folder / case / name).exists() for release in (other, this) for name in step.needs):
@@ -315,17 +336,16 @@ def print_pairs(tally, options):
         print(f"  {scope:9}{basis:7}{cause:15}{regressed:10}{inconclusive:14}{improved:10}")
 
 
-def check_all(options, scratch, other, this):
+def check_all(options, other, this):
     """Run every check, print what was compared, and return the number of differences."""
     if other.package == this.package:
         sys.exit(f"both interpreters import {this.package}; give one that holds another release")
     tally = Tally()
-    empty_database = scratch / "empty.db"
-    with database.writing(empty_database):
-        pass
+    for release in (other, this):
+        release.run(release.folder, "-c", MAKE_EMPTY_DATABASE).check_returncode()
     for number in range(options.pairs):
         chance = random.Random(f"{options.seed}/{number}")
-        check_pair(f"pair-{number}", chance, empty_database, other, this, tally)
+        check_pair(f"pair-{number}", chance, other, this, tally)
     if options.pairs:
         print_pairs(tally, options)
     if not options.no_recording:
@@ -354,7 +374,7 @@ def main():
             closing(Release(options.python.absolute(), scratch / "other")) as other,
             closing(Release(sys.executable, scratch / "this", python_path=str(HERE.parent))) as this,
         ):
-            found = check_all(options, scratch, other, this)
+            found = check_all(options, other, this)
     return 1 if found else 0
 
 
