@@ -154,6 +154,9 @@ class Hooks(Protocol):
     def replace(self, target: str, wrap: Callable[[Function], Function]) -> None:
         """Put `wrap(original)` in place of a function, as a cold cache may need. Its errors do reach the user."""
 
+    def optional(self) -> AbstractContextManager[None]:
+        """Return a block for the hooks that only add detail. If one's target is missing, the run is not marked."""
+
     def when_imported(self, module: str, callback: Callable[[], None]) -> None:
         """Call `callback` once the user's code has imported a module, or now if it has already."""
 

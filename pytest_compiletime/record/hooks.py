@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 import operator
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from types import CodeType
 from typing import Any
 
@@ -45,9 +45,11 @@ class CompilerHooks:
         self.compiler = compiler
         self.installed: list[str] = []
         self.missing: list[str] = []
+        self.missing_details: list[str] = []  # the optional targets that are missing
         self.entrance: str | None = None  # None again once something has compiled
         self._wait_for_imports = wait_for_imports
         self._waiting_problems: list[str] = []
+        self._optional = False
         self._caches_cleared = False
         self._native_libraries: dict[str, list[str]] = {}  # by phase
 
@@ -197,12 +199,18 @@ class CompilerHooks:
     ) -> None:
         """Put `wrap(original)` in place of a function."""
 
+        is_optional = self._optional
+
         def patch() -> None:
             try:
                 targets.wrap_function(target, wrap, aliases)
             except targets.NotWrappable as error:
                 self._give_up(target, f"the {self.compiler} adapter cannot hook {target}: {error}")
             except (ImportError, AttributeError, TypeError):
+                if is_optional:
+                    self.installed.remove(target)
+                    self.missing_details.append(target)
+                    return
                 self._give_up(target, f"this version of {self.compiler} has no {target}, so part of it goes unrecorded")
 
         self.installed.append(target)
@@ -211,6 +219,15 @@ class CompilerHooks:
             imports.when_imported(module, patch)
         else:
             patch()
+
+    @contextmanager
+    def optional(self) -> Iterator[None]:
+        """Take the hooks of a block for details, which a version of the compiler may lack."""
+        before, self._optional = self._optional, True
+        try:
+            yield
+        finally:
+            self._optional = before
 
     def when_imported(self, module: str, callback: Callable[[], None]) -> None:
         """Call `callback` once a module has been imported."""

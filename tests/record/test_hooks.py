@@ -74,6 +74,15 @@ def test_a_missing_hook_is_reported(heard, library):
     assert "this version of toy has no toy.core:moved" in recorder.problems[0]
 
 
+def test_a_missing_optional_hook_does_not_mark_the_run(heard, library):
+    toy = CompilerHooks("toy")
+    with toy.optional():
+        toy.phase("toy.core:moved", "typing")
+    assert (recorder.problems, toy.missing, toy.missing_details) == ([], [], ["toy.core:moved"])
+    toy.phase("toy.core:gone", "typing")
+    assert toy.missing == ["toy.core:gone"]
+
+
 @pytest.mark.parametrize("missing_first", [True, False])
 def test_behind_an_entrance_a_missing_hook_is_reported_only_if_something_compiles(heard, library, missing_first):
     toy = CompilerHooks("toy")
