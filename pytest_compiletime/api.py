@@ -121,7 +121,13 @@ class Hooks(Protocol):
         """Make the allocations of a native library the work of these phases, wherever they can be counted.
 
         `library` is the name of its file up to a dot, such as `libmylang`. It must be loaded when a pass begins.
-        Only the calling thread is counted, so name no phase whose work is done `elsewhere`.
+        Other threads are counted only in a pass whose work is done `elsewhere="threads"`.
+        """
+
+    def count_roughly(self, *libraries: str) -> None:
+        """Make allocations the work of every phase, for a compiler whose caches or threads make them vary a little.
+
+        Those of the native `libraries` count too. Sizes then only explain a change, and serve where nothing is counted.
         """
 
     # Hooks that run the adapter's own code
@@ -180,6 +186,9 @@ class Hooks(Protocol):
 
     def add_size(self, size: int) -> None:
         """Add to the work of the open pass, where that is known only from the call's result."""
+
+    def add_work(self, allocations: int) -> None:
+        """After `count_roughly`, add what cannot be counted to the open phase, as so many allocations' worth."""
 
     def set_target(self, target: str) -> None:
         """Say what the open compilation generates code for, such as `sm_90`. Native allocations hold for one target."""

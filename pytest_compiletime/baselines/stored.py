@@ -149,6 +149,7 @@ def _as_cost(cost: PhaseCost) -> Cost:
         allocations=None if cost.native else cost.work,
         input_size=cost.work if cost.native else None,
         native_allocations=cost.native_allocations,
+        rough_work=cost.rough_work,
     )
 
 

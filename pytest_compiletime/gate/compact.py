@@ -10,7 +10,7 @@ from typing import Any
 
 from pytest_compiletime.model.snapshots import PhaseCost, Snapshot
 
-_COST = struct.Struct("=dddq?q")  # the fields of a PhaseCost
+_COST = struct.Struct("=dddq?qq")  # the fields of a PhaseCost
 _NOT_COUNTED = -1
 
 
@@ -89,16 +89,20 @@ class _CostsByPhase(Mapping[str, PhaseCost]):
 def _pack(cost: PhaseCost) -> bytes:
     work = _NOT_COUNTED if cost.work is None else cost.work
     native_allocations = _NOT_COUNTED if cost.native_allocations is None else cost.native_allocations
-    return _COST.pack(cost.seconds, cost.busy_seconds, cost.blocked_seconds, work, cost.native, native_allocations)
+    rough_work = _NOT_COUNTED if cost.rough_work is None else cost.rough_work
+    times = cost.seconds, cost.busy_seconds, cost.blocked_seconds
+    return _COST.pack(*times, work, cost.native, native_allocations, rough_work)
 
 
 def _as_costs(rows: Iterable[tuple[Any, ...]]) -> list[PhaseCost]:
     costs = []
-    for seconds, busy, blocked, work, native, native_allocations in rows:
+    for seconds, busy, blocked, work, native, native_allocations, rough_work in rows:
         if work == _NOT_COUNTED:
             work = None
         if native_allocations == _NOT_COUNTED:
             native_allocations = None
+        if rough_work == _NOT_COUNTED:
+            rough_work = None
         # A large run makes millions of these, and this takes a third of the time of the class's own constructor.
-        costs.append(tuple.__new__(PhaseCost, (seconds, busy, blocked, work, native, native_allocations)))
+        costs.append(tuple.__new__(PhaseCost, (seconds, busy, blocked, work, native, native_allocations, rough_work)))
     return costs

@@ -129,9 +129,8 @@ def _member(span: Span, parent: str | None = None) -> Member:
         if phase not in left_out:
             native = cost.input_size is not None
             work = cost.input_size if native else cost.allocations
-            phases[phase] = PhaseCost(
-                cost.seconds, cost.busy_seconds, cost.blocked_seconds, work, native, cost.native_allocations
-            )
+            times = cost.seconds, cost.busy_seconds, cost.blocked_seconds
+            phases[phase] = PhaseCost(*times, work, native, cost.native_allocations, cost.rough_work)
     return Member(
         phases=phases,
         pace=span.pace,
@@ -299,6 +298,7 @@ def _add_costs(costs: Sequence[PhaseCost]) -> PhaseCost:
         work=_sum_if_all_known([cost.work for cost in costs]),
         native=costs[0].native,
         native_allocations=_sum_if_all_known([cost.native_allocations for cost in costs]),
+        rough_work=_sum_if_all_known([cost.rough_work for cost in costs]),
     )
 
 

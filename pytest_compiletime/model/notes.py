@@ -1,4 +1,4 @@
-"""The notes that a span can carry besides its costs: those of a line profile, and why a cache missed.
+"""The notes that a span can carry besides its costs: mostly those of a line profile.
 
 A span holds them as a JSON list of tagged records. So a new kind of note needs no new stored format.
 """
@@ -78,7 +78,13 @@ class Missed(_Note, frozen=True):
     reason: str
 
 
-Note = Measured | Weight | AskedAt | Arguments | Options | Declared | Called | Missed
+class FormerId(_Note, frozen=True):
+    """The id that release 0.1 gave this kernel, by which its baselines are still matched."""
+
+    kernel_id: str
+
+
+Note = Measured | Weight | AskedAt | Arguments | Options | Declared | Called | Missed | FormerId
 
 
 def to_text(notes: Iterable[Note]) -> str:

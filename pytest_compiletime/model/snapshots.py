@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from pytest_compiletime.model.events import Event
+from pytest_compiletime.model.events import Event, EventKind, of_kind
 from pytest_compiletime.model.runs import Outcome, RunInfo
 from pytest_compiletime.model.spans import CACHE_HITS, Interference
 
@@ -31,6 +31,7 @@ class PhaseCost(NamedTuple):
     work: int | None  # the input size of a native phase, and the allocations of any other
     native: bool
     native_allocations: int | None = None
+    rough_work: int | None = None
 
     @property
     def steady_seconds(self) -> float:
@@ -84,6 +85,16 @@ class Member(NamedTuple):
         return sum(cost.steady_seconds for cost in self.phases.values())
 
     @property
+    def is_rough(self) -> bool:
+        """Whether its work varies a little from run to run."""
+        return any(cost.rough_work is not None for cost in self.phases.values())
+
+    @property
+    def is_recompiled(self) -> bool:
+        """Whether it was compiled because something that an earlier compilation had assumed no longer held."""
+        return bool(self.events and of_kind(self.events, EventKind.RECOMPILE))
+
+    @property
     def loaded(self) -> bool:
         """Whether it came out of a cache."""
         return self.cache in CACHE_HITS
@@ -114,6 +125,7 @@ class Entry(NamedTuple):
     most_in_process: int = 1  # the most times that one process compiled it
     in_file: bool | None = None  # as in `Code`; None where it is as expected
     occurrences: Sequence[Occurrence] = ()  # not kept in a baseline file
+    former_id: str | None = None  # its id in a baseline from release 0.1, if that is another; not kept either
 
 
 class Acceptance(NamedTuple):

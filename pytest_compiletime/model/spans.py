@@ -51,6 +51,9 @@ class Cost(NamedTuple):
     allocations: int | None  # None where they could not be counted
     input_size: int | None  # None for a Python phase, and 0 for a native one whose input could not be measured
     native_allocations: int | None = None  # by the compiler's own native code; None where they are not counted
+    # With `native_allocations`, this is its work in place of `input_size`. It is mostly Python allocations, of a
+    # compiler whose caches and threads make them vary a little. None for any other compiler.
+    rough_work: int | None = None
 
     @property
     def steady_seconds(self) -> float:

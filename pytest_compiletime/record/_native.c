@@ -13,6 +13,7 @@
 #include <link.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #if defined(__x86_64__)
@@ -29,6 +30,26 @@
 static __thread __attribute__((tls_model("initial-exec"))) unsigned long long allocations;
 
 static unsigned long long own_allocations(void) { return allocations; }
+
+/* Other threads can read a thread's count to within one batch. An atomic addition for each allocation would be slow. */
+#define BATCH 256
+static unsigned long long by_thread[4093]; /* by the thread's id; two threads seldom share a place */
+static unsigned long long of_all_threads;
+
+static __attribute__((noinline)) void publish_batch(void) {
+    static __thread long thread;
+    if (thread == 0) thread = syscall(SYS_gettid);
+    __atomic_fetch_add(&by_thread[thread % LENGTH(by_thread)], BATCH, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&of_all_threads, BATCH, __ATOMIC_RELAXED);
+}
+
+static unsigned long long allocations_of(unsigned long thread) {
+    return __atomic_load_n(&by_thread[thread % LENGTH(by_thread)], __ATOMIC_RELAXED);
+}
+
+static unsigned long long others_allocations(void) {
+    return __atomic_load_n(&of_all_threads, __ATOMIC_RELAXED) - allocations / BATCH * BATCH;
+}
 
 /* The relays */
 
@@ -50,10 +71,10 @@ typedef struct {
 static Route routes[64];
 static size_t routes_used;
 
-#define DEFINE_RELAY(n)                                    \
-    static void *relay_##n(size_t a, size_t b, size_t c) { \
-        allocations += routes[n].step;                     \
-        return routes[n].allocator(a, b, c);               \
+#define DEFINE_RELAY(n)                                                    \
+    static void *relay_##n(size_t a, size_t b, size_t c) {                 \
+        if (routes[n].step && ++allocations % BATCH == 0) publish_batch(); \
+        return routes[n].allocator(a, b, c);                               \
     }
 #define NAME_RELAY(n) relay_##n,
 ALL_RELAYS(DEFINE_RELAY)
@@ -292,6 +313,8 @@ static int attach_by_name(const char *name) {
 #else
 
 static unsigned long long own_allocations(void) { return 0; }
+static unsigned long long allocations_of(unsigned long thread) { return 0; }
+static unsigned long long others_allocations(void) { return 0; }
 static int attach_by_name(const char *name) { return 0; }
 
 #endif
@@ -315,9 +338,20 @@ static PyObject *count(PyObject *module, PyObject *unused) {
     return PyLong_FromUnsignedLongLong(own_allocations());
 }
 
+static PyObject *count_others(PyObject *module, PyObject *unused) {
+    return PyLong_FromUnsignedLongLong(others_allocations());
+}
+
+static PyObject *count_of(PyObject *module, PyObject *thread) {
+    unsigned long id = PyLong_AsUnsignedLong(thread);
+    return PyErr_Occurred() ? NULL : PyLong_FromUnsignedLongLong(allocations_of(id));
+}
+
 static PyMethodDef methods[] = {
     {"attach", attach, METH_O, "Count the loaded libraries of this name, and say whether that worked. Safe to repeat."},
     {"count", count, METH_NOARGS, "This thread's allocations so far."},
+    {"count_others", count_others, METH_NOARGS, "About how many all other threads have made."},
+    {"count_of", count_of, METH_O, "About how many the thread with this native id has made."},
     {NULL, NULL, 0, NULL},
 };
 

@@ -73,7 +73,7 @@ def to_record(span: OpenSpan, end: int, pace: float, process: int) -> Span:
         target=span.target,
         outline=_outline(span, who),
         events=span.events,
-        notes=_notes(span),
+        notes=_notes(span, who),
     )
 
 
@@ -96,14 +96,15 @@ def _outline(span: OpenSpan, who: Identity) -> str:
         return ""
 
 
-def _notes(span: OpenSpan) -> str:
-    if not (span.notes or span.weights or span.line_tallies):
+def _notes(span: OpenSpan, who: Identity) -> str:
+    if not (span.notes or span.weights or span.line_tallies or who.formerly):
         return ""
     from pytest_compiletime.model import notes
 
     measured = [notes.Measured(place, phase, tally.cpu / 1e9) for (phase, place), tally in span.line_tallies.items()]
     weights = [notes.Weight(place, weight, phases) for (place, phases), weight in span.weights.items()]
-    return notes.to_text([*span.notes, *measured, *weights])
+    former = [notes.FormerId(kernel_id(span.compiler, *map(private.hidden, who.formerly)))] if who.formerly else []
+    return notes.to_text([*span.notes, *measured, *weights, *former])
 
 
 def _in_order(names: Iterable[PassName]) -> tuple[PassName, ...]:
@@ -137,7 +138,15 @@ def _cost(span: OpenSpan, phase: str, tally: Tally) -> Cost:
         allocations=tally.allocations if span.counting else None,
         input_size=tally.size,
         native_allocations=tally.native if phase in span.native_phases else None,
+        rough_work=_rough_work(span, phase, tally) if span.is_rough else None,
     )
+
+
+def _rough_work(span: OpenSpan, phase: str, tally: Tally) -> int | None:
+    # Where most of a phase is done elsewhere and nothing stands for that, Python's allocations say little about it.
+    if not span.counting or (phase in span.native_gaps and phase not in span.added_work):
+        return None
+    return tally.allocations + span.added_work.get(phase, 0)
 
 
 def _parent_compilation(span: OpenSpan) -> int | None:

@@ -52,6 +52,7 @@ class CompilerHooks:
         self._optional = False
         self._caches_cleared = False
         self._native_libraries: dict[str, list[str]] = {}  # by phase
+        self._rough_libraries: tuple[str, ...] | None = None
 
     def compilation(
         self,
@@ -161,6 +162,10 @@ class CompilerHooks:
             raise ValueError(f"name the phases that {library} runs in, out of {', '.join(OWN_PHASES)}; not {phases!r}")
         for phase in phases:
             self._native_libraries.setdefault(phase, []).append(library)
+
+    def count_roughly(self, *libraries: str) -> None:
+        """Make allocations the work of every phase."""
+        self._rough_libraries = libraries
 
     def observe(
         self,
@@ -272,6 +277,13 @@ class CompilerHooks:
     def add_size(self, size: int) -> None:
         """Add to the work of the open pass."""
         recorder.add_size(operator.index(size))
+
+    def add_work(self, allocations: int) -> None:
+        """Add to the rough work of the open phase."""
+        span = self.open_span
+        if span is not None:
+            phase = recorder.levels[-1].phase
+            span.added_work = {**span.added_work, phase: span.added_work.get(phase, 0) + operator.index(allocations)}
 
     def set_target(self, target: str) -> None:
         """Say what the open compilation generates code for."""
@@ -391,11 +403,19 @@ class CompilerHooks:
         current = self.open_span
         if current is not None and current.identify().kernel == who.kernel:
             return
+        recorder.open(self.new_span(who, step, last))
+
+    def new_span(self, who: Identity, step: str | None = None, last: bool = False) -> OpenSpan:
+        """Return a span for a compilation or a step, for the recorder to open."""
         span = OpenSpan.of(self.compiler, who)
         span.after_clear = self._caches_cleared
         if step is not None:
             span.mark_as_step(step, last)
-        recorder.open(span)
+        if self._rough_libraries is not None:
+            span.is_rough = True
+            if all(map(native.attach_once, self._rough_libraries)):
+                span.native_phases = frozenset(OWN_PHASES)
+        return span
 
     def span(
         self, target: str, describe: Callable[..., OpenSpan | None], lock: AbstractContextManager[Any] | None = None

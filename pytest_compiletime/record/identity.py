@@ -36,6 +36,7 @@ class Identity(NamedTuple):
     variant: str = ""
     internal: bool = False
     function: weakref.ref[FunctionType] | None = None  # weak, since some adapters remember identities
+    formerly: tuple[str, str] | None = None  # the name and the signature that release 0.1 gave it, if they were others
 
     @property
     def what(self) -> tuple[str, str, str, str]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from pytest_compiletime.record import meters
@@ -21,12 +22,25 @@ else:
 count: Callable[[], int] = _native.count if HAVE_COUNTER else int
 
 
+def count_others(without: Iterable[int] = ()) -> int:
+    """Return about how many native allocations all other threads have made, but for those with these native ids."""
+    if not HAVE_COUNTER:
+        return 0
+    return _native.count_others() - sum(map(_native.count_of, without))
+
+
 def attach(library: str) -> bool:
     """Count a loaded library's allocations from now on, and say whether that worked.
 
     `library` is the name of its file up to a dot, such as `libnvrtc` for `libnvrtc.so.13`.
     """
     return HAVE_COUNTER and _native.attach(library)
+
+
+@functools.cache
+def attach_once(library: str) -> bool:
+    """Do as `attach`, for a library that is loaded with its compiler. JAX compiles too often to search each time."""
+    return attach(library)
 
 
 @meters.uncounted

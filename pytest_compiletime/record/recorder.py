@@ -15,7 +15,7 @@ from types import FrameType
 
 from pytest_compiletime.model.phases import INCIDENTAL_PHASES, PHASES, UNMARKED_PASS
 from pytest_compiletime.model.spans import Interference, Span
-from pytest_compiletime.record import meters
+from pytest_compiletime.record import meters, native
 from pytest_compiletime.record.finished import to_record
 from pytest_compiletime.record.guards import Guards
 from pytest_compiletime.record.identity import printable
@@ -197,14 +197,19 @@ class Recorder:
         if levels and levels[-1].phase != "startup":
             levels[-1].tally.add_size(size)
 
-    def add_helper_cpu(self, nanoseconds: int) -> None:
-        """Charge the open pass with the CPU time of the threads or processes it waited for, in place of the wait."""
+    def add_helpers_cost(self, nanoseconds: int, native_allocations: int | None) -> None:
+        """Charge the open pass with the cost of the threads or processes it waited for, in place of the wait."""
         stack = self._thread.stack
         if not stack.levels:  # after a fork
             return
+        level = stack.levels[-1]
+        if level.counted:
+            if native_allocations is not None and level.phase in level.span.native_phases:
+                level.tally.native += native_allocations
+            elif level.span.is_rough:
+                native.leave_out(level.span, level.phase)
         if not meters.HAVE_CPU_CLOCK:  # the wait counts as CPU time already
             return
-        level = stack.levels[-1]
         stack.charge(level)
         level.span.helper_cpu += nanoseconds
         level.tally.cpu += nanoseconds

@@ -78,6 +78,8 @@ class OpenSpan:
         self.notes: list[Note] = []
         self.native_phases: frozenset[str] = frozenset()  # those whose native allocations are work
         self.native_gaps: frozenset[str] = frozenset()  # those in which a library ran that could not be counted
+        self.is_rough = False  # its allocations are its work in every phase
+        self.added_work: Mapping[str, int] = _NO_INPUTS  # by phase, for what cannot be counted
         self.step: str | None = None  # its phase, if it is one step of a compilation
         self.unfinished = False  # the next step may follow at once
 

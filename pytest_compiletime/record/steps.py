@@ -91,6 +91,7 @@ def _absorb(span: OpenSpan, previous: OpenSpan) -> None:
     span.events = previous.events + span.events
     span.native_gaps |= previous.native_gaps
     span.native_phases = (span.native_phases | previous.native_phases) - span.native_gaps
+    span.added_work = {**previous.added_work, **span.added_work}
     span.readings += previous.readings
     span.helper_cpu += previous.helper_cpu
     span.log_pace_sum += previous.log_pace_sum

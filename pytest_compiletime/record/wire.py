@@ -107,11 +107,12 @@ def small_cost(
     allocations: int | None,
     size: int | None,
     native_allocations: int | None,
+    rough_work: int | None,
 ) -> Cost:
     """Return a cost whose equal figures are one object. A large run holds a million costs."""
     if busy == cpu:
         busy = cpu
-    return Cost._make((calls, seconds, cpu, busy, blocked or 0.0, allocations, size, native_allocations))
+    return Cost._make((calls, seconds, cpu, busy, blocked or 0.0, allocations, size, native_allocations, rough_work))
 
 
 def _facts_from_row(row: Sequence[Any]) -> ProcessFacts:

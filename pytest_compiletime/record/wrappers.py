@@ -73,7 +73,7 @@ def first_call_through(wrapped: Function, original: Function) -> Function:
 
 
 def with_helper_cpu(original: Function, elsewhere: Elsewhere) -> Function:
-    """Return a wrapper that charges the open pass with the CPU time of threads or subprocesses, not its wait."""
+    """Return a wrapper that charges the open pass with what threads or subprocesses spend, not with its wait."""
     start_meter = unmeasured(helper_cpu.METERS[elsewhere])
 
     @functools.wraps(original)
@@ -85,7 +85,7 @@ def with_helper_cpu(original: Function, elsewhere: Elsewhere) -> Function:
         try:
             return original(*args, **kwargs)
         finally:
-            recorder.add_helper_cpu(unmeasured(read_meter)())
+            recorder.add_helpers_cost(*unmeasured(read_meter)())
 
     return wrapper
 

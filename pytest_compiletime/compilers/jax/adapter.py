@@ -1,8 +1,8 @@
 """The adapter for JAX. Tracing, lowering and XLA are each a step, which JAX caches separately.
 
-Its public listeners give a bare name and no signature. Dozens of caches inside it make allocations follow the order
-of the tests, so every phase's work is a size. XLA's native allocations are no work either: it makes one more MLIR
-context whenever its threads fall behind, which moves a kernel's count by over a tenth.
+Its public listeners give a bare name and no signature, so they cannot tell two kernels of one function apart.
+Allocations are its work, though only roughly: dozens of caches make Python's follow the order of the tests, and XLA
+makes one more MLIR context whenever its threads fall behind. The sizes, which count operations, explain a change.
 """
 
 from __future__ import annotations
@@ -15,12 +15,12 @@ from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 import pytest_compiletime
-from pytest_compiletime.compilers.jax import cache, names
-from pytest_compiletime.record import cpus, identity
+from pytest_compiletime.api import Function
+from pytest_compiletime.compilers.jax import cache, equinox, internals, names, placement
+from pytest_compiletime.record import cpus, identity, native
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.identity import Identity
 from pytest_compiletime.record.recorder import recorder
-from pytest_compiletime.record.stack import OpenSpan
 from pytest_compiletime.record.wrappers import unmeasured
 
 COMPILER = "jax"
@@ -30,13 +30,13 @@ _OPERATION_SIZE = 10
 
 _traced: WeakKeyDictionary[Any, Identity] = WeakKeyDictionary()  # by jaxpr
 _lowered: WeakKeyDictionary[Any, Identity] = WeakKeyDictionary()  # by module
-_caches_cleared = threading.Event()
 
 
 class _PerThread(threading.local):
     """What one hook leaves for a later one, whose arguments do not lead back to the user's function."""
 
     jaxpr: ref[Any] | None = None  # the one that is about to be lowered, before its dead code is removed
+    placements: placement.Placements = ()  # of its arguments
     last_lowered: tuple[str, Identity] | None = None  # a module's name, and its kernel
 
 
@@ -49,40 +49,41 @@ def install(hooks: CompilerHooks) -> None:
     for module in ("source_info_util", "traceback_util"):
         sys.modules[f"jax._src.{module}"].register_exclusion(os.path.dirname(pytest_compiletime.__file__))
 
+    hooks.count_roughly("libjax_common")
     if hooks.profiling_lines:
         from pytest_compiletime.compilers.jax import lines
 
         lines.install(hooks)
-    hooks.observe("jax._src.pjit:_trace_for_jit", functools.partial(_trace, hooks), _trace_done)
-    hooks.observe("jax._src.interpreters.pxla:lower_sharding_computation", _remember)
-    hooks.observe("jax._src.interpreters.mlir:lower_jaxpr_to_module", _lower, _lower_done)
-    hooks.observe("jax._src.compiler:compile_or_get_cached", _compile)
-    hooks.phase("jax._src.compiler:backend_compile_and_load", "codegen", "xla", _module_size, elsewhere="threads")
-    hooks.phase("jax._src.xla_bridge:_init_backend", "startup", "start the back end")
-    hooks.observe("jax._src.api:clear_caches", after=lambda *args, **kwargs: _caches_cleared.set())
+    internals.observe_tracing(hooks, functools.partial(_trace, hooks), _trace_done)
+    hooks.observe(internals.prepare_lowering(), _remember)
+    hooks.observe(internals.LOWER, functools.partial(_lower, hooks), _lower_done)
+    hooks.observe("jax._src.compiler:compile_or_get_cached", functools.partial(_compile, hooks))
+    hooks.phase(internals.run_xla(), "codegen", "xla", _module_size, elsewhere="threads")
+    hooks.cache_clear("jax._src.api:clear_caches")
     cache.install(hooks)
+    with hooks.optional():
+        hooks.phase("jax._src.xla_bridge:_init_backend", "startup", "start the back end")
+        hooks.observe("jax._src.pjit:_resolve_and_lower", _remember_arguments)
+        hooks.replace(internals.LOWER_FUNCTION, functools.partial(_noting_function, hooks))
 
 
-def _step(who: Identity, phase: str) -> OpenSpan:
-    span = OpenSpan.of(COMPILER, who)
-    span.mark_as_step(phase, last=phase == "codegen")
-    span.after_clear = _caches_cleared.is_set()
-    return span
+@unmeasured
+def _identify(call: internals.Call) -> Identity:
+    who = names.of_call(call)
+    return equinox.with_arguments(who, call) if equinox.is_filtered(call) else who
 
 
-def _trace(
-    hooks: CompilerHooks, fun: Any, info: Any, mesh: Any, debug: Any, avals: Any, args: Any, kwargs: Any
-) -> None:
+def _trace(hooks: CompilerHooks, call: internals.Call) -> None:
     caller = hooks.open_span
-    who = unmeasured(names.of_call)(fun, info, debug, avals, args, kwargs)
+    who = _identify(call)
     # Most of jax.numpy is jitted, and is traced for its first caller only.
     if who.internal and caller is not None:
         recorder.enter(None, "trace JAX's own functions", counted=False, timed=False)
         return
     if who.internal and not sys.modules["jax._src.core"].trace_state_clean():
         return
-    span = _step(who, "frontend")
-    span.subject = fun
+    span = hooks.new_span(who, "frontend")
+    span.subject = call.function
     if caller is not None:
         caller.calls.add(who.kernel)
         span.unfinished = False  # a nested function is only traced
@@ -90,12 +91,11 @@ def _trace(
     recorder.enter("frontend", "trace", size=0, timed=not who.internal)
 
 
-def _trace_done(result: Any, fun: Any, *args: Any) -> None:
+def _trace_done(jaxpr: Any, call: internals.Call) -> None:
     span = recorder.current
-    if span is None or span.subject is not fun:
+    if span is None or span.subject is not call.function:
         return
     span.subject = None
-    jaxpr = result.params["jaxpr"]
     span.tentative = jaxpr in _traced  # a new jit of an old function finds the old jaxpr
     if span.tentative:
         return
@@ -109,20 +109,41 @@ def _trace_done(result: Any, fun: Any, *args: Any) -> None:
     recorder.add_size(_count_equations(jaxpr.jaxpr, with_callees=False))
 
 
-def _remember(jaxpr: Any, *args: Any, **kwargs: Any) -> None:
+def _remember(*args: Any, **kwargs: Any) -> None:
     """Note the whole jaxpr. JAX lowers a copy without its dead code, and only if it has not done so before."""
-    _thread.jaxpr = ref(jaxpr)
+    _thread.jaxpr = ref(internals.whole_jaxpr(args, kwargs))
 
 
-def _lower(name: str, jaxpr: Any, **kwargs: Any) -> None:
+def _remember_arguments(args: Any, *others: Any, **kwargs: Any) -> None:
+    _thread.placements = placement.of_arguments(args)
+
+
+def _lower(hooks: CompilerHooks, name: str, jaxpr: Any, **kwargs: Any) -> None:
     whole = _thread.jaxpr() if _thread.jaxpr else None
     _thread.jaxpr = None
     if whole is None or whole.jaxpr.debug_info.func_src_info != jaxpr.jaxpr.debug_info.func_src_info:
         whole = jaxpr
     who = _traced.get(whole) or unmeasured(names.of_jaxpr)(name, whole)
     size = _count_equations(jaxpr.jaxpr, with_callees=True)
-    recorder.open(_step(who, "lowering"))
+    recorder.open(hooks.new_span(who, "lowering"))
+    placements, _thread.placements = _thread.placements, ()
+    if not who.internal:
+        unmeasured(placement.note)(hooks, whole, placements)
     recorder.enter("lowering", "jaxpr to StableHLO", size)
+
+
+def _noting_function(hooks: CompilerHooks, lower_fun: Function) -> Function:
+    """Have the function behind a custom primitive count as part of each kernel that it is traced for."""
+
+    @functools.wraps(lower_fun)
+    def make_rule(fun: Any, *args: Any, **kwargs: Any) -> Function:
+        rule: Function = lower_fun(fun, *args, **kwargs)
+        function = names.users_function(fun)
+        if function is None:
+            return rule
+        return hooks.observed(rule, lambda *args, **kwargs: hooks.add_input(function.__qualname__, function.__code__))
+
+    return make_rule
 
 
 def _lower_done(result: Any, *args: Any, **kwargs: Any) -> None:
@@ -131,9 +152,11 @@ def _lower_done(result: Any, *args: Any, **kwargs: Any) -> None:
         _thread.last_lowered = _name(result.module), who
 
 
-def _compile(backend: Any, module: Any, *args: Any, **kwargs: Any) -> None:
+def _compile(hooks: CompilerHooks, backend: Any, module: Any, *args: Any, **kwargs: Any) -> None:
     who = _lowered.get(module) or _identify_copy(module)
-    span = _step(who, "codegen")
+    span = hooks.new_span(who, "codegen", last=True)
+    if backend.platform != "cpu":  # each other back end is a library of its own
+        native.count_in(span, "xla_cuda_plugin", "codegen")
     span.target = unmeasured(_target)(backend)
     recorder.open(span)
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pytest_compiletime.compilers.jax import names
+from pytest_compiletime.compilers.jax import equinox, internals, names
 from pytest_compiletime.model.constructs import CONSTANT_FOLDING
 from pytest_compiletime.record import identity, lines
 from pytest_compiletime.record.hooks import CompilerHooks
@@ -24,14 +24,18 @@ _static_objects: list[object] = []  # kept alive, so that no two of them get the
 
 def install(hooks: CompilerHooks) -> None:
     """Hook tracing and lowering. These wrappers must go inside the adapter's, so that its span is open."""
-    hooks.observe("jax._src.pjit:_trace_for_jit", _note_arguments, _weigh_traced)
-    hooks.observe("jax._src.interpreters.mlir:lower_jaxpr_to_module", _weigh_lowered)
+    internals.observe_tracing(hooks, _note_arguments, _weigh_traced)
+    hooks.observe(internals.LOWER, _weigh_lowered)
 
 
-def _note_arguments(fun: Any, info: Any, mesh: Any, debug: Any, avals: Any, args: Any, kwargs: Any) -> None:
+def _note_arguments(call: internals.Call) -> None:
     span = recorder.current
-    if span is None or span.subject is not fun:
+    if span is None or span.subject is not call.function:
         return
+    if equinox.is_filtered(call):
+        lines.add_arguments(span, equinox.argument_texts(span.identify(), call))
+        return
+    _, info, debug, avals, args, kwargs = call
     values = []
     for path, aval in zip(debug.arg_names or (), avals, strict=False):
         weak = "weak " if getattr(aval, "weak_type", False) else ""
@@ -54,10 +58,10 @@ def _static_text(value: Any) -> str:
     return f"{identity.stable(text)} at {id(value):#x}"
 
 
-def _weigh_traced(result: Any, fun: Any, *args: Any) -> None:
+def _weigh_traced(jaxpr: Any, call: internals.Call) -> None:
     span = recorder.current
-    if span is not None and span.subject is fun:
-        _weigh(result.params["jaxpr"].jaxpr, ("frontend",))
+    if span is not None and span.subject is call.function:
+        _weigh(jaxpr.jaxpr, ("frontend",))
 
 
 def _weigh_lowered(name: str, jaxpr: Any, **kwargs: Any) -> None:
@@ -81,13 +85,12 @@ def _operations(jaxpr: Any, varying: set[Any] | None) -> Iterator[tuple[Any, Any
 
     `varying` are the variables that depend on an argument. With None, all are taken to.
     """
-    user_frame = sys.modules["jax._src.source_info_util"].user_frame
     for equation in jaxpr.eqns:
         variables = [each for each in equation.invars if not hasattr(each, "val")]
         folded = varying is not None and bool(variables) and varying.isdisjoint(variables)
         if varying is not None and variables and not folded:
             varying.update(equation.outvars)
-        frame = user_frame(equation.source_info.traceback)
+        frame = next(iter(internals.user_frames(equation)), None)
         if frame is not None:
             yield equation, frame, folded
         if not _is_jaxs_own(equation):
@@ -105,7 +108,7 @@ def _size(equation: Any) -> int:
 
 def _is_jaxs_own(equation: Any) -> bool:
     """Say whether this calls one of jax.numpy's jitted functions, whose lines are those of its very first caller."""
-    if equation.primitive.name != "jit":
+    if not internals.is_jit(equation):
         return False
     jax_folder = os.path.dirname(str(sys.modules["jax"].__file__)) + os.sep
     return any(jax_folder in str(each.debug_info.func_src_info) for each in names.nested_jaxprs(equation))

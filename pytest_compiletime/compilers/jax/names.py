@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FunctionType, MemberDescriptorType
 from typing import Any
 
+from pytest_compiletime.compilers.jax import internals
 from pytest_compiletime.record import identity, private
 from pytest_compiletime.record.identity import Identity
 
@@ -29,27 +30,41 @@ _ARGUMENT = re.compile(r"(?:(?:flat_)?args|kwargs)\[[^]]*\]|\w*")  # the start o
 _functions: dict[str, Identity] = {}  # by JAX's own text for a function's name and place
 
 
-def of_call(fun: Any, info: Any, debug: Any, avals: Sequence[Any], args: Sequence[Any], kwargs: Any) -> Identity:
+def of_call(call: internals.Call) -> Identity:
     """Identify a call of a jitted function.
 
     One of JAX's own functions gets only its name here, and the rest from `of_jaxpr`.
     """
-    layers = list(_layers(fun))
-    function = layers[-1] if hasattr(layers[-1], "__qualname__") else type(layers[-1]).__call__
-    positions = sorted({number + len(args) if number < 0 else number for number in info.static_argnums})
+    *_, inner = _layers(call.function)
+    function = inner if hasattr(inner, "__qualname__") else type(inner).__call__
+    args, kwargs = call.args, call.kwargs
+    positions = sorted({number + len(args) if number < 0 else number for number in call.info.static_argnums})
     static = [args[at] for at in positions if 0 <= at < len(args)]
-    who = _functions[debug.func_src_info] = _of_function(function, static)
+    who = _functions[call.debug.func_src_info] = _of_function(function, static)
     if who.internal:
         return who
-    shown = [*_dynamic(debug.arg_names, avals), *(_short(static_text(value)) for value in static)]
-    shown += [f"{name}={_short(static_text(kwargs[name]))}" for name in sorted(kwargs) if name in info.static_argnames]
+    shown = [*_dynamic(call.debug.arg_names, call.avals), *(shortened(static_text(value)) for value in static)]
+    for name in sorted(kwargs):
+        if name in call.info.static_argnames:
+            shown.append(f"{name}={shortened(static_text(kwargs[name]))}")
     return who._replace(signature=identity.stable(f"({', '.join(shown)})"))
+
+
+def users_function(fun: Any) -> FunctionType | None:
+    """Return the Python function behind partials and wrappers, unless it is JAX's own."""
+    *_, inner = _layers(fun)
+    return inner if type(inner) is FunctionType and _package(inner) != "jax" else None
+
+
+def argument_of(path: str) -> str:
+    """Return the argument that a leaf's path starts with."""
+    return str(_ARGUMENT.findall(path)[0])
 
 
 def of_jaxpr(fallback: str, jaxpr: Any) -> Identity:
     """Identify an eager operation, or what `grad` or `vmap` made of a jitted function."""
     who = _functions.get(jaxpr.jaxpr.debug_info.func_src_info) or Identity(identity.stable(fallback))
-    signature = f"({_arrays(jaxpr.in_avals)}) -> {_arrays(jaxpr.out_avals)}"
+    signature = f"({arrays_text(jaxpr.in_avals)}) -> {arrays_text(jaxpr.out_avals)}"
     top = jaxpr.jaxpr.eqns
     if who.internal:
         file, line = identity.call_site(("jax", "numpy"))
@@ -65,7 +80,8 @@ def of_jaxpr(fallback: str, jaxpr: Any) -> Identity:
 
 def as_traced(who: Identity, jaxpr: Any) -> Identity:
     """Add a variant for what a function has traced to, which depends on what it closes over or is wrapped in."""
-    return identity.with_variant(who, [each.primitive.name for each in equations(jaxpr.jaxpr)])
+    primitives = ["jit" if internals.is_jit(each) else each.primitive.name for each in equations(jaxpr.jaxpr)]
+    return identity.with_variant(who, primitives)
 
 
 def equations(jaxpr: Any, with_callees: bool = True) -> Iterator[Any]:
@@ -75,7 +91,7 @@ def equations(jaxpr: Any, with_callees: bool = True) -> Iterator[Any]:
     while pending:
         for equation in pending.pop().eqns:
             yield equation
-            if not with_callees and equation.primitive.name == "jit":
+            if not with_callees and internals.is_jit(equation):
                 continue
             for inner in nested_jaxprs(equation):
                 if id(inner) not in seen:
@@ -138,7 +154,7 @@ def _layers(fun: Any) -> Iterator[Any]:
             return
 
 
-def _arrays(avals: Sequence[Any]) -> str:
+def arrays_text(avals: Sequence[Any]) -> str:
     """Spell some arrays, or count them if that would be long. `~` marks a weak type, as in JAX's own messages."""
     arrays = []
     for aval in avals:
@@ -155,10 +171,10 @@ def _dynamic(paths: Sequence[str] | None, avals: Sequence[Any]) -> Iterator[str]
     if not paths or len(paths) != len(avals):
         paths = [""] * len(avals)
     leaves = zip(paths, avals, strict=True)
-    for argument, group in itertools.groupby(leaves, lambda leaf: _ARGUMENT.findall(leaf[0])[0]):
+    for argument, group in itertools.groupby(leaves, lambda leaf: argument_of(leaf[0])):
         leaf_paths, leaf_avals = zip(*group, strict=True)
         is_one_array = leaf_paths == (argument,)
-        yield _arrays(leaf_avals) if is_one_array else f"[{_arrays(leaf_avals)}]"
+        yield arrays_text(leaf_avals) if is_one_array else f"[{arrays_text(leaf_avals)}]"
 
 
 def static_text(value: Any, depth: int = _MAX_STATIC_DEPTH) -> str:
@@ -184,7 +200,8 @@ def _field(value: Any, name: str) -> Any:
     return None
 
 
-def _short(text: str) -> str:
+def shortened(text: str) -> str:
+    """Return an argument's text, or its start and a digest if it is long."""
     return text if len(text) <= _LONGEST else f"{text.partition('[')[0][:_LONGEST_PREFIX]}[{_mark(text)}]"
 
 

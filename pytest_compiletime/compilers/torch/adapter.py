@@ -1,22 +1,28 @@
 """The adapter for torch.compile: Dynamo, AOTAutograd and Inductor, as phases of one kernel for each frame.
 
-PyTorch fills dozens of caches as it goes, so allocations follow the order of the tests. Every phase's work is the
-number of tensor operations in its graph, which is also the same for static and for dynamic shapes.
+Allocations are its work, though only roughly, since PyTorch fills dozens of caches as it goes. The sizes, which count
+the tensor operations in a graph, explain a change.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
+import weakref
 from collections import OrderedDict
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
-from pytest_compiletime.api import Function, Hooks, Kernel
+from pytest_compiletime.api import Function, Hooks
 from pytest_compiletime.compilers.torch import ENTRANCE, frames, graphs, guards, inductor
+from pytest_compiletime.record.hooks import CompilerHooks
+from pytest_compiletime.record.recorder import recorder
 
 _DYNAMO = "torch._dynamo"
-_LAZY_BACKWARD = "torch._functorch._aot_autograd.runtime_wrappers:_AutogradBackwardCompiler.get_or_compile"
-_BACKWARD = " backward"
+_LAZY_BACKWARD = "torch._functorch._aot_autograd.runtime_wrappers:AutogradLazyBackwardCompileInfo.__init__"
+_TRANSLATOR = f"{_DYNAMO}.symbolic_convert"
 # A backward pass is compiled at its first use, or never. This many of the latest frames are remembered for that.
 _FRAMES_KEPT = 4096
 # What only the first compilation of a process pays for.
@@ -28,54 +34,64 @@ _FIRST_USE = (
 )
 
 
-class _Frame(NamedTuple):
+@dataclass
+class _Frame:
     """What the hooks of a frame leave for each other, and for its backward pass."""
 
-    kernel: Kernel
-    inputs: dict[str, Any]
-    breaks: set[tuple[str, int]]  # Dynamo starts again after a break, and meets it again
+    who: frames.Named
     full_graph: bool
+    inputs: dict[str, Any] = field(default_factory=dict)
+    breaks: set[tuple[str, int]] = field(default_factory=set)  # Dynamo starts again after a break, and meets it again
+    backward: weakref.ref[Any] | None = None  # its graph
 
 
 _frames: OrderedDict[Any, _Frame] = OrderedDict()  # by Dynamo's id of the compilation
 
 
-def install(hooks: Hooks) -> None:
+def install(hooks: CompilerHooks) -> None:
     """Hook Dynamo's compilation of a frame, the lazy backward pass, and the stages inside both."""
     hooks.when_imported(f"{_DYNAMO}.trace_rules", _skip_our_wrappers)
 
     def bound(callback: Function) -> Function:
         return functools.partial(callback, hooks)
 
+    hooks.count_roughly("libtorch_python", "libtorch_cpu", "libc10")
     hooks.observe(ENTRANCE, bound(_begin_frame))
-    hooks.observe(_LAZY_BACKWARD, bound(_begin_backward))
-    # A compiled function can call `backward`, and Dynamo would then trace our callbacks.
-    hooks.replace(_LAZY_BACKWARD, sys.modules["torch"]._disable_dynamo)
     hooks.observe(f"{_DYNAMO}.output_graph:OutputGraph.call_user_compiler", bound(_begin_backend))
-    hooks.phase(f"{_DYNAMO}.guards:CheckFunctionManager.__init__", "frontend", "guards")
+    hooks.observe(_LAZY_BACKWARD, _remember_backward)
+    hooks.replace(f"{_DYNAMO}.callback:CompilationCallbackHandler.install_callbacks", bound(_recording_backward))
     hooks.observe(f"{_DYNAMO}.guards:get_and_maybe_log_recompilation_reasons", after=bound(_note_recompile))
     hooks.observe(f"{_DYNAMO}.cache_size:exceeds_recompile_limit", after=bound(_note_limit))
-    hooks.observe(f"{_DYNAMO}.symbolic_convert:InstructionTranslatorBase.log_graph_break", bound(_note_break))
+    hooks.when_imported(_TRANSLATOR, bound(_watch_breaks))
     hooks.cache_clear(f"{_DYNAMO}:reset_code_caches")
     # A frame holds its function's globals, which must not live longer than they do in Dynamo.
     hooks.observe(f"{_DYNAMO}:reset_code_caches", _frames.clear)
-    for target in _FIRST_USE:
-        hooks.setup(target, once=True)
     inductor.install(hooks)
+    with hooks.optional():
+        hooks.phase(f"{_DYNAMO}.guards:CheckFunctionManager.__init__", "frontend", "guards")
+        for target in _FIRST_USE:
+            hooks.setup(target, once=True)
 
 
 def _skip_our_wrappers() -> None:
     """Keep Dynamo from compiling the recorder's functions, when one runs inside a compiled function."""
-    sys.modules[f"{_DYNAMO}.trace_rules"].add("pytest_compiletime.record")
+    for package in ("pytest_compiletime.record", __package__):
+        sys.modules[f"{_DYNAMO}.trace_rules"].add(package)
 
 
-def _begin_frame(hooks: Hooks, code: Any, globals: Any, locals: Any, *args: Any, **kwargs: Any) -> None:
+def _watch_breaks(hooks: Hooks) -> None:
+    is_method = hasattr(sys.modules[_TRANSLATOR].InstructionTranslatorBase, "log_graph_break")  # since 2.10
+    owner = "InstructionTranslatorBase." if is_method else ""
+    hooks.observe(f"{_TRANSLATOR}:{owner}log_graph_break", functools.partial(_note_break, hooks))
+
+
+def _begin_frame(hooks: CompilerHooks, code: Any, globals: Any, locals: Any, *args: Any, **kwargs: Any) -> None:
     _builtins, _closure, _backend, full_graph, *_ = args
-    kernel = hooks.unmeasured(frames.describe)(code, globals, locals)
-    _frames[kwargs["compile_id"]] = _Frame(kernel, {}, set(), full_graph)
+    who = hooks.unmeasured(frames.identify)(code, globals, locals)
+    _frames[kwargs["compile_id"]] = _Frame(who, full_graph)
     if len(_frames) > _FRAMES_KEPT:
         _frames.popitem(last=False)
-    hooks.begin_compilation(kernel)
+    hooks.begin_identified(who.identity)
     hooks.begin_pass("frontend", "Dynamo", graphs.EMPTY_SIZE)
 
 
@@ -91,22 +107,56 @@ def _begin_backend(hooks: Hooks, output: Any, graph_module: Any, *args: Any, **k
     operations = hooks.unmeasured(graphs.operations)(graph_module)
     hooks.add_size(graphs.size(operations) - graphs.EMPTY_SIZE)
     frame.inputs["the number of operations that it traces"] = len(operations)
+    own_codes = output.root_tx.f_code, frame.who.function_code
     for code in output.tracing_context.traced_code:
-        if not graphs.is_torchs(code.co_filename) and not frames.is_resumed(code) and code is not output.root_tx.f_code:
+        if not graphs.is_torchs(code.co_filename) and not frames.is_resumed(code) and code not in own_codes:
             frame.inputs[code.co_qualname] = code
     _begin_lowering(hooks, frame, operations)
 
 
-def _begin_backward(hooks: Hooks, compiler: Any, *args: Any, **kwargs: Any) -> None:
-    """Begin a backward pass if it is still to be compiled. This runs at every call of one."""
-    if compiler.compiled_bw is not None or compiler.lazy_backward_info is None:
-        return
-    lazy = compiler.lazy_backward_info
-    forward = _frames.get(getattr(lazy.saved_compile_context, "compile_id", None))
-    if forward is None:  # AOTAutograd was used without Dynamo
-        return
-    hooks.begin_compilation(Kernel(forward.kernel.function, forward.kernel.signature + _BACKWARD))
-    _begin_lowering(hooks, forward, hooks.unmeasured(graphs.operations)(lazy.bw_module))
+def _remember_backward(info: Any, bw_module: Any, *args: Any, **kwargs: Any) -> None:
+    frame = _open_frame()
+    if frame is not None:
+        frame.backward = weakref.ref(bw_module)
+
+
+def _recording_backward(hooks: CompilerHooks, install_callbacks: Function) -> Function:
+    """Record the block in which a backward pass is compiled at its first use.
+
+    PyTorch has public callbacks for that block, but `torch._dynamo.reset()` removes them.
+    """
+    # A compiled function can call `backward`, and Dynamo would then trace all that these call.
+    disabled = sys.modules["torch"]._disable_dynamo
+
+    @contextlib.contextmanager
+    def recorded(block: Any) -> Iterator[None]:
+        depth = len(recorder.levels)
+        disabled(_begin_backward)(hooks)
+        failed = True
+        try:
+            with block:
+                yield
+            failed = False
+        finally:
+            disabled(recorder.leave)(depth, failed)
+
+    @functools.wraps(install_callbacks)
+    def wrapper(handler: Any, trigger: Any, *args: Any, **kwargs: Any) -> Any:
+        block = install_callbacks(handler, trigger, *args, **kwargs)
+        return recorded(block) if trigger.name == "LAZY_BACKWARD" and recorder.listeners else block
+
+    return wrapper
+
+
+def _begin_backward(hooks: CompilerHooks) -> None:
+    try:
+        forward = _open_frame()
+        graph_module = forward and forward.backward and forward.backward()
+        if forward is not None and graph_module is not None:  # if not, AOTAutograd was used without Dynamo
+            hooks.begin_identified(forward.who.backward())
+            _begin_lowering(hooks, forward, hooks.unmeasured(graphs.operations)(graph_module))
+    except Exception as error:
+        recorder.report_failure("the torch adapter", error)
 
 
 def _begin_lowering(hooks: Hooks, frame: _Frame, operations: list[Any]) -> None:
@@ -131,13 +181,19 @@ def _note_limit(hooks: Hooks, result: tuple[bool, str], *args: Any, **kwargs: An
         hooks.add_event("fallback", f"it reached the {setting} of {getattr(config, setting)}")
 
 
-def _note_break(hooks: Hooks, translator: Any, code_options: Any, reason: str, exc: Any) -> None:
-    stack = getattr(exc, "real_stack", None) or sys.modules["torch._guards"].TracingContext.extract_stack()
+def _note_break(hooks: Hooks, *args: Any, **kwargs: Any) -> None:
+    """Note a graph break. Before 2.11, Dynamo passes its stack in place of the exception."""
+    given = (*args, *kwargs.values())
+    code_options = next(each for each in given if isinstance(each, dict))
+    reason = next((each for each in given if isinstance(each, str)), "")
+    exc = next((each for each in given if isinstance(each, BaseException)), None)
+    stack = getattr(exc, "real_stack", None) or kwargs.get("user_stack")
+    stack = stack or sys.modules["torch._guards"].TracingContext.extract_stack()
     places = [(each.filename, each.lineno) for each in stack if not graphs.is_torchs(each.filename)]
     file, line = places[-1] if places else (code_options["co_filename"], code_options["co_firstlineno"])
     frame = _open_frame()
     # A user can do nothing about a break in one of PyTorch's own frames, such as an optimizer's.
     if frame is not None and (file, line) not in frame.breaks and not graphs.is_torchs(file):
         frame.breaks.add((file, line))
-        why = getattr(exc, "gb_type", None) or str(exc).strip().partition("\n")[0]
+        why = getattr(exc, "gb_type", None) or str(exc or reason).strip().partition("\n")[0]
         hooks.add_event("graph-break", why, file=file, line=line)

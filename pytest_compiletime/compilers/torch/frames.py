@@ -10,9 +10,13 @@ import inspect
 import sys
 from collections.abc import Mapping
 from types import CellType, CodeType, FunctionType, MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_compiletime.api import Kernel
+from pytest_compiletime.compilers.torch import graphs
+from pytest_compiletime.model.spans import BACKWARD_SUFFIX
+from pytest_compiletime.record import identity
+from pytest_compiletime.record.identity import Identity
 
 _RESUMED = "torch_dynamo_resume_in"
 _WRAPPERS = "torch._dynamo.external_utils"  # its frames stand in for a module or a function of PyTorch's own
@@ -21,13 +25,85 @@ _MAX_DEPTH = 2
 _MAX_KINDS = 4  # of the items of one container
 
 
-def describe(code: CodeType, global_names: dict[str, Any], local_names: Mapping[str, Any]) -> Kernel:
+class Named(NamedTuple):
+    """A frame's identity, and the function that this refers to only weakly."""
+
+    identity: Identity
+    function: Any
+
+    @property
+    def function_code(self) -> CodeType | None:
+        """The code of that function, unless there is only a name."""
+        return getattr(self.function, "__code__", None)
+
+    def backward(self) -> Identity:
+        """Return the identity of the frame's backward pass."""
+        who = self.identity
+        formerly = who.formerly and (who.formerly[0], who.formerly[1] + BACKWARD_SUFFIX)
+        return who._replace(signature=who.signature + BACKWARD_SUFFIX, variant="", formerly=formerly)
+
+
+def identify(code: CodeType, global_names: dict[str, Any], local_names: Mapping[str, Any]) -> Named:
+    """Identify a frame. That of a decorator's wrapper is named for the function that was decorated."""
+    kernel = _describe(code, global_names, local_names)
+    who = identity.of_kernel(kernel, "torch")
+    decorated = _decorated(code, global_names, local_names)
+    if decorated is None:
+        return Named(who, kernel.function)
+    function = _function(decorated.__code__, decorated.__globals__)
+    named = identity.of_kernel(Kernel(function, kernel.signature, variant=kernel.variant), "torch")
+    if named.kernel == who.kernel:
+        return Named(who, kernel.function)
+    return Named(named._replace(formerly=(who.kernel, who.signature)), function)
+
+
+def _decorated(code: CodeType, global_names: dict[str, Any], local_names: Mapping[str, Any]) -> FunctionType | None:
+    """Return the user's function behind a frame that is only a wrapper around it."""
+    if global_names.get("__name__") == _WRAPPERS:
+        return _innermost(_forward_or_itself(local_names.get("fn")))
+    code = _original(code)
+    if not code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+        return None
+    held = [local_names[name] for name in code.co_freevars if type(local_names.get(name)) is FunctionType]
+    # A function that still stands under its own name is merely called by this one.
+    functions = [each for each in map(_innermost, held) if each is not None and _under_its_name(each) is not each]
+    return functions[0] if len(functions) == 1 else None
+
+
+def _innermost(function: Any) -> FunctionType | None:
+    inner = inspect.unwrap(function) if type(function) is FunctionType else None
+    return inner if type(inner) is FunctionType and not graphs.is_torchs(inner.__code__.co_filename) else None
+
+
+def _under_its_name(function: FunctionType) -> Any:
+    first, *attributes = function.__qualname__.split(".")
+    found = function.__globals__.get(first)
+    for name in attributes:
+        found = inspect.getattr_static(found, name, None)
+    return found
+
+
+def _forward_or_itself(target: Any) -> Any:
+    owner = target.__self__ if isinstance(target, MethodType) else target
+    return inspect.getattr_static(type(owner), "forward", None) if _is_module(owner) else target
+
+
+def _original(code: CodeType) -> CodeType:
+    """Return the code of the whole function, if this is its rest after a graph break."""
+    if not is_resumed(code):
+        return code
+    cache = sys.modules["torch._dynamo.resume_execution"].ContinueExecutionCache
+    original: CodeType = cache.generated_code_metadata[code].code
+    return original
+
+
+def _describe(code: CodeType, global_names: dict[str, Any], local_names: Mapping[str, Any]) -> Kernel:
     """Return the kernel of a frame. The rest of a function after a graph break has that function's name."""
     if is_resumed(code):
-        original = sys.modules["torch._dynamo.resume_execution"].ContinueExecutionCache.generated_code_metadata[code]
+        original = _original(code)
         # Its arguments are whatever was on the stack, so only its place tells it from the function's other parts.
-        place = str(code.co_firstlineno - original.code.co_firstlineno)
-        return Kernel(_function(original.code, global_names), "(after a graph break)", variant=place)
+        place = str(code.co_firstlineno - original.co_firstlineno)
+        return Kernel(_function(original, global_names), "(after a graph break)", variant=place)
 
     arguments = inspect.getargs(code)
     names = [*arguments.args, arguments.varargs or "", arguments.varkw or ""]

@@ -14,6 +14,9 @@ _INDUCTOR = "torch._inductor"
 _FX_CACHE = f"{_INDUCTOR}.codecache:FxGraphCache"
 _AOT_CACHE = "torch._functorch._aot_autograd.autograd_cache:AOTAutogradCache"
 _CACHE_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
+# The C++ compiler's allocations cannot be counted. These are what its time is worth in Python's.
+_CPP_KERNEL = 2_000_000
+_CPP_STATEMENT = 5_000
 # Each remembers its answer, so only a process's first compilation pays for it.
 _SETUP = (
     f"{_INDUCTOR}.codecache:torch_key",
@@ -41,6 +44,7 @@ def install(hooks: Hooks) -> None:
     # Running the generated module starts the C++ compiler on other threads, and then waits for it.
     load_module = f"{_INDUCTOR}.codecache:PyCodeCache.load_by_key_path"
     hooks.observe(load_module, functools.partial(_begin_build, hooks), elsewhere="processes")
+    hooks.observe(f"{_INDUCTOR}.async_compile:AsyncCompile.cpp_pybinding", functools.partial(_add_cpp_kernel, hooks))
     hooks.replace(f"{_INDUCTOR}.async_compile:AsyncCompile.use_process_pool", functools.partial(_no_pool, hooks))
 
     for target in (f"{_FX_CACHE}.prepare_key", f"{_FX_CACHE}.load_with_key", f"{_AOT_CACHE}.try_load"):
@@ -50,8 +54,9 @@ def install(hooks: Hooks) -> None:
     hooks.cache(f"{_FX_CACHE}.load_with_key", functools.partial(_graph_cache_state, hooks))
     hooks.cache(f"{_AOT_CACHE}.try_load", _autograd_cache_state)
     hooks.observe(f"{_INDUCTOR}.runtime.cache_dir_utils:cache_dir", functools.partial(_keep_cold, hooks))
-    for target in _SETUP:
-        hooks.setup(target)
+    with hooks.optional():
+        for target in _SETUP:
+            hooks.setup(target)
 
 
 def _begin_graph(hooks: Hooks, graph_module: Any, *args: Any, **kwargs: Any) -> None:
@@ -64,6 +69,13 @@ def _begin_build(hooks: Hooks, *args: Any, **kwargs: Any) -> None:
     if hooks.compiling:
         size, _graph.size = _graph.size, 0
         hooks.begin_pass("codegen", "build the generated code", size)
+        hooks.add_work(0)  # the kernels that follow are all that its subprocesses do
+
+
+def _add_cpp_kernel(hooks: Hooks, compiler: Any, argument_types: Any, source_code: str) -> None:
+    """Add the C++ compiler's work on one kernel, even if an earlier graph had the same one. That follows the order."""
+    if hooks.ran("optimize"):
+        hooks.add_work(_CPP_KERNEL + _CPP_STATEMENT * source_code.count(";"))
 
 
 def _no_pool(hooks: Hooks, original: Function) -> Function:

@@ -48,6 +48,7 @@ class StoredMember(msgspec.Struct, omit_defaults=True):
     stepwise: bool = False
     # Release 0.1 has none of the rest.
     native: dict[str, Count] = {}  # the native allocations, by phase
+    rough: dict[str, Count] = {}  # the rough work, by phase
     target: str = ""
     outline: str = ""
     events: list[tuple[str, str, str, int, str, str]] = []
@@ -83,6 +84,7 @@ def to_stored(member: Member) -> StoredMember:
         paced=member.pace_reliable,
         stepwise=member.stepwise,
         native={phase: cost.native_allocations for phase, cost in costs if cost.native_allocations is not None},
+        rough={phase: cost.rough_work for phase, cost in costs if cost.rough_work is not None},
         target=member.target,
         outline=member.outline,
         events=events.to_rows(member.events),
@@ -100,7 +102,7 @@ def from_stored(stored: StoredMember) -> Member:
     calls, after_clear = flat_fields.split_calls(stored.calls)
     phases = {}
     for phase, cost in stored.phases.items():
-        phases[sys.intern(phase)] = _phase_from_stored(cost, stored.native.get(phase))
+        phases[sys.intern(phase)] = _phase_from_stored(cost, stored.native.get(phase), stored.rough.get(phase))
     return Member(
         phases=phases,
         pace=stored.pace,
@@ -137,7 +139,7 @@ def _phase_to_stored(cost: PhaseCost) -> _Phase:
     )
 
 
-def _phase_from_stored(stored: _Phase, native_allocations: float | None) -> PhaseCost:
+def _phase_from_stored(stored: _Phase, native_allocations: float | None, rough_work: float | None) -> PhaseCost:
     return PhaseCost(
         stored.seconds,
         stored.busy_seconds,
@@ -145,6 +147,7 @@ def _phase_from_stored(stored: _Phase, native_allocations: float | None) -> Phas
         None if stored.work is None else int(stored.work),
         stored.native,
         None if native_allocations is None else int(native_allocations),
+        None if rough_work is None else int(rough_work),
     )
 
 

@@ -1,0 +1,43 @@
+"""Says why JAX compiles a function again that it has not traced again: an argument is placed in another way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from pytest_compiletime.api import Hooks
+from pytest_compiletime.compilers.jax import names
+
+# The sharding of each of a call's leaves, or None if it is not committed to any device.
+Placements = Sequence[Any]
+
+_CURE = "place {} in the same way in every call: with jax.device_put(..., device) from the first call on, or never"
+
+_first: WeakKeyDictionary[Any, Placements] = WeakKeyDictionary()  # by jaxpr
+
+
+def of_arguments(leaves: Sequence[Any]) -> Placements:
+    """Return where each leaf of a call is committed to."""
+    return [leaf.sharding if getattr(leaf, "_committed", False) else None for leaf in leaves]
+
+
+def note(hooks: Hooks, jaxpr: Any, placements: Placements) -> None:
+    """Give the open lowering its reason, if this jaxpr has been lowered for other placements before."""
+    before = _first.setdefault(jaxpr, placements)
+    paths = jaxpr.jaxpr.debug_info.arg_names or ()
+    if not len(before) == len(placements) == len(paths):
+        return
+    for path, old, new in zip(paths, before, placements, strict=True):
+        if old != new:
+            argument = names.argument_of(path) or "an argument"
+            hooks.add_event("recompile", f"{argument} {_change(old, new)}", cure=_CURE.format(argument))
+            return
+
+
+def _change(old: Any, new: Any) -> str:
+    if old is None:
+        return "is now committed to a device"
+    if new is None:
+        return "is no longer committed to a device"
+    return "is now on another device, or sharded in another way"
