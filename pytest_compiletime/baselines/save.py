@@ -18,6 +18,7 @@ from pytest_compiletime.gate import (
     pair_up,
     take_snapshot,
     total_native_allocations,
+    total_rough_work,
     why_missing,
     with_moves,
     would_run,
@@ -33,6 +34,7 @@ from pytest_compiletime.store import setup_names
 # A kernel keeps its line in the file while its figures stay this close. Work repeats to a fraction of a percent.
 # Time is left alone within what the gate takes for noise, and for small kernels within a few scheduler ticks.
 _KEEP_WITHIN_WORK = 0.01
+_KEEP_WITHIN_ROUGH_WORK = 0.08
 _KEEP_WITHIN_TIME = 0.25
 _KEEP_WITHIN_SECONDS = 0.01
 
@@ -223,8 +225,11 @@ def _same_member(old: Member, new: Member) -> bool:
     # The marks may differ, so that a new comment does not change the file.
     if old_outline.steady_reads != new_outline.steady_reads or bool(old.outline) != bool(new.outline):
         return False
-    for work_of in (_work, total_native_allocations):
-        if abs(work_of(old) - work_of(new)) > _KEEP_WITHIN_WORK * work_of(old):
+    tolerances = {_work: _KEEP_WITHIN_WORK, total_native_allocations: _KEEP_WITHIN_WORK}
+    if new.is_rough:
+        tolerances = {_work: _KEEP_WITHIN_WORK, total_rough_work: _KEEP_WITHIN_ROUGH_WORK}
+    for work_of, within in tolerances.items():
+        if abs(work_of(old) - work_of(new)) > within * work_of(old):
             return False
     seconds = new.steady_seconds * old.pace / new.pace
     return abs(seconds - old.steady_seconds) <= max(_KEEP_WITHIN_TIME * old.steady_seconds, _KEEP_WITHIN_SECONDS)

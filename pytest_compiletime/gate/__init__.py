@@ -29,6 +29,7 @@ pace         The CPU time of the reference loop during a compilation. A higher p
 steady time  Busy time on the CPU plus blocked time, as in a sleep. It leaves out waiting for a CPU.
 internal     Is one of the compiler's own helpers.
 stepwise     Comes from a compiler that caches each step separately.
+rough        Has work that varies a little from run to run, and so has a margin.
 inherited    The options that a callee took over from its first caller.
 """
 
@@ -68,6 +69,7 @@ if TYPE_CHECKING:
     from pytest_compiletime.gate.pipeline import growth_between as growth_between
     from pytest_compiletime.gate.pricing import has_same_work as has_same_work
     from pytest_compiletime.gate.pricing import total_native_allocations as total_native_allocations
+    from pytest_compiletime.gate.pricing import total_rough_work as total_rough_work
     from pytest_compiletime.gate.pricing import total_work as total_work
     from pytest_compiletime.gate.rules.interleaved import MIN_ROUNDS as MIN_ROUNDS
     from pytest_compiletime.gate.rules.interleaved import Round as Round
@@ -105,6 +107,7 @@ _MODULES = (
     "nearest",
     "selection",
     "match.tests",
+    "match.history",
     "match.result",
     "match.members",
     "match.missing",
@@ -114,6 +117,7 @@ _MODULES = (
     "rules.limits",
     "rules.margins",
     "rules.order",
+    "rules.rough",
     "rules.work",
     "rules.time",
     "notes",

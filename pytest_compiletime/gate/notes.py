@@ -12,6 +12,7 @@ from pytest_compiletime.gate.patterns import matches_any
 from pytest_compiletime.gate.pricing import total_native_allocations
 from pytest_compiletime.gate.rules.limits import GateLimits
 from pytest_compiletime.gate.rules.tolerance import Net
+from pytest_compiletime.gate.setups import has_same_target
 from pytest_compiletime.model import facts
 from pytest_compiletime.model.runs import Clocks
 from pytest_compiletime.model.snapshots import Acceptance, Entry, Scope, Snapshot
@@ -129,16 +130,26 @@ def _about_interference(matching: Matching) -> Iterator[facts.Note]:
 def _about_native_work(matching: Matching) -> Iterator[facts.Note]:
     targets: Counter[tuple[str, str, bool]] = Counter()
     not_counted: Counter[bool] = Counter()  # by whether the baseline is the side that lacks the count
+    by_operations = set()
     for pair in matching.pairs:
         if pair.run_entry.scope is not Scope.KERNEL or pair.after.loaded:
             continue
         before, after = _targets(matching, pair)
         sizes_compared = matching.usable(pair).sizes
-        if before != after and ((before and after) or not sizes_compared):
+        if pair.after.is_rough and not pair.before.is_rough:
+            by_operations.add(str(pair.run_entry.compiler))
+        elif pair.after.is_rough and has_same_target(pair.before, pair.after):
+            continue
+        elif before != after and ((before and after) or not sizes_compared):
             targets[before, after, sizes_compared] += 1
         elif bool(total_native_allocations(pair.before)) != bool(total_native_allocations(pair.after)):
             if not pair.after.stepwise or pair.before.phases.keys() == pair.after.phases.keys():
                 not_counted[not total_native_allocations(pair.before)] += 1
+    for compiler in sorted(by_operations):
+        yield facts.Message(
+            f"the baseline has only the number of operations for {compiler}, which follows its compile time poorly; "
+            "save it again to gate what the compiler does"
+        )
     for (before, after, sizes_compared), kernels in targets.items():
         change = " -> ".join(target or "one that was not recorded" for target in (before, after))
         text = f"the target of {plural(kernels, 'kernel')} changed: {change}"

@@ -10,7 +10,7 @@ from pytest_compiletime.gate.attribute.accounts import Ledger
 from pytest_compiletime.gate.attribute.charges import charge, work_factors
 from pytest_compiletime.gate.match.entries import pair_up
 from pytest_compiletime.gate.match.tests import find_moves, followed, with_moves
-from pytest_compiletime.gate.rules import budget, count, events, needs, order, time, tolerance, totals, work
+from pytest_compiletime.gate.rules import budget, count, events, needs, order, rough, time, tolerance, totals, work
 from pytest_compiletime.gate.rules.limits import GateLimits, limits_for
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model import facts
@@ -67,13 +67,14 @@ def compare(
     # A fresh run goes through the same stages as the run itself.
     ledger = charge(pair_up(base, run), policy.ignore)
     fresh_runs = evidence.fresh_runs if isinstance(evidence, Live) else ()
-    fresh_ledgers = [charge(pair_up(base, fresh), policy.ignore) for fresh in fresh_runs]
+    fresh_ledgers = [_ledger_of_repeat(ledger, fresh, policy) for fresh in fresh_runs]
 
     counted = _by_work_and_count(ledger, limits)
     if isinstance(evidence, Paired):
         findings = order.without_doubtful_gains(counted, base, run)
     else:
         findings = order.check(counted, base, run, _as_repeats(fresh_ledgers, limits))
+        findings = rough.check(findings, ledger, fresh_ledgers)
     if not isinstance(evidence, Live):
         findings = _replace_suspects(findings, [each for each in evidence.decided if each.basis is not Basis.TIME])
     # Time adds nothing about what fails already. But a change in work that is tolerated must not hide a slowdown.
@@ -136,7 +137,8 @@ def growth_between(base: Snapshot, run: Snapshot, tests: Sequence[TestResult], p
     base = followed(base, run)
     limits = limits_for(policy, tests, sides=(base, run))
     matching = pair_up(base, run)
-    findings = order.check(_by_work_and_count(charge(matching, policy.ignore), limits), base, run, ())
+    ledger = charge(matching, policy.ignore)
+    findings = rough.check(order.check(_by_work_and_count(ledger, limits), base, run, ()), ledger, ())
     proven = [each for each in findings if each.status in (Status.REGRESSED, Status.IMPROVED)]
     former_ids = {pair.run_entry.id: pair.base_entry.id for pair in (*matching.cache_mismatches, *matching.pairs)}
     return Growth(proven, former_ids, work_factors(matching), matching.appeared, list(matching.unreached.values()))
@@ -150,7 +152,17 @@ def decided_by_fresh_runs(comparisons: Sequence[Comparison], new: Run | Snapshot
     if not findings:
         return []
     run = take_snapshot(new) if isinstance(new, Run) else new
-    return [each for each in findings if each.cause is Cause.SLOWER or order.possible_effect(each, run) is not None]
+    return [
+        each
+        for each in findings
+        if each.cause is Cause.SLOWER or order.is_rough(each, run) or order.possible_effect(each, run) is not None
+    ]
+
+
+def _ledger_of_repeat(first: Ledger, fresh: Snapshot, policy: Policy) -> Ledger:
+    matching = pair_up(first.matching.base, fresh)
+    matching.history = first.matching.history  # or its few tests would widen the margins that made the suspects
+    return charge(matching, policy.ignore)
 
 
 def _by_work_and_count(ledger: Ledger, limits: GateLimits) -> list[Finding]:

@@ -18,13 +18,14 @@ _MAX_SECONDS_PER_INSTRUCTION = 200e-6
 _ALLOCATIONS_PER_INSTRUCTION = 40
 # Two measurements whose work is closer than this are taken for the same function, measured twice.
 _SAME_WORK = 0.03
+_SAME_ROUGH_WORK = 1.5  # as a factor
 
 
 def added_seconds(before: PhaseCost, after: PhaseCost, usable: Usable) -> float | None:
     """Estimate what a phase's change in work costs on the baseline's machine. Return None if no work is comparable.
 
     A native phase is compared by its native allocations, or failing that by the size of its input. A Python phase is
-    compared by its allocations, together with those of any native library that it calls.
+    compared by its allocations, together with those of any native library that it calls. So is one with rough work.
     """
     if before.native != after.native:
         return None
@@ -32,7 +33,11 @@ def added_seconds(before: PhaseCost, after: PhaseCost, usable: Usable) -> float 
     if usable.native_allocations and before.native_allocations and after.native_allocations:
         native_before, native_after = before.native_allocations, after.native_allocations
 
-    if before.native and native_before:
+    if before.rough_work is not None and after.rough_work is not None and native_before <= before.rough_work:
+        if usable.allocations and before.rough_work:
+            work_before, work_after = before.rough_work + native_before, after.rough_work + native_after
+            return _priced(before, work_before, work_after, _MAX_SECONDS_PER_ALLOCATION)
+    elif before.native and native_before:
         return _priced(before, native_before, native_after, _MAX_SECONDS_PER_NATIVE_ALLOCATION)
     if not before.work or not after.work or not has_usable_work(before, usable):
         return None
@@ -73,6 +78,12 @@ def total_native_allocations(member: Member) -> int:
     return sum(cost.native_allocations or 0 for cost in member.phases.values())
 
 
+def total_rough_work(member: Member) -> int:
+    """Return a member's rough work with its native allocations, or 0 if its work is exact."""
+    costs = member.phases.values()
+    return sum(cost.rough_work + (cost.native_allocations or 0) for cost in costs if cost.rough_work is not None)
+
+
 def has_same_work(one: Member, other: Member) -> bool:
     """Say whether two members did so nearly the same work that they are probably one function."""
     return is_close(total_work(one), total_work(other))
@@ -81,6 +92,11 @@ def has_same_work(one: Member, other: Member) -> bool:
 def is_close(work: int, other: int) -> bool:
     """Say whether two amounts of work could be two measurements of one thing."""
     return abs(work - other) <= _SAME_WORK * work
+
+
+def is_roughly_close(work: int, other: int) -> bool:
+    """Say the same of two amounts of rough work."""
+    return max(work, other) <= _SAME_ROUGH_WORK * min(work, other)
 
 
 def _priced(before: PhaseCost, work_before: int, work_after: int, max_price: float) -> float:

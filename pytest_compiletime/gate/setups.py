@@ -179,7 +179,7 @@ class Comparability:
         if compiler in self.other_settings:
             return _nothing(GapCause.SETTINGS)
         usable = self._plain
-        if before.target != after.target:
+        if not has_same_target(before, after):
             if before.variant != after.variant and after.target:  # this compiler builds other IR for each target
                 return _nothing(GapCause.TARGET)
             usable = usable._replace(native_allocations=False)
@@ -205,6 +205,13 @@ class Comparability:
         if not self.cpu_time:
             usable = _lacking(usable, GapCause.CLOCKS, time=Time.NOT_AT_ALL)
         return usable
+
+
+def has_same_target(before: Member, after: Member) -> bool:
+    """Say whether two members' native work is for one target. Rough work differs less between CPUs than by chance."""
+    if before.target == after.target:
+        return True
+    return before.target.startswith("cpu ") and after.target.startswith("cpu ") and after.is_rough
 
 
 def fails_on_both_sides(before: Member, after: Member) -> bool:

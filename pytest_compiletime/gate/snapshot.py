@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
-from pytest_compiletime.gate.pricing import is_close, total_native_allocations, total_work
+from pytest_compiletime.gate.pricing import (
+    is_close,
+    is_roughly_close,
+    total_native_allocations,
+    total_rough_work,
+    total_work,
+)
+from pytest_compiletime.model.events import EventKind, of_kind
 from pytest_compiletime.model.phases import IMPORT_PASS_PREFIX, STEPS, UNGATED_STARTUP_PASSES
 from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.model.snapshots import STARTUP_ID, Entry, Member, Occurrence, PhaseCost, Scope, Snapshot
@@ -77,9 +84,11 @@ def by_function(occurrences: Sequence[Occurrence]) -> list[list[Occurrence]]:
     for occurrence in occurrences:
         member = occurrence.member
         clusters = groups[member.code, member.loaded, member.inherited, member.interference, member.target]
-        work, native = total_work(member), total_native_allocations(member)
+        work, rough = total_work(member), total_rough_work(member)
+        native = rough or total_native_allocations(member)
+        is_alike = is_roughly_close if rough else is_close
         for (cluster_work, cluster_native), cluster in clusters.items():
-            if is_close(work, cluster_work) and is_close(native, cluster_native):
+            if is_close(work, cluster_work) and is_alike(native, cluster_native):
                 cluster.append(occurrence)
                 break
         else:
@@ -119,7 +128,14 @@ def _kernel_entries(compilations: Sequence[Span]) -> Iterable[Entry]:
             times_compiled=len(compiling_processes),
             most_in_process=most_in_one(compiling_processes),
             occurrences=occurrences,
+            former_id=_former_id(first) if first.notes else "",
         )
+
+
+def _former_id(span: Span) -> str:
+    from pytest_compiletime.model import notes  # most runs take none
+
+    return next((each.kernel_id for each in notes.from_text(span.notes) if isinstance(each, notes.FormerId)), "")
 
 
 def _member(span: Span, parent: str | None = None) -> Member:
@@ -137,7 +153,8 @@ def _member(span: Span, parent: str | None = None) -> Member:
         source=span.source,
         variant=span.variant,
         failed=span.failed,
-        cache=span.cache,
+        # A recompilation is paid for, although its last steps may find the same graph in a cache.
+        cache="miss" if span.loaded and of_kind(span.events, EventKind.RECOMPILE) else span.cache,
         test=span.test,
         parent=parent,
         calls=span.calls,
@@ -186,6 +203,8 @@ def _typical(cluster: Sequence[Occurrence]) -> Member:
 
 def _median(occurrences: Sequence[Occurrence]) -> Occurrence:
     measured = [each for each in occurrences if _has_all_sizes(each.member)] or occurrences
+    if measured[0].member.is_rough:  # cold caches and busy threads only ever add work
+        return min(measured, key=lambda each: total_rough_work(each.member))
     by_time = sorted(measured, key=lambda each: each.member.steady_seconds / each.member.pace)
     return by_time[(len(by_time) - 1) // 2]
 

@@ -12,5 +12,5 @@ from pytest_compiletime.record import helper_cpu
 def test_a_childs_cpu_time_is_charged_once():
     outer, inner = helper_cpu.processes(), helper_cpu.processes()
     subprocess.run([sys.executable, "-S", "-c", "sum(range(3_000_000))"], check=True)
-    assert inner() > 10_000_000
-    assert outer() == 0
+    assert inner().nanoseconds > 10_000_000
+    assert outer().nanoseconds == 0

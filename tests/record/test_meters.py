@@ -119,7 +119,7 @@ def test_the_wall_clock_stands_in_for_a_coarse_cpu_clock():
         for _ in range(20):
             with compiling("kernel"):
                 allocate(100)
-                recorder.add_helper_cpu(10**15)
+                recorder.add_helpers_cost(10**15, None)
         assert meters.clocks() == "wall"
         for span in heard:
             assert 0 < span.costs["other"].busy_seconds < 10**5

@@ -69,6 +69,7 @@ def install(hooks: CompilerHooks) -> None:
     inductor.install(hooks)
     with hooks.optional():
         hooks.phase(f"{_DYNAMO}.guards:CheckFunctionManager.__init__", "frontend", "guards")
+        hooks.first_use(f"{_DYNAMO}.funcname_cache:_add_file", "index a source file")
         for target in _FIRST_USE:
             hooks.setup(target, once=True)
 

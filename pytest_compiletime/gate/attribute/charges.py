@@ -44,7 +44,7 @@ def charge(matching: Matching, ignored: Sequence[str] = ()) -> Ledger:
 
     new = charge_extras(matching, paired, _median_pace(matching), ignored)
     dropped = credit_gains(matching, paired, ignored)
-    _cancel_false_gains(matching, paired)
+    _cancel_false_gains(matching, [*paired, *dropped])
     _charge_new_imports(matching, paired)
     move_charges_to_callees(paired)
     return Ledger(matching, paired, new, dropped)
@@ -53,7 +53,7 @@ def charge(matching: Matching, ignored: Sequence[str] = ()) -> Ledger:
 def added_by_work(matching: Matching, pair: Pair) -> dict[str, float]:
     """Estimate the seconds that a pair's change in work adds to each phase, on the baseline's machine.
 
-    A phase whose work cannot be compared is left out.
+    A phase whose work cannot be compared is left out. Rough work that stays within its margin counts as unchanged.
     """
     usable = matching.usable(pair)
     base_phases = dict(pair.before.phases.items())  # a compact baseline unpacks them at each look
@@ -74,6 +74,9 @@ def added_by_work(matching: Matching, pair: Pair) -> dict[str, float]:
         for phase, before in base_phases.items():
             if phase not in pair.after.phases and before.work:
                 added[phase] = -min(before.busy_seconds, before.work * pricing.max_unit_price(before))
+    margin = matching.margin(pair)
+    if margin and abs(sum(added.values())) <= margin * _baseline_seconds(pair):
+        return dict.fromkeys(added, 0.0)
     return added
 
 
@@ -114,10 +117,13 @@ def _has_one_built_member(entry: Entry) -> bool:
     return len(first_two) == 1
 
 
-def _cancel_false_gains(matching: Matching, paired: list[PairedAccount]) -> None:
-    """Take the credit away from what did less only because its test failed or skipped halfway."""
-    for account in paired:
-        if matching.was_cut_short(account.pair) and account.added_seconds < 0:
+def _cancel_false_gains(matching: Matching, accounts: Sequence[Account]) -> None:
+    """Take the credit away from what did less only because its test stopped halfway, or its compiler gave up."""
+    for account in accounts:
+        if account.added_seconds >= 0:
+            continue
+        is_cut_short = isinstance(account, PairedAccount) and matching.was_cut_short(account.pair)
+        if is_cut_short or account.entry.name in matching.given_up:
             account.by_phase, account.by_cause, account.dropped = {}, {}, []
 
 

@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from pytest_compiletime.gate.match.result import Extra, Matching, Pair
-from pytest_compiletime.gate.pricing import has_same_work, total_native_allocations, total_work
+from pytest_compiletime.gate.pricing import has_same_work, total_native_allocations, total_rough_work, total_work
 from pytest_compiletime.gate.selection import Fate
+from pytest_compiletime.gate.setups import has_same_target
 from pytest_compiletime.gate.snapshot import most_in_one
 from pytest_compiletime.model.snapshots import Entry, Member, Occurrence, Scope
 from pytest_compiletime.model.verdicts import Cause
@@ -51,7 +52,7 @@ def _pair_members(matching: Matching, old: Entry, new: Entry) -> set[Hashable]:
     added_codes: set[Hashable] = set()
     paired: set[int] = set()  # the baseline's members, by id()
     of_new_tests: list[tuple[Member, MemberIndex]] = []
-    for after in new.members:
+    for after in _likeliest_first(old, new):
         code = after.code if after.code in by_code else None
         candidates = by_code[code]
         if not candidates:
@@ -70,6 +71,13 @@ def _pair_members(matching: Matching, old: Entry, new: Entry) -> set[Hashable]:
         before = index.closest(after)
         if len(index.members) > 1:
             before = closest_twin(before, after, index.members[:_MAX_MEMBERS_SEARCHED])
+        if after.is_rough and id(before) in paired and (after.is_recompiled or has_same_work(before, after)):
+            # It is one more compilation of a function that has its pair, which is a matter for the count.
+            unpaired = [each for each in index.members[:_MAX_MEMBERS_SEARCHED] if id(each) not in paired]
+            unpaired = [each for each in unpaired if each.is_recompiled or has_same_work(each, before)]
+            if not unpaired:
+                continue
+            before = closest(after, unpaired)
         if matching.tests.is_new(after) and not has_same_work(before, after):
             of_new_tests.append((after, index))
         else:
@@ -87,6 +95,21 @@ def _pair_members(matching: Matching, old: Entry, new: Entry) -> set[Hashable]:
         elif after.test in matching.tests.drawing:
             matching.redrawn.append(new)
     return added_codes
+
+
+def _likeliest_first(old: Entry, new: Entry) -> Sequence[Member]:
+    """Return the run's members. Those with rough work take a pair each, so the most like the baseline's go first."""
+    if len(new.members) == 1 or not new.members[0].is_rough:
+        return new.members
+    known = [total_rough_work(member) or 1 for member in old.members[:_MAX_MEMBERS_SEARCHED]]
+    if not old.members[0].is_rough:
+        return sorted(new.members, key=lambda member: member.is_recompiled)
+
+    def distance(member: Member) -> tuple[bool, float]:
+        work = total_rough_work(member) or 1
+        return member.is_recompiled, min(max(work / each, each / work) for each in known)
+
+    return sorted(new.members, key=distance)
 
 
 def is_one_function(old: Entry, new: Entry) -> bool:
@@ -126,6 +149,8 @@ def _note_cache_change(matching: Matching, pair: Pair) -> None:
 
 def _repeated_compilations(matching: Matching, old: Entry, new: Entry, added_codes: set[Hashable]) -> list[Extra]:
     """Return the compilations of a kernel that no order of the tests and no number of workers could explain."""
+    if any(member.loaded and member.is_recompiled for member in old.members):
+        return []  # release 0.1 did not count those, so its baseline's counts are too low
     if not new.occurrences:
         # The run's side is a baseline file, which keeps the counts but not which test each compilation was in.
         if matching.tests.has_new_tests:
@@ -191,15 +216,16 @@ def closest_twin(found: Member, after: Member, candidates: Sequence[Member]) -> 
 
     One source may be compiled for several targets, or with options that change only the native work.
     """
-    native_allocations = total_native_allocations(after)
-    if not native_allocations:
+    work_of = total_rough_work if after.is_rough else total_native_allocations
+    work = work_of(after)
+    if not work:
         return found
     twins = [each for each in candidates if _options(each) == _options(found) and has_same_work(each, found)]
 
     def distance(before: Member) -> tuple[bool, int]:
-        if before.target != after.target:
+        if not has_same_target(before, after):
             return True, 0
-        return False, abs(total_native_allocations(before) - native_allocations)
+        return False, abs(work_of(before) - work)
 
     return min([found, *twins], key=distance)
 

@@ -6,9 +6,11 @@ import functools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pytest_compiletime.gate.match.history import History, history_of
 from pytest_compiletime.gate.pricing import is_close, total_work
 from pytest_compiletime.gate.selection import TestOverlap
 from pytest_compiletime.gate.setups import Comparability, Usable, fails_on_both_sides
+from pytest_compiletime.model import outlines
 from pytest_compiletime.model.events import EventKind, of_kind
 from pytest_compiletime.model.snapshots import Entry, Member, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Cause
@@ -40,6 +42,17 @@ class Pair(NamedTuple):
         return source_failed(self.before) != source_failed(self.after)
 
     @property
+    def has_other_input(self) -> bool:
+        """Whether anything that is known to go into it differs: its code, what it reads, or the size of a phase."""
+        if self.before.code != self.after.code:
+            return True
+        for phase, cost in self.after.phases.items():
+            if cost.native and phase in self.before.phases and cost.work != self.before.phases[phase].work:
+                return True
+        before, after = self.before.outline, self.after.outline
+        return before != after and outlines.from_text(before).steady_reads != outlines.from_text(after).steady_reads
+
+    @property
     def outdated(self) -> bool:
         """Whether the run has just the change that was accepted, and the baseline's figures are from before it."""
         return self.before.outdated and not (self.before.source and self.edited)
@@ -60,6 +73,10 @@ def source_failed(member: Member) -> bool:
 
 def _fell_back(member: Member) -> bool:
     return bool(member.events and of_kind(member.events, EventKind.FALLBACK))
+
+
+def _with_fallback(side: Snapshot) -> frozenset[str]:
+    return frozenset(entry.name for entry in side.entries.values() if any(map(_fell_back, entry.members)))
 
 
 class Extra(NamedTuple):
@@ -101,12 +118,40 @@ class Matching:
     @functools.cached_property
     def _at_their_limit(self) -> frozenset[str]:
         """The functions that reach their compiler's limit in the baseline, so that order decides what compiles."""
-        entries = self.base.entries.values()
-        return frozenset(entry.name for entry in entries if any(map(_fell_back, entry.members)))
+        return _with_fallback(self.base)
+
+    @functools.cached_property
+    def history(self) -> History:
+        """How the run's tests stand to the baseline's. A fresh run is given that of the run that it repeats."""
+        return history_of(self.base, self.run)
+
+    @functools.cached_property
+    def given_up(self) -> frozenset[str]:
+        """The functions that reach their compiler's limit in the run, and from then on run uncompiled."""
+        return _with_fallback(self.run)
+
+    @functools.cached_property
+    def rough_pairs(self) -> dict[str, list[Pair]]:
+        """The pairs with rough work, by the id of the run's entry. Read this only once matching has ended."""
+        pairs: dict[str, list[Pair]] = {}
+        for pair in self.pairs:
+            if pair.after.is_rough:
+                pairs.setdefault(pair.run_entry.id, []).append(pair)
+        return pairs
+
+    def has_upgraded_compiler(self, pair: Pair) -> bool:
+        """Say whether the two sides have different versions of a pair's compiler."""
+        return any(each.package.startswith(str(pair.run_entry.compiler)) for each in self.comparable.upgrades)
+
+    def margin(self, pair: Pair) -> float:
+        """Return the share by which a pair's work can move without meaning anything."""
+        if not (pair.after.is_rough and pair.before.is_rough):
+            return 0.0
+        return self.history.margin(changed=pair.has_other_input or self.has_upgraded_compiler(pair))
 
     def add_pair(self, old: Entry, new: Entry, before: Member, after: Member) -> None:
         """Pair two members, with only those figures of the run's that can be set against the baseline's."""
-        if new.name in self._at_their_limit and _fell_back(before) != _fell_back(after):
+        if _fell_back(before) != _fell_back(after):
             after = after._replace(phases=before.phases, pace=before.pace)
         elif after.stepwise and self.tests.is_new(after):
             # A new test may compile a kernel that the old tests only traced.

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pytest_compiletime.gate.match.history import History, ran_in_baseline_order
 from pytest_compiletime.gate.pricing import total_work
 from pytest_compiletime.model import facts
-from pytest_compiletime.model.events import EventKind, of_kind
 from pytest_compiletime.model.snapshots import Member, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Basis, Cause, Finding, Status
 
@@ -27,7 +27,7 @@ class Repeat(NamedTuple):
 
 def check(findings: Sequence[Finding], base: Snapshot, run: Snapshot, repeats: Sequence[Repeat]) -> list[Finding]:
     """Return the findings, with those that depend on the order kept, made suspects or dropped."""
-    if _ran_in_baseline_order(base, run):
+    if ran_in_baseline_order(base, run):
         return list(findings)
     repeated = [(repeat.run, _regressed_entries(repeat.findings)) for repeat in repeats]
 
@@ -48,7 +48,7 @@ def check(findings: Sequence[Finding], base: Snapshot, run: Snapshot, repeats: S
 
 def without_doubtful_gains(findings: Sequence[Finding], base: Snapshot, run: Snapshot) -> list[Finding]:
     """Drop each gain that the order could explain. It is not worth a fresh run."""
-    if _ran_in_baseline_order(base, run):
+    if ran_in_baseline_order(base, run):
         return list(findings)
     return [each for each in findings if each.status is not Status.IMPROVED or possible_effect(each, run) is None]
 
@@ -58,7 +58,7 @@ def _came_again(
 ) -> bool | None:
     """Say whether a fresh run has this regression too. Return None if no fresh run has repeated its entries."""
     for fresh_run, regressed in repeated:
-        # Work and counts are exact, so the first run that repeated an entry decides.
+        # Work and counts repeat closely, so the first run that repeated an entry decides.
         if not regressed.isdisjoint(finding.entries):
             return True
         fresh = _members(fresh_run, finding.entries)
@@ -71,6 +71,11 @@ def _members(snapshot: Snapshot, keys: Sequence[str]) -> list[Member]:
     return [snapshot.entries[key].members[0] for key in keys if key in snapshot.entries]
 
 
+def is_rough(finding: Finding, run: Snapshot) -> bool:
+    """Say whether a finding rests on work that varies from run to run."""
+    return finding.cause is Cause.MORE_WORK and any(member.is_rough for member in _members(run, finding.entries))
+
+
 def possible_effect(finding: Finding, run: Snapshot) -> str | None:
     """Return what another order of the tests can do that would cause a finding, or None if nothing."""
     entries = [run.entries[key] for key in finding.entries if key in run.entries]
@@ -78,22 +83,18 @@ def possible_effect(finding: Finding, run: Snapshot) -> str | None:
     # A build is the user's own code, whose caches we cannot see. The first one to run pays for the others.
     if finding.basis is Basis.WORK and builds and len(builds) == len(finding.entries):
         return "move a build's work"
+    if is_rough(finding, run) and abs(finding.change or 0.0) <= History.PARTIAL.margin(changed=True):
+        return "change what the compiler finds in its caches"
     # What a compiler with guards assumes follows the order of the calls, and so does what it can trace.
     if finding.cause in (Cause.RECOMPILED, Cause.FALLBACK, Cause.GRAPH_BREAK):
         for entry in entries:
-            if any(of_kind(member.events, EventKind.RECOMPILE) for member in entry.members):
+            if any(member.is_recompiled for member in entry.members):
                 return "change what the compiler assumes at first, and so how often it compiles again"
     if finding.cause is Cause.RECOMPILED:
         for entry in entries:
             if any(occurrence.member.after_clear for occurrence in entry.occurrences):
                 return "put a clear of the caches between two uses of a kernel"
     return None
-
-
-def _ran_in_baseline_order(base: Snapshot, run: Snapshot) -> bool:
-    known = set(base.tests)
-    old_tests = [test for test in run.tests if test in known]
-    return old_tests == list(base.tests) and run.info.workers <= 1
 
 
 def _regressed_entries(findings: Sequence[Finding]) -> set[str]:

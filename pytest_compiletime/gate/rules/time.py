@@ -29,6 +29,8 @@ from pytest_compiletime.model.verdicts import TOTAL_NAMES, Basis, Cause, Finding
 CONFIRMATIONS = 3
 # A change this far below the margin is not in doubt, so fewer fresh runs will do.
 _CLEAR_DISTANCE = 0.1
+# Two fresh runs confirm a change that is this many times the margin in both.
+_FAR_BEYOND = 3
 # A busy host can slow several runs in a row, but makes none fast. So one run within this part of the margin refutes.
 _BACK_TO_NORMAL = 0.5
 # A fresh run speaks for a total only with this many of its kernels, and this share of its time. Otherwise one kernel
@@ -209,6 +211,8 @@ def _decide(fresh_changes: Sequence[float], to_convict: float) -> Status:
     median = statistics.median(fresh_changes)
     if min(fresh_changes) <= _BACK_TO_NORMAL * to_convict or median <= to_convict - _CLEAR_DISTANCE:
         return Status.NOTICE
+    if len(fresh_changes) > 1 and min(fresh_changes) > _FAR_BEYOND * to_convict:
+        return Status.REGRESSED
     if len(fresh_changes) < CONFIRMATIONS:
         return Status.INCONCLUSIVE
     return Status.REGRESSED if median > to_convict else Status.NOTICE
