@@ -196,6 +196,12 @@ class Hooks(Protocol):
     def add_input(self, name: str, value: int | str | CodeType) -> None:
         """Note something that the open compilation depends on, such as an inlined function. A failure names changes."""
 
+    def add_option(self, name: str, value: object) -> None:
+        """Note an option that the open compilation's decorator was given. A failure names changes, at their line.
+
+        Pass only those that the user has set. A list of dicts stands for configurations, as an autotuner has.
+        """
+
     def add_event(
         self, kind: EventKind, reason: str, *, file: str | None = None, line: int | None = None, cure: str = ""
     ) -> None:

@@ -225,6 +225,8 @@ def _same_member(old: Member, new: Member) -> bool:
     # The marks may differ, so that a new comment does not change the file.
     if old_outline.steady_reads != new_outline.steady_reads or bool(old.outline) != bool(new.outline):
         return False
+    if old_outline.all_options != new_outline.all_options:
+        return False
     tolerances = {_work: _KEEP_WITHIN_WORK, total_native_allocations: _KEEP_WITHIN_WORK}
     if new.is_rough:
         tolerances = {_work: _KEEP_WITHIN_WORK, total_rough_work: _KEEP_WITHIN_ROUGH_WORK}

@@ -74,6 +74,17 @@ class ReadChanged(_Fact, frozen=True, tag="read-changed"):
     after: str
 
 
+class OptionChanged(_Fact, frozen=True, tag="option-changed"):
+    """An option of the function's decorator differs, or one of a `callee` that either side has inlined."""
+
+    name: str
+    before: str | None  # None if it was not given
+    after: str | None
+    callee: str = ""
+    file: str = ""  # with `line`, where a line profile has found it in a decorator
+    line: int = 0
+
+
 class ConstructShare(_Fact, frozen=True, tag="construct-share"):
     """This share of the function's compile time goes into a construct that belongs to no line."""
 
@@ -142,6 +153,7 @@ Detail = (
     | SourceCompared
     | Renamed
     | ReadChanged
+    | OptionChanged
     | ConstructShare
     | MoreSignatures
     | Recompiled
@@ -219,6 +231,7 @@ Tagged = (
     | SourceCompared
     | Renamed
     | ReadChanged
+    | OptionChanged
     | ConstructShare
     | MoreSignatures
     | Recompiled

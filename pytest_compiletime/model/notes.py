@@ -64,6 +64,14 @@ class Options(_Note, frozen=True):
     text: str
 
 
+class OptionAt(_Note, frozen=True):
+    """This line of a decorator holds an option: the function's own, or that of an inlined `callee`."""
+
+    callee: str
+    name: str
+    place: Place
+
+
 class Declared(_Note, frozen=True):
     """The signature was compiled because a decorator lists it, and not because it was called."""
 
@@ -84,7 +92,7 @@ class FormerId(_Note, frozen=True):
     kernel_id: str
 
 
-Note = Measured | Weight | AskedAt | Arguments | Options | Declared | Called | Missed | FormerId
+Note = Measured | Weight | AskedAt | Arguments | Options | OptionAt | Declared | Called | Missed | FormerId
 
 
 def to_text(notes: Iterable[Note]) -> str:

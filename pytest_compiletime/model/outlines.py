@@ -1,9 +1,10 @@
-"""A kernel's outline: a mark for each line of its source, and the globals, constants and headers that it reads.
+"""A kernel's outline: a mark for each line of its source, the values and headers that it reads, and its options.
 
 A baseline keeps no source. Outlines are how a failure can still say which lines are new, and which global has changed.
 Baselines hold them as text, so the spellings here must not change.
 """
 
+import json
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -19,6 +20,32 @@ _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ+-"
 _MARK_LENGTH = 2
 _SEPARATOR = ";"
 _BEFORE_HELPERS = "/"
+# An option is written `@name=value`, or `helper@name=value`. A lone `@` says that options were recorded at all.
+_OPTION = "@"
+_CONFIGURATIONS = "configurations "
+
+Options = Mapping[str, str]  # each value as it would stand in source
+
+
+class Configurations(NamedTuple):
+    """The value of an option that lists configurations: how many there are, and all values of each setting."""
+
+    number: int
+    values: Mapping[str, Sequence[str]]
+
+    def to_text(self) -> str:
+        """Return it as an option's value."""
+        return _CONFIGURATIONS + json.dumps(self, separators=(",", ":"))
+
+    @classmethod
+    def from_text(cls, text: str) -> "Configurations | None":
+        """Return what `to_text` has written, or None for any other value."""
+        if not text.startswith(_CONFIGURATIONS):
+            return None
+        try:
+            return cls(*json.loads(text.removeprefix(_CONFIGURATIONS)))
+        except (ValueError, TypeError):
+            return None
 
 
 class Outline(NamedTuple):
@@ -27,6 +54,21 @@ class Outline(NamedTuple):
     marks: Sequence[str] = ()
     reads: Mapping[str, str] = {}
     helper_marks: Sequence[str] = ()  # of the plain functions that are compiled as part of it, one after the other
+    all_options: Mapping[str, Options] | None = None  # by helper, with its own under ""; None if none were recorded
+
+    @property
+    def options(self) -> Options | None:
+        """The options that its decorator was given, or None if that is not known."""
+        return self.options_of("")
+
+    def options_of(self, helper: str) -> Options | None:
+        """Return the options of a function that is compiled as part of it, or None if they are not known."""
+        return None if self.all_options is None else self.all_options.get(helper, {})
+
+    @property
+    def functions(self) -> list[str]:
+        """The names of the functions that are compiled as part of it."""
+        return [name for name, value in self.reads.items() if value.startswith(FUNCTION)]
 
     @property
     def steady_reads(self) -> dict[str, str]:
@@ -43,14 +85,25 @@ def mark(line: bytes) -> str:
     return _DIGITS[first] + _DIGITS[second]
 
 
-def to_text(marks: Iterable[str], reads: Mapping[str, str], helper_marks: Sequence[str] = ()) -> str:
-    """Return an outline as the text that spans and baselines hold."""
-    parts = ["".join(marks)]
+def to_text(
+    marks: Iterable[str],
+    reads: Mapping[str, str],
+    helper_marks: Sequence[str] = (),
+    helper_options: Mapping[str, Options] = {},
+) -> str:
+    """Return an outline as the text that spans and baselines hold. `with_options` adds the kernel's own options."""
+    text = "".join(marks)
     if helper_marks:
-        parts[0] += _BEFORE_HELPERS + "".join(helper_marks)
-    for name, value in sorted(reads.items()):
-        parts.append(f"{name.replace('=', '_')}={value}".replace(_SEPARATOR, ","))
-    return _SEPARATOR.join(parts)
+        text += _BEFORE_HELPERS + "".join(helper_marks)
+    text += _parts({name.replace(_OPTION, "_"): value for name, value in reads.items()})
+    for helper, options in sorted(helper_options.items()):
+        text += _parts(options, helper + _OPTION)
+    return text
+
+
+def with_options(text: str, options: Options) -> str:
+    """Return an outline's text with the options of the kernel's decorator, of which there may be none."""
+    return text + _SEPARATOR + _OPTION + _parts(options, _OPTION)
 
 
 def from_text(text: str) -> Outline:
@@ -58,10 +111,22 @@ def from_text(text: str) -> Outline:
     all_marks, *parts = text.split(_SEPARATOR)
     marks, _, helper_marks = all_marks.partition(_BEFORE_HELPERS)
     reads = {}
+    options: dict[str, dict[str, str]] = {}
     for part in parts:
         name, _, value = part.partition("=")
-        reads[name] = value
-    return Outline(_split_marks(marks), reads, _split_marks(helper_marks))
+        helper, is_option, option = name.partition(_OPTION)
+        if not is_option:
+            reads[name] = value
+        elif option:
+            options.setdefault(helper, {})[option] = value
+    return Outline(_split_marks(marks), reads, _split_marks(helper_marks), options if _OPTION in parts else None)
+
+
+def _parts(values: Mapping[str, str], prefix: str = "") -> str:
+    text = ""
+    for name, value in sorted(values.items()):
+        text += _SEPARATOR + f"{prefix}{name.replace('=', '_')}={value}".replace(_SEPARATOR, ",")
+    return text
 
 
 def _split_marks(text: str) -> list[str]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 Arguments = Mapping[str, str]  # the type or value of each argument, by name
+# These compile a jitted function once for each set of the caller's types, and specialise on nothing else.
+TYPES_ALONE = ("numba", "numba-cuda", "numba-cuda-mlir")
 
 
 def split(text: str, separators: str = ",") -> list[str]:

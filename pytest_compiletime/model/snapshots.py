@@ -152,5 +152,12 @@ class Snapshot(NamedTuple):
     drawing: Sequence[str] = ()  # the tests that draw their inputs at random
     stopped_early: frozenset[str] = frozenset()  # those of `tests` that did not run all of their lines
 
+    def members_by_name(self) -> dict[str, list[Member]]:
+        """Return the members of all signatures of each function."""
+        members: dict[str, list[Member]] = {}
+        for entry in self.entries.values():
+            members.setdefault(entry.name, []).extend(entry.members)
+        return members
+
 
 Setups = Mapping[str, Snapshot]  # all that a baseline holds, by the name of each setup

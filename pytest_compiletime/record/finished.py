@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 import threading
 from collections.abc import Iterable
 
 from pytest_compiletime.model.events import EventKind, of_kind
+from pytest_compiletime.model.outlines import with_options
 from pytest_compiletime.model.phases import RECORDING_PASS
 from pytest_compiletime.model.spans import CACHE_HITS, Cost, Span
-from pytest_compiletime.record import outlines, private, wire
+from pytest_compiletime.record import options, outlines, private, wire
 from pytest_compiletime.record.identity import Identity, kernel_id, printable
 from pytest_compiletime.record.meters import Real
 from pytest_compiletime.record.stack import OpenSpan, Tally
@@ -88,15 +90,22 @@ def _outline(span: OpenSpan, who: Identity) -> str:
     if who.internal or span.compiler is None or span.cache in CACHE_HITS:
         return ""
     function = None if who.function is None else who.function()
-    if span.outline or function is None:
-        return span.outline
     try:
-        return outlines.of_function(function, span.inputs)
+        text = span.outline
+        if function is not None and not text:
+            text = outlines.of_function(function, span.inputs)
+        return sys.intern(with_options(text, options.spelt(span.options)))
     except Exception:  # an odd value of the user's must not cost the run a record
         return ""
 
 
 def _notes(span: OpenSpan, who: Identity) -> str:
+    function = who.function() if span.by_line and who.function and not who.internal else None
+    if function is not None:
+        from pytest_compiletime.record import decorators
+
+        with contextlib.suppress(Exception):  # as for the outline
+            span.notes += decorators.notes_for(function)
     if not (span.notes or span.weights or span.line_tallies or who.formerly):
         return ""
     from pytest_compiletime.model import notes

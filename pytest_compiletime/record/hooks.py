@@ -297,6 +297,12 @@ class CompilerHooks:
         if span is not None:
             span.inputs = {**span.inputs, identity.printable(name): value}
 
+    def add_option(self, name: str, value: object) -> None:
+        """Add an option of its decorator to the outline of the open compilation."""
+        span = self.open_span
+        if span is not None:
+            span.options = {**span.options, identity.printable(name): value}
+
     def add_event(
         self, kind: str, reason: str, *, file: str | None = None, line: int | None = None, cure: str = ""
     ) -> None:

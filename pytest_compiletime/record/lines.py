@@ -119,6 +119,7 @@ def note_call(who: Identity) -> None:
 def _note_who_asked(span: OpenSpan) -> None:
     if span.compiler is None:
         return
+    span.by_line = True
     where = open_place(named=True)
     if where is None and (span.parent is None or span.parent.compiler is None):
         package = span.compiler.replace("-", "_")

@@ -34,7 +34,14 @@ def of_function(function: FunctionType, inputs: Mapping[str, int | str | CodeTyp
     reader.add_function(function, function.__name__, _MAX_DEPTH)
     for name, value in inputs.items():
         reader.add_input(name, value)
-    return sys.intern(outlines.to_text(marks, reader.reads, reader.helper_marks[:MAX_LINES]))
+    return outlines.to_text(marks, reader.reads, reader.helper_marks[:MAX_LINES], reader.helper_options)
+
+
+def inlined_functions(function: FunctionType) -> dict[str, FunctionType]:
+    """Return the functions that are compiled as part of a kernel, by the names that its outline has for them."""
+    reader = _Reader(function)
+    reader.add_function(function, function.__name__, _MAX_DEPTH)
+    return reader.helpers
 
 
 def source_line(file: str, line: int) -> str:
@@ -88,6 +95,8 @@ class _Reader:
     def __init__(self, kernel: FunctionType) -> None:
         self.reads: dict[str, str] = {}
         self.helper_marks: list[str] = []
+        self.helpers: dict[str, FunctionType] = {}
+        self.helper_options: dict[str, outlines.Options] = {}
         self._kernel = kernel
         self._speller = Speller()
 
@@ -119,10 +128,12 @@ class _Reader:
         """Add a value. Of a module, a class or an object of the user's, add the `attributes` that the code names."""
         if value is MISSING or name in self.reads or len(self.reads) >= MAX_READS:
             return
-        helper = _inlined_function(value)
+        helper, options = _inlined_function(value)
         if helper is not None:
             if helper is not self._kernel and self._is_users(helper.__module__):
                 self.add_helper(name, helper)
+                self.helpers[name] = helper
+                self.helper_options[name] = options
                 if depth:
                     self.add_function(helper, name, depth - 1)
             return
@@ -171,12 +182,19 @@ def _global_names(code: CodeType) -> Iterator[str]:
         position = operations.find(_LOAD_GLOBAL, position + 1)
 
 
-def _inlined_function(value: Any) -> FunctionType | None:
-    """Return the function behind a value, if calling it makes it part of its caller and no kernel of its own."""
+def _inlined_function(value: Any) -> tuple[FunctionType | None, outlines.Options]:
+    """Return the function behind a value, if calling it makes it part of its caller and no kernel of its own.
+
+    With it come those of its options that decide how it becomes so.
+    """
     kind = type(value)
     inner = value
+    options = {}
     if kind.__name__ == "JITFunction":  # Triton's
         inner = value.fn
+        if getattr(value, "noinline", None):
+            options["noinline"] = "True"
     elif kind.__name__ in ("CPUDispatcher", "CUDADispatcher") and value.targetoptions.get("inline") == "always":
         inner = value.py_func
-    return inner if type(inner) is FunctionType else None
+        options["inline"] = '"always"'
+    return (inner if type(inner) is FunctionType else None), options

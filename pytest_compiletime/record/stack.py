@@ -74,6 +74,8 @@ class OpenSpan:
         self.target = ""
         self.outline = ""  # for a kernel that is no Python function
         self.inputs: Mapping[str, int | str | CodeType] = _NO_INPUTS  # what its adapter adds to the outline
+        self.options: Mapping[str, object] = _NO_INPUTS  # those that its decorator was given
+        self.by_line = False  # it is part of a line profile
         self.events: tuple[Event, ...] = ()
         self.notes: list[Note] = []
         self.native_phases: frozenset[str] = frozenset()  # those whose native allocations are work

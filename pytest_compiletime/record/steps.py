@@ -88,6 +88,7 @@ def _absorb(span: OpenSpan, previous: OpenSpan) -> None:
     span.target = span.target or previous.target
     span.outline = span.outline or previous.outline
     span.inputs = {**previous.inputs, **span.inputs}
+    span.options = {**previous.options, **span.options}
     span.events = previous.events + span.events
     span.native_gaps |= previous.native_gaps
     span.native_phases = (span.native_phases | previous.native_phases) - span.native_gaps

@@ -8,7 +8,7 @@ from pytest_compiletime.model import facts, outlines
 from pytest_compiletime.model.facts import ReadChanged
 from pytest_compiletime.model.signatures import arguments_of
 from pytest_compiletime.model.words import first_few, how_often, plural, two_of
-from pytest_compiletime.report import signatures
+from pytest_compiletime.report import options, signatures
 from pytest_compiletime.report.facts import ratio_text, sentence
 from pytest_compiletime.report.remedies import with_remedy
 
@@ -24,6 +24,8 @@ def detail_sentence(fact: facts.Detail) -> str:
             return _renamed(name, signature, new_signature)
         case facts.ReadChanged():
             return _read_changed(fact)
+        case facts.OptionChanged():
+            return options.sentence(fact)
         case facts.ConstructShare(construct, share):
             return with_remedy(construct, f" is {share:.0%} of its compile time")
         case facts.MoreSignatures():

@@ -253,6 +253,8 @@ def _root_cause(finding: Finding) -> Hashable | None:
             return detail
         if isinstance(detail, facts.ReadChanged) and facts.SourceCompared(changed=True) not in finding.details:
             return detail
+    if any(isinstance(detail, facts.OptionChanged) for detail in finding.details):
+        return finding.name
     unedited = finding.cause is Cause.MORE_WORK and facts.SourceCompared(changed=False) in finding.details
     slower = finding.cause is Cause.SLOWER and facts.SourceCompared(changed=True) not in finding.details
     moved_from_outside = unedited or slower

@@ -111,6 +111,16 @@ class Matching:
         return frozenset(entry.compiler for entry in self.run.entries.values() if entry.compiler is not None)
 
     @functools.cached_property
+    def base_members(self) -> dict[str, list[Member]]:
+        """The baseline's members, by function name."""
+        return self.base.members_by_name()
+
+    @functools.cached_property
+    def run_members(self) -> dict[str, list[Member]]:
+        """The run's members, by function name."""
+        return self.run.members_by_name()
+
+    @functools.cached_property
     def removed(self) -> frozenset[str]:
         """The names of the baseline's functions and builds whose code is gone."""
         return frozenset(self.run.info.code.removed)

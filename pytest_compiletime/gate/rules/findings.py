@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from pytest_compiletime.gate.attribute.accounts import Account, DroppedAccount, Ledger, NewAccount, PairedAccount
-from pytest_compiletime.gate.match.result import Matching, Pair
 from pytest_compiletime.gate.pricing import has_same_work, is_close, total_native_allocations
+from pytest_compiletime.gate.rules.edits import edits_of, options_of_extra
 from pytest_compiletime.gate.snapshot import in_one_process
-from pytest_compiletime.model import facts, outlines
+from pytest_compiletime.model import facts
 from pytest_compiletime.model.events import EventKind, of_kind
-from pytest_compiletime.model.signatures import arguments_of
+from pytest_compiletime.model.signatures import TYPES_ALONE, arguments_of
 from pytest_compiletime.model.snapshots import Entry, Member, Scope
 from pytest_compiletime.model.spans import is_final_step
 from pytest_compiletime.model.verdicts import Basis, Cause, Finding, Measured, Status
@@ -109,8 +109,14 @@ def basis_of(cause: Cause) -> Basis:
 
 
 def _what_changed(account: Account, ledger: Ledger) -> Iterator[facts.Detail]:
-    """Yield what differs about a kernel that both sides have."""
-    if not isinstance(account, PairedAccount) or account.entry.scope is not Scope.KERNEL:
+    """Yield what differs about a function that both sides have."""
+    entry = account.entry
+    if entry.scope is not Scope.KERNEL:
+        return
+    is_callers_choice = entry.compiler in TYPES_ALONE and entry.id not in ledger.matching.base.entries
+    if isinstance(account, NewAccount) and not is_callers_choice:
+        yield from options_of_extra(entry.name, account.member, ledger.matching)
+    if not isinstance(account, PairedAccount):
         return
     pair, comparable = account.pair, ledger.matching.comparable
     yield from edits_of(pair, ledger.matching)
@@ -214,34 +220,3 @@ def _callees(entries: Sequence[Entry]) -> str:
     if helpers:
         parts.append(f"{len(helpers):,} of {HELPERS}")
     return ", and ".join(parts)
-
-
-# States what the user has changed about a kernel that both sides have.
-
-
-def edits_of(pair: Pair, matching: Matching) -> Iterator[facts.Detail]:
-    """Yield whether its code has changed, which of the values that it reads have, and what it used to be called."""
-    if pair.run_entry.scope is not Scope.KERNEL:
-        return
-    if matching.comparable.sources and pair.before.source and pair.after.source:
-        reads = list(_changed_reads(pair))
-        if pair.edited or not reads:
-            yield facts.SourceCompared(changed=pair.edited)
-        yield from reads
-    if pair.base_entry.id != pair.run_entry.id:
-        yield facts.Renamed(pair.base_entry.name, pair.base_entry.signature, pair.run_entry.signature)
-
-
-def _changed_reads(pair: Pair) -> Iterator[facts.Detail]:
-    after = outlines.from_text(pair.after.outline).reads
-    if not pair.before.outline:
-        if after and not pair.edited:
-            names = two_of(list(after))
-            yield facts.Message(f"its own code is the same; the baseline is too old to tell whether these are: {names}")
-        return
-    before = outlines.from_text(pair.before.outline).reads
-    for name, value in after.items():
-        # An edit shows which names it has added. But an array is worth a word, since it becomes part of the code.
-        is_part_of_edit = pair.edited and name not in before and not value.startswith(outlines.ARRAY)
-        if before.get(name) != value and not is_part_of_edit:
-            yield facts.ReadChanged(name, before.get(name), value)

@@ -17,7 +17,8 @@ from pytest_compiletime.gate.compact import SecondsByPhase
 from pytest_compiletime.gate.match.result import Matching, Pair
 from pytest_compiletime.gate.pricing import seconds_at_pace
 from pytest_compiletime.gate.rules import margins
-from pytest_compiletime.gate.rules.findings import edits_of, located, moved_most
+from pytest_compiletime.gate.rules.edits import edits_of
+from pytest_compiletime.gate.rules.findings import located, moved_most
 from pytest_compiletime.gate.rules.limits import GateLimits
 from pytest_compiletime.gate.rules.order import was_cold
 from pytest_compiletime.gate.setups import Time

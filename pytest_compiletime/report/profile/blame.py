@@ -1,7 +1,8 @@
 """Finds the lines behind a regression, from a line profile of the run's code and the outlines in the baseline.
 
 The baseline has no cost by line. So a regression's seconds go first to what is new: added lines, and the lines that
-ask for compilations which the baseline did not have. If that explains too little, all lines share the rest by cost.
+ask for compilations which the baseline did not have. If that explains too little, the rest goes to the decorators
+whose options have changed, or else all lines share it by cost.
 """
 
 from __future__ import annotations
@@ -13,11 +14,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import msgspec
+
 from pytest_compiletime.model import facts, outlines
 from pytest_compiletime.model.notes import Place
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.signatures import Arguments, differing
-from pytest_compiletime.model.snapshots import Entry, Member, Scope, Snapshot
+from pytest_compiletime.model.snapshots import Entry, Scope, Snapshot
 from pytest_compiletime.model.verdicts import BlamedLine, Cause, Finding, LineRole, ListedLine, Status
 from pytest_compiletime.report.profile import tree
 from pytest_compiletime.report.profile.breakdown import pulled_in_at
@@ -54,7 +57,7 @@ def has_lines(finding: Finding) -> bool:
         return False
     if facts.SourceCompared(changed=True) in finding.details:
         return True
-    if any(isinstance(detail, facts.Renamed | facts.ReadChanged) for detail in finding.details):
+    if any(isinstance(detail, facts.Renamed | facts.ReadChanged | facts.OptionChanged) for detail in finding.details):
         return True
     return finding.cause is Cause.MORE_WORK and facts.SourceCompared(changed=False) not in finding.details
 
@@ -116,6 +119,7 @@ def _blames(
     new: list[tuple[Place, LineRole, str, float]] = []
     old: list[tuple[Place, LineRole, str, float]] = []
     entries = set(finding.entries)
+    decorators = _changed_decorators(finding, roots[0])
     for root in roots:
         speed = (
             base_pace or root.span.pace
@@ -126,7 +130,8 @@ def _blames(
             and root.asked_at.line
             and (finding.cause is not Cause.NEW_KERNEL or finding.internal)
         ):
-            new.append((root.asked_at.whole_line, LineRole.CALL, "", root.seconds * speed))
+            call = root.asked_at.whole_line, LineRole.CALL, "", root.seconds * speed
+            (old if decorators else new).append(call)
             continue
         for charge in tree.charges(root):
             if charge.steps[-1].compilation.span.kernel_id not in entries:  # it has not grown, or has its own finding
@@ -149,7 +154,11 @@ def _blames(
     old_seconds = sum(seconds for *_, seconds in old)
     new_scale = min(1.0, added / new_seconds) if new_seconds else 0.0
     old_scale = 0.0
-    if old_seconds and new_seconds < _ENOUGH_EXPLAINED * added and finding.cause is not Cause.RECOMPILED:
+    is_explained = new_seconds >= _ENOUGH_EXPLAINED * added
+    if decorators and not is_explained:
+        old = [(place, LineRole.KNOWN, "", 1 / len(decorators)) for place in decorators]
+        old_scale = added - new_seconds
+    elif old_seconds and not is_explained and finding.cause is not Cause.RECOMPILED:
         old_scale = min(1.0, (added - new_seconds) / old_seconds)
 
     blames: dict[Place, _Blame] = {}
@@ -160,6 +169,18 @@ def _blames(
             if construct:
                 blame.constructs[construct] += seconds * scale
     return blames
+
+
+def _changed_decorators(finding: Finding, root: Compilation) -> list[Place]:
+    """Return the lines that hold a finding's changed options, unless a changed value may be the cause as well."""
+    if any(isinstance(detail, facts.ReadChanged) for detail in finding.details):
+        return []
+    places = [_option_place(detail, root) for detail in finding.details if isinstance(detail, facts.OptionChanged)]
+    return [place for place in dict.fromkeys(places) if place.line]
+
+
+def _option_place(fact: facts.OptionChanged, root: Compilation) -> Place:
+    return root.option_places.get((fact.callee, fact.name), Place())
 
 
 def _step_to_blame(charge: Charge, novelty: Novelty) -> tuple[int, LineRole]:
@@ -201,6 +222,9 @@ def _named_details(
     for detail in finding.details:
         if isinstance(detail, facts.MoreSignatures):
             yield _with_names(detail, [each for each in roots if each in novelty.new_kernels], siblings, novelty)
+        elif isinstance(detail, facts.OptionChanged):
+            place = _option_place(detail, roots[0])
+            yield msgspec.structs.replace(detail, file=place.file, line=place.line)
         else:
             yield detail
         if isinstance(detail, facts.Recompiled):
@@ -243,9 +267,10 @@ class Novelty:
     """What is new in a line profile. `renamed` has the baseline's entry for each kernel that has another id there."""
 
     def __init__(self, compilations: Sequence[Compilation], base: Snapshot, renamed: Mapping[str, Entry]) -> None:
-        self._members: dict[str, list[Member]] = defaultdict(list)
-        for entry in base.entries.values():
-            self._members[entry.name] += entry.members
+        self._members = base.members_by_name()
+        self._outlines: dict[str, set[str]] = defaultdict(set)  # by the last part of each function's name
+        for name, members in self._members.items():
+            self._outlines[name.rpartition(".")[2]].update(member.outline for member in members)
 
         self.new_kernels: set[Compilation] = set()  # the baseline lacks their signature, or their whole function
         self.repeats: set[Compilation] = set()  # it has them, but compiled them less often
@@ -267,7 +292,7 @@ class Novelty:
     def is_new_line(self, step: Step) -> bool:
         """Say whether a line has been added or edited. Where the baseline has no outline, none is known to be."""
         span, place = step.compilation.span, step.place
-        known = [member for member in self._members[span.kernel] if member.outline]
+        known = [member for member in self._members.get(span.kernel, ()) if member.outline]
         if not place.line or not known:
             return False
         mark = outlines.mark(place.source.encode())
@@ -277,7 +302,19 @@ class Novelty:
         if place.file == span.file and 0 <= position < len(own.marks) and own.marks[position] == mark:
             return is_edited and position in own.added
         # A line of a helper or of C++ is not where its kernel is said to be, so only its text can tell.
-        return helpers.only_added(mark) or (is_edited and own.only_added(mark))
+        if helpers.only_added(mark):
+            return not self._was_in_callee(mark, span.outline)
+        return is_edited and own.only_added(mark)
+
+    def _was_in_callee(self, mark: str, outline: str) -> bool:
+        """Say whether the baseline has a line in a function that was a kernel of its own, and is now inlined."""
+        for name in _parsed(outline).functions:
+            if any(mark in _parsed(old).marks for old in self._outlines[name.rpartition(".")[2]]):
+                return True
+        return False
+
+
+_parsed = functools.lru_cache(maxsize=256)(outlines.from_text)
 
 
 class _Lines(NamedTuple):

@@ -36,6 +36,7 @@ class Compilation:
     asked_at: Place = field(default_factory=Place)
     arguments: Arguments = field(default_factory=dict)
     options: str = ""
+    option_places: dict[tuple[str, str], Place] = field(default_factory=dict)  # by inlined callee and option
     declared: bool = False
     parent: Compilation | None = None
     children: list[Compilation] = field(default_factory=list)
@@ -135,6 +136,8 @@ def _compilation(span: Span) -> Compilation:
                 compilation.arguments = dict(values)
             case notes.Options(text):
                 compilation.options = text
+            case notes.OptionAt(callee, name, place):
+                compilation.option_places[callee, name] = place
             case notes.Declared():
                 compilation.declared = True
 
