@@ -84,8 +84,12 @@ def _compiling() -> bool:
     return span is not None and span.compiler == COMPILER
 
 
-def _module(source: str, *args: Any, name_expressions: Any = None, **kwargs: Any) -> OpenSpan | None:
-    return None if _compiling() else span_for(source, name_expressions)
+def _module(source: str, options: Any = (), *args: Any, name_expressions: Any = None, **kwargs: Any) -> OpenSpan | None:
+    if _compiling():
+        return None
+    span = span_for(source, name_expressions)
+    span.options = outlines.given_options(options, kwargs)
+    return span
 
 
 def _nvrtc(program: Any, options: Any = (), *args: Any, **kwargs: Any) -> None:

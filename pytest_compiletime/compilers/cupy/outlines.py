@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from pytest_compiletime.compilers.texts import COMMENT, TOKEN
 from pytest_compiletime.model import outlines
@@ -16,6 +16,9 @@ from pytest_compiletime.record.values import short_digest
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 _DEFINE = re.compile(r"(?:-D|--define-macro=)\s*(\w+)=?(.*)")
 _FOLDER = re.compile(r"(?:-I|--include-path=)\s*(.+)")
+# CuPy adds such flags itself, and which ones depends on its version. An outline has the constants already.
+_NOT_GIVEN = ("-I", "-D", "--define-macro", "--std", "-std", "--device-as-default-execution-space")
+_DEFAULTS = {"backend": "nvrtc", "jitify": False, "enable_cooperative_groups": False}
 
 
 def of_source(source: str, options: Sequence[str]) -> str:
@@ -34,6 +37,15 @@ def of_source(source: str, options: Sequence[str]) -> str:
             reads[printable(name)] = outlines.HEADER + short_digest(TOKEN.findall(text))
     lines = printable(source).encode().splitlines()[:MAX_LINES]
     return outlines.to_text(map(outlines.mark, lines), reads)
+
+
+def given_options(flags: Sequence[str], keywords: Mapping[str, object]) -> dict[str, object]:
+    """Return the options that a user has given a kernel or a module, out of the arguments of CuPy's compile."""
+    options = {name: keywords[name] for name, default in _DEFAULTS.items() if keywords.get(name) not in (None, default)}
+    own_flags = [flag for flag in flags if not flag.startswith(_NOT_GIVEN) and os.sep not in flag]  # paths differ
+    if own_flags:
+        options["options"] = own_flags
+    return options
 
 
 def _is_toolchains(folder: str) -> bool:

@@ -68,7 +68,7 @@ def install(hooks: CompilerHooks) -> None:
 
 
 def _jit(dispatcher: Any, sig: Any) -> OpenSpan | None:
-    return pipeline.request(COMPILER, dispatcher.py_func, sig, options=dispatcher.targetoptions)
+    return pipeline.request(COMPILER, dispatcher.py_func, sig, dispatcher.targetoptions, inherits=True)
 
 
 def _cfunc(cfunc: Any) -> OpenSpan | None:
@@ -82,7 +82,7 @@ def _lifted(dispatcher: Any, sig: Any) -> OpenSpan:
 
 
 def _ufunc(dispatcher: Any, sig: Any, *args: Any, **kwargs: Any) -> OpenSpan | None:
-    return pipeline.request(COMPILER, dispatcher.py_func, sig)
+    return pipeline.request(COMPILER, dispatcher.py_func, sig, dispatcher.targetoptions)
 
 
 def _dynamic_ufunc(ufunc: Any, argtys: Any, return_type: Any = None) -> OpenSpan | None:

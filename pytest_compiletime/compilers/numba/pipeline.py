@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any, TypeGuard
 
-from pytest_compiletime.compilers.numba import cache, names
-from pytest_compiletime.record import identity
+from pytest_compiletime.compilers.numba import cache, names, options
+from pytest_compiletime.record import identity, meters
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.record.stack import OpenSpan
@@ -33,6 +33,7 @@ _CLOCK_READERS = (
 )
 # At DEBUG level these log for every instruction.
 _LOGGERS = ("byteflow", "interpreter", "ssa", "typeinfer")
+_given_options = meters.uncounted(options.given)
 
 
 class PipelineSpan(OpenSpan):
@@ -41,6 +42,7 @@ class PipelineSpan(OpenSpan):
     claimed = False  # a pipeline has started in it
     signature_is_text = False  # it was asked for as in `"int64(int64)"`
     own_options: frozenset[str] | None = None  # those that were asked for, where others can be inherited
+    targetoptions: Mapping[str, Any] | None = None  # as its dispatcher keeps them
 
 
 def install(hooks: CompilerHooks, core: str, typing: str, context_class: str) -> None:
@@ -70,10 +72,13 @@ def span_for(compiler: str, function: Any, signature: Any, suffix: str = "") -> 
     return PipelineSpan(compiler, functools.partial(names.identify, function, signature, suffix), function)
 
 
-def request(compiler: str, function: Any, signature: Any, options: Iterable[str] | None = None) -> OpenSpan | None:
+def request(
+    compiler: str, function: Any, signature: Any, given: Mapping[str, Any] | None = None, *, inherits: bool = False
+) -> OpenSpan | None:
     """Return a tentative span for a request to compile, most of which find that there is nothing to do.
 
-    Returns None if the open span is already for this request. `options` are those of the function's own decorator.
+    Returns None if the open span is already for this request. `given` has the options of the function's own decorator.
+    With `inherits`, it takes others from its first caller.
     """
     caller = recorder.current
     if caller is not None:
@@ -84,8 +89,9 @@ def request(compiler: str, function: Any, signature: Any, options: Iterable[str]
     span = span_for(compiler, function, signature)
     span.tentative = True
     span.signature_is_text = isinstance(signature, str)
-    if options is not None:
-        span.own_options = frozenset(options)
+    span.targetoptions = given
+    if given is not None and inherits:
+        span.own_options = frozenset(given)
     return span
 
 
@@ -114,6 +120,8 @@ def _begin_pipeline(compiler: str, pipeline: Any, function: Any) -> None:
         span.identify = functools.partial(names.identify, function, pipeline.state.args)
     if span.own_options is not None:
         span.inherited = _inherited_flags(pipeline.state.flags, span.own_options)
+    if span.targetoptions is not None:
+        span.options = _given_options(span.targetoptions)
     _claim(span)
 
 

@@ -66,11 +66,11 @@ def install(hooks: CompilerHooks) -> None:
 
 
 def _jit(dispatcher: Any, sig: Any) -> OpenSpan | None:
-    return pipeline.request(COMPILER, dispatcher.py_func, sig)
+    return pipeline.request(COMPILER, dispatcher.py_func, sig, dispatcher.targetoptions)
 
 
 def _device_function(dispatcher: Any, args: Any, return_type: Any = None) -> OpenSpan | None:
-    return pipeline.request(COMPILER, dispatcher.py_func, args)
+    return pipeline.request(COMPILER, dispatcher.py_func, args, dispatcher.targetoptions)
 
 
 def _ahead_of_time(pyfunc: Any, sig: Any, *args: Any, **kwargs: Any) -> OpenSpan | None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from pytest_compiletime.api import Function, Hooks, Kernel
 from pytest_compiletime.compilers.texts import cuda_target
+from pytest_compiletime.compilers.triton.options import note as note_options
 
 _COMPILER = "triton.compiler.compiler"
 _FILES = "triton.runtime.cache:FileCacheManager"
@@ -26,7 +27,9 @@ _INSTRUCTION = re.compile(r"^[ \t]+(?![./;#}\s])", re.MULTILINE)
 
 def install(hooks: Hooks) -> None:
     """Hook Triton's compile function, its stages, its cache and its one-time costs."""
-    if hooks.profiling_lines:  # first, so that this wrapper is inside the one that opens the span
+    with hooks.optional():  # first, so that these wrappers are inside the one that opens the span
+        hooks.observe(f"{_COMPILER}:compile", hooks.unmeasured(functools.partial(note_options, hooks)))
+    if hooks.profiling_lines:
         hooks.observe(f"{_COMPILER}:compile", functools.partial(_name_arguments, hooks))
     hooks.compilation(f"{_COMPILER}:compile", functools.partial(_describe, hooks))
     hooks.phase(f"{_COMPILER}:ASTSource.make_ir", "frontend", "ttir from Python")
@@ -97,12 +100,17 @@ def _describe(
     return Kernel(src.fn.fn, signature, variant=str(target))
 
 
-def _name_arguments(hooks: Hooks, src: Any, *args: Any, **kwargs: Any) -> None:
+def _name_arguments(
+    hooks: Hooks, src: Any, target: Any = None, options: Mapping[str, Any] | None = None, *args: Any, **kwargs: Any
+) -> None:
     if isinstance(src, str):
         return
     arguments = {}
     for position, name in enumerate(src.fn.arg_names):
         arguments[name] = _argument(hooks, src, (position,), "", src.signature.get(name))
+    for name in _TUNED_OPTIONS:
+        if options and options.get(name) is not None:
+            arguments[name] = str(options[name])
     hooks.name_arguments(arguments)
 
 
