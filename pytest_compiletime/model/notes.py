@@ -72,6 +72,22 @@ class OptionAt(_Note, frozen=True):
     place: Place
 
 
+class Inlined(_Note, frozen=True):
+    """One copy of a function was inlined, because of the option at `place`. It has the lines `first` to `last`."""
+
+    function: str
+    file: str
+    first: int
+    last: int
+    place: Place
+
+
+class Source(_Note, frozen=True):
+    """The source text that was compiled: each line, with the place that holds it or else an empty one."""
+
+    lines: tuple[tuple[str, Place], ...]
+
+
 class Declared(_Note, frozen=True):
     """The signature was compiled because a decorator lists it, and not because it was called."""
 
@@ -92,7 +108,7 @@ class FormerId(_Note, frozen=True):
     kernel_id: str
 
 
-Note = Measured | Weight | AskedAt | Arguments | Options | OptionAt | Declared | Called | Missed | FormerId
+Note = Measured | Weight | AskedAt | Arguments | Options | OptionAt | Inlined | Source | Declared | Called | Missed | FormerId
 
 
 def to_text(notes: Iterable[Note]) -> str:

@@ -6,9 +6,7 @@ The frontend's time is measured by header and template. All later time is shared
 
 from __future__ import annotations
 
-import functools
 import json
-import linecache
 import os
 import re
 import sys
@@ -18,9 +16,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from pytest_compiletime.compilers.cupy import origins
+from pytest_compiletime.model import notes
 from pytest_compiletime.model.notes import Place
 from pytest_compiletime.record import lines
 from pytest_compiletime.record.hooks import CompilerHooks
+from pytest_compiletime.record.identity import printable
+from pytest_compiletime.record.private import hidden
 from pytest_compiletime.record.recorder import recorder
 
 _SOURCE_NAME = "compiletime-source.cu"
@@ -41,11 +43,16 @@ def _weigh(result: Any, program: Any, options: Sequence[str] = (), *args: Any, *
     span = recorder.current
     if span is None or not program.src or span.identify().internal:
         return
+    who = span.identify()
+    source = _Source(program.src, who.file)
+    lines.add(span, source.note(options))
+    file, line = source.definition() or (who.file, who.line)
+    located = who._replace(file=file, line=line)
+    span.identify = lambda: located
     traced = _compile_with_trace(program, options)
     if traced is None:
         return
     events, ptx = traced
-    source = _Source(program.src, span.identify().file)
     frontend = sum(event["dur"] for event in events if event["name"] == _FRONTEND)
     later = max(event["ts"] + event["dur"] for event in events) - frontend
     for event in _outermost(events):
@@ -105,11 +112,23 @@ def _instructions_by_line(ptx: str) -> Counter[tuple[str, int]]:
 
 
 class _Source:
-    """A C++ source, whose lines usually stand in a string in the Python file that has it compiled."""
+    """A C++ source, whose lines usually stand in a string of a Python file, or in a file of their own."""
 
-    def __init__(self, text: str, python_file: str | None) -> None:
+    def __init__(self, text: str, calling_file: str | None) -> None:
         self._lines = [line.strip() for line in text.splitlines()]
-        self._file = python_file
+        self._origins = origins.find(self._lines, calling_file)
+
+    def note(self, options: Sequence[str]) -> notes.Source:
+        """Return the note that holds its lines, and after them its -D constants."""
+        texts = [*self._lines, *(option for option in options if option.startswith("-D"))]
+        places = [lines.place(*self._origins.get(position, (None, None))) for position in range(len(texts))]
+        return notes.Source(tuple(zip(map(printable, map(hidden, texts)), places, strict=True)))
+
+    def definition(self) -> origins.Origin | None:
+        """Return where its first kernel begins, or failing that its first line that a file holds."""
+        found = sorted(self._origins)
+        kernels = [position for position in found if "__global__" in self._lines[position]]
+        return self._origins[(kernels or found)[0]] if found else None
 
     def place_of_event(self, event: Any) -> Place:
         """Return the place of a header, which is its #include, or of a template."""
@@ -126,16 +145,8 @@ class _Source:
         return Place(construct=construct)
 
     def place_of_line(self, number: int, construct: str = "") -> Place:
-        """Return a line's place in the Python file, or failing that in the source."""
+        """Return a line's place in the file that holds it, or failing that in the source."""
+        if number - 1 in self._origins:
+            return lines.place(*self._origins[number - 1], construct)
         text = self._lines[number - 1] if number <= len(self._lines) else ""
-        candidates = self._python_lines.get(text, [])
-        if len(candidates) == self._lines.count(text) > 0:
-            return lines.place(self._file, candidates[self._lines[: number - 1].count(text)], construct)
         return lines.place("<source>", number, construct, text)
-
-    @functools.cached_property
-    def _python_lines(self) -> dict[str, list[int]]:
-        numbers: dict[str, list[int]] = {}
-        for number, text in enumerate(linecache.getlines(self._file or ""), 1):
-            numbers.setdefault(text.strip(), []).append(number)
-        return numbers
