@@ -31,6 +31,17 @@ def arguments_of(signature: str) -> Arguments:
     return {f"argument {number}": text for number, text in enumerate(split(inside), 1)}
 
 
+def with_keywords(arguments: Arguments) -> Arguments:
+    """Return arguments in which each one that a signature spells as `name=value` has that name."""
+    named = {}
+    for name, text in arguments.items():
+        keyword, equals, value = text.partition("=")
+        if equals and keyword.isidentifier() and name.startswith("argument "):
+            name, text = keyword, value
+        named[name] = text
+    return named
+
+
 def differing(one: Arguments, other: Arguments) -> list[str]:
     """Return the names of the arguments that differ, or that only one side has."""
     return [name for name in {**one, **other} if one.get(name) != other.get(name)]

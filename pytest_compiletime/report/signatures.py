@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from pytest_compiletime.model.signatures import Arguments, differing, split
+from pytest_compiletime.model.signatures import Arguments, differing, split, with_keywords
 from pytest_compiletime.model.words import first_few
 from pytest_compiletime.report.text import fitted
 
@@ -31,15 +31,36 @@ def short(signature: str) -> str:
 
 
 def what_is_new(new: Sequence[Arguments], known: Sequence[Arguments]) -> str:
-    """Say what sets new signatures apart: from each other if there are several, and else from the nearest known one."""
+    """Say what new signatures have that the known ones lack. With none to set them against, say how they vary."""
+    whole = short(f"({', '.join(new[0].values())})")
+    new, known = list(map(with_keywords, new)), list(map(with_keywords, known))
     first = new[0]
-    varying = list(dict.fromkeys(name for other in new[1:] for name in differing(first, other)))
-    if varying:
-        return _variety(new, varying)
-    candidates = [old for old in known if old != first and _comparable(old, first)]
-    if not candidates:
-        return short(f"({', '.join(first.values())})")
-    return difference(min(candidates, key=lambda old: len(differing(old, first))), first)
+    known = [old for old in known if old not in new and _comparable(old, first)]
+    if not _varying(new):
+        if not known:
+            return whole
+        return difference(min(known, key=lambda old: len(differing(old, first))), first)
+    varying = _varying([*new, *known])
+    gained = {}
+    for name in varying:
+        values = [value for value in _values(new, name) if value not in _values(known, name)]
+        if values:
+            gained[name] = values
+    if not gained:
+        return f"new combinations of {first_few(varying)}"
+    texts = [_gain(name, gained[name], _values(known, name)) for name in list(gained)[:_MAX_DIFFERENCES]]
+    if len(gained) > _MAX_DIFFERENCES:
+        texts.append(f"{len(gained) - _MAX_DIFFERENCES:,} more differ")
+    text = "; ".join(texts)
+    if all(_LITERAL.fullmatch(value) for values in gained.values() for value in values):
+        return f"one for each {_SETS_OF_LITERALS.get(len(gained), 'set of literals')}: {text}"
+    return text
+
+
+def are_new_objects(old: Arguments, new: Arguments) -> bool:
+    """Say whether two signatures differ, and only in objects that look alike but are not the same one."""
+    names = differing(old, new)
+    return bool(names) and all(_is_new_object(old.get(name, ""), new.get(name, "")) for name in names)
 
 
 def difference(old: Arguments, new: Arguments) -> str:
@@ -48,7 +69,7 @@ def difference(old: Arguments, new: Arguments) -> str:
     texts = []
     for name in names[:_MAX_DIFFERENCES]:
         before, after = old.get(name, "absent"), new.get(name, "absent")
-        if _ADDRESS.search(after) and _ADDRESS.sub("", before) == _ADDRESS.sub("", after):
+        if _is_new_object(before, after):
             texts.append(f"{name} is a new {_ADDRESS.sub('', after)} each time")
         else:
             field, before, after = _narrowed(before, after)
@@ -69,18 +90,29 @@ def _comparable(old: Arguments, new: Arguments) -> bool:
     return len(old) == len(new) or not any(name.startswith("argument ") for name in new)
 
 
-def _variety(signatures: Sequence[Arguments], names: Sequence[str]) -> str:
-    values = {name: list(dict.fromkeys(each.get(name, "absent") for each in signatures)) for name in names}
-    texts = []
-    for name in names[:_MAX_DIFFERENCES]:
-        first, second, *others = values[name]
-        field, first, second = _narrowed(first, second)
-        others = [_narrowed(values[name][0], other)[2] for other in others]
-        texts.append(f"{name}{field} is {alternatives([first, second, *others])}")
-    text = "; ".join(texts)
-    if all(_LITERAL.fullmatch(value) for each in values.values() for value in each):
-        return f"one for each {_SETS_OF_LITERALS.get(len(names), 'set of literals')}: {text}"
-    return text
+def _is_new_object(before: str, after: str) -> bool:
+    return _ADDRESS.search(after) is not None and _ADDRESS.sub("", before) == _ADDRESS.sub("", after)
+
+
+def _varying(signatures: Sequence[Arguments]) -> list[str]:
+    return list(dict.fromkeys(name for other in signatures[1:] for name in differing(signatures[0], other)))
+
+
+def _values(signatures: Sequence[Arguments], name: str) -> list[str]:
+    return list(dict.fromkeys(each.get(name, "absent") for each in signatures))
+
+
+def _gain(name: str, new: Sequence[str], old: Sequence[str]) -> str:
+    """Say which types or values an argument has gained, down to a record's field."""
+    first, *others = [*new, *old]
+    if all(_is_new_object(first, other) for other in others):
+        return f"{name} is a new {_ADDRESS.sub('', first)} each time"
+    field, shown_first, _ = _narrowed(first, others[-1])
+    shown = [shown_first, *(_narrowed(first, other)[2] for other in others)]
+    if old:
+        shown[: len(new)] = [_narrowed(old[-1], each)[2] for each in new]
+        return f"{name}{field} is {alternatives(shown[: len(new)])}, was {alternatives(shown[len(new) :])}"
+    return f"{name}{field} is {alternatives(shown)}"
 
 
 def _narrowed(old: str, new: str) -> tuple[str, str, str]:

@@ -130,7 +130,7 @@ def test_source_is_not_called_unchanged_when_something_that_it_reads_has_changed
 
 def test_an_outline_survives_any_name():
     text = outlines.to_text(["ab", "cd"], {"a;b=c.h": "x;y=z"})
-    assert outlines.from_text(text) == (["ab", "cd"], {"a,b_c.h": "x,y=z"}, [])
+    assert outlines.from_text(text) == (["ab", "cd"], {"a,b_c.h": "x,y=z"}, [], None)
 
 
 def test_a_new_signature_is_blamed_on_its_call_site_and_names_its_argument():

@@ -102,3 +102,21 @@ def test_savings_are_in_order_and_never_add_up_to_more_than_the_run(seed):
     savings = [each.seconds for each in advised.less_work]
     assert savings == sorted(savings, reverse=True)
     assert 0 < sum(savings) <= advised.seconds - spans[0].seconds + 1e-9
+
+
+@pytest.mark.parametrize(
+    ("name", "compiler", "cure"),
+    [
+        ("lib.make.<locals>.f", "jax", "define it once"),
+        ("lib.f", "numba", "keep what jit returns"),
+        ("lib.f", "jax", "Nothing worth changing"),
+    ],
+)
+def test_only_a_function_inside_another_is_made_anew(name, compiler, cure):
+    assert cure in text_of(run(*(kernel(name, seconds=0.1, compiler=compiler) for _ in range(2))))
+
+
+def test_signatures_with_no_differing_argument_get_no_advice():
+    arguments = notes.Arguments((("x", "float32[3]"),))
+    spans = [kernel("lib.f", seconds=0.1, compiler="jax", signature=signature) for signature in ("(#1)", "(#2)")]
+    assert not advise(run(*(noted(span, arguments) for span in spans))).less_work

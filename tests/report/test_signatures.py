@@ -44,3 +44,11 @@ def test_many_signatures_are_summed_up_by_what_varies():
 
 def test_a_long_signature_keeps_its_short_arguments():
     assert signatures.short(f"({type_text(particle('f8')[::1])}, int64)") == "(Record(...)[::1], int64)"
+
+
+def test_several_new_signatures_are_set_against_the_known_ones():
+    known = [{"x": "int64", "y": "int64"}, {"x": "float64", "y": "float64"}]
+    new = [{"x": "int64", "y": "bool"}, {"x": "float64", "y": "bool"}]
+    assert signatures.what_is_new(new, known) == "y is bool, was int64 or float64"
+    mixed = [{"x": "int64", "y": "float64"}, {"x": "float64", "y": "int64"}]
+    assert signatures.what_is_new(mixed, known) == "new combinations of x, y"

@@ -17,7 +17,7 @@ from pytest_compiletime.compilers.numba.pipeline import instructions
 from pytest_compiletime.model import constructs as construct_names
 from pytest_compiletime.model import notes
 from pytest_compiletime.model.notes import Place
-from pytest_compiletime.record import lines
+from pytest_compiletime.record import decorators, identity, lines
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.recorder import recorder
 
@@ -43,6 +43,8 @@ def install(hooks: CompilerHooks, core: str, lowering: str, library_class: str) 
     hooks.observe(f"{lowering}:BaseLower.create_cfunc_wrapper", functools.partial(_wrap, construct_names.C_WRAPPER))
     hooks.observe(f"{library_class}.add_ir_module", _note_size)
     hooks.observe(f"{library_class}.add_linking_library", _weigh_library)
+    with hooks.optional():
+        hooks.observe(f"{core}.inline_closurecall:InlineWorker.inline_function", hooks.unmeasured(_note_inlined))
     if not _instruction_counters:
         hooks.replace("llvmlite.ir.builder:IRBuilder._insert", _weighing_each)
     _instruction_counters.append(hooks.compiler)
@@ -92,6 +94,16 @@ def _note_arguments(pipeline: Any, function: Any) -> None:
         lines.add_arguments(span, zip(parameters, map(names.type_text, pipeline.state.args), strict=False))
         flags = pipeline.state.flags
         lines.add(span, notes.Options(str([getattr(flags, name, None) for name in _OPTIONS])))
+
+
+def _note_inlined(worker: Any, caller: Any, block: Any, position: int, function: Any, *args: Any, **kw: Any) -> None:
+    if names.is_internal(function):
+        return
+    code = function.__code__
+    first = lines.place(code.co_filename, code.co_firstlineno)
+    last = max(line or 0 for _, _, line in code.co_lines())
+    option = decorators.option_places(function).get("inline", first)
+    lines.add(recorder.current, notes.Inlined(identity.function_name(function), first.file, first.line, last, option))
 
 
 def _type_call(constraint: Any, inferer: Any, variables: Any, fnty: Any) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from pytest_compiletime.model.constructs import INDEXING
 from pytest_compiletime.model.events import Event, EventKind, of_kind
 from pytest_compiletime.model.notes import Place
-from pytest_compiletime.model.signatures import Arguments, arguments_of
+from pytest_compiletime.model.signatures import TYPES_ALONE, Arguments, arguments_of, differing
 from pytest_compiletime.model.spans import BACKWARD_SUFFIX, UFUNC_LOOP_SUFFIX, is_final_step
 from pytest_compiletime.report.advice.kinds import (
     Change,
@@ -25,10 +25,10 @@ from pytest_compiletime.report.advice.kinds import (
 )
 from pytest_compiletime.report.profile import tree
 from pytest_compiletime.report.profile.tree import Compilation
+from pytest_compiletime.report.signatures import are_new_objects
 
 Key = TypeVar("Key", bound=Hashable)
 Costs = dict[tuple[Compilation, Place], float]  # seconds, by the share of a compilation that they are
-_COMPILERS_WITH_TYPES = ("numba", "numba-cuda", "numba-cuda-mlir", "jax")  # whose spelling of types is read here
 _OMITTED = re.compile(r"omitted\(default=(.*)\)", re.DOTALL)
 _LITERAL = re.compile(r"Literal\[(int|bool|str)\]\(.*\)", re.DOTALL)
 _TYPE_OF_LITERAL = {"int": "int64", "bool": "bool", "str": "unicode_type"}
@@ -116,7 +116,8 @@ def _without_literal(text: str) -> str:
 
 
 # Each takes one kind of difference out of a type's text. The order matters: an omitted 1 is an int, and so a number.
-_SIMPLIFIERS: dict[Difference, Callable[[str], str]] = {
+_Simplifiers = Mapping[Difference, Callable[[str], str]]
+_OF_TYPES: _Simplifiers = {
     Difference.OMITTED: _without_omission,
     Difference.LITERAL: _without_literal,
     Difference.WEAK_TYPE: lambda text: re.sub(r"^weak |~", "", text),
@@ -124,19 +125,24 @@ _SIMPLIFIERS: dict[Difference, Callable[[str], str]] = {
     Difference.LAYOUT: lambda text: text.replace("::1", ":"),
     Difference.INT_OR_FLOAT: lambda text: re.sub(r"^(u?int\d+|float64)$|^(int|float)32\[\]$", "number", text),
 }
+# Triton tells an int that is 1, or a multiple of 16, from any other.
+_OF_VALUES: _Simplifiers = {Difference.SPECIALISED: lambda text: re.sub(r"^i32:16$|^(\w+=)?1$", "i32", text)}
+_SIMPLIFIERS = {**dict.fromkeys((*TYPES_ALONE, "jax"), _OF_TYPES), "triton": _OF_VALUES}  # by compiler
 
 
 def needless_signatures(builds: Sequence[Compilation]) -> Iterator[Candidate]:
     """Yield a candidate for each function that has signatures which differ only in ways that a caller can avoid."""
-    called = [each for each in builds if each.span.compiler in _COMPILERS_WITH_TYPES and not each.declared]
+    called = [each for each in builds if each.span.compiler in _SIMPLIFIERS and not each.declared]
     for compilations in grouped(called, lambda each: (each.span.kernel, each.span.source)).values():
         # A signature that was compiled again is another kind of advice.
         firsts = [same[0] for same in grouped(compilations, lambda each: each.span.kernel_id).values()]
-        groups = list(grouped(firsts, _simplest_types).values())
+        # Signatures with the same arguments differ in something else, for which there is no cure here.
+        distinct = [same[0] for same in grouped(firsts, lambda each: tuple(_arguments(each).items())).values()]
+        groups = list(grouped(distinct, _simplest_types).values())
         needless = [each for group in groups for each in group[1:]]
         if needless:
             differences = _differences([group for group in groups if len(group) > 1])
-            change = NeedlessSignatures(firsts[0].span.kernel, len(firsts), len(groups), differences)
+            change = NeedlessSignatures(firsts[0].span.kernel, len(firsts), len(firsts) - len(needless), differences)
             sites = call_sites([each for group in groups if len(group) > 1 for each in group])
             yield Candidate(change, costs_of(needless), definition_of(firsts[0]), sites)
 
@@ -145,10 +151,14 @@ def _arguments(compilation: Compilation) -> Arguments:
     return compilation.arguments or arguments_of(compilation.span.signature)
 
 
+def _simplifiers(compilation: Compilation) -> _Simplifiers:
+    return _SIMPLIFIERS[compilation.span.compiler or ""]
+
+
 def _simplest_types(compilation: Compilation) -> tuple[tuple[str, str], ...]:
     simplest = []
     for name, text in _arguments(compilation).items():
-        for simplify in _SIMPLIFIERS.values():
+        for simplify in _simplifiers(compilation).values():
             text = simplify(text)
         simplest.append((name, text))
     return tuple(simplest)
@@ -163,14 +173,14 @@ def _differences(groups: Sequence[Sequence[Compilation]]) -> list[tuple[str, lis
             if len(texts) > 1:
                 types, kinds = found.setdefault(name, ({}, {}))
                 types.update(dict.fromkeys(texts))
-                kinds.update(dict.fromkeys(_kinds(texts)))
+                kinds.update(dict.fromkeys(_kinds(texts, _simplifiers(group[0]))))
     return [(name, list(types), list(kinds)) for name, (types, kinds) in found.items()]
 
 
-def _kinds(texts: Sequence[str]) -> Iterator[Difference]:
+def _kinds(texts: Sequence[str], simplifiers: _Simplifiers) -> Iterator[Difference]:
     """Yield each kind of difference that has to be taken out before some types are all the same."""
     remaining = set(texts)
-    for kind, simplify in _SIMPLIFIERS.items():
+    for kind, simplify in simplifiers.items():
         simpler = set(map(simplify, remaining))
         if len(simpler) < len(remaining):
             yield kind
@@ -220,7 +230,7 @@ def rebuilds(builds: Sequence[Compilation]) -> Iterator[Candidate]:
         twins, closures = [], []
         for same_kernel in grouped(own, _kernel_in_process).values():
             by_code = list(grouped(same_kernel, lambda each: (each.span.source, each.span.variant)).values())
-            twins += [same_code for same_code in by_code if len(same_code) > 1]
+            twins += [same_code for same_code in by_code if len(same_code) > 1 and _has_cure(*same_code[:2])]
             by_source = grouped(same_kernel, lambda each: each.span.source).values()
             if len(by_source) > 1 and _is_closure(same_kernel[0]):
                 closures.append([same_source[0] for same_source in by_source])
@@ -237,17 +247,23 @@ def _kernel_in_process(compilation: Compilation) -> tuple[int, str, str, str, fr
     return span.process, span.kernel_id, span.target, compilation.options, steps
 
 
+def _has_cure(first: Compilation, repeat: Compilation) -> bool:
+    """Say whether it is known why the same code was built again."""
+    if differing(first.arguments, repeat.arguments):
+        return are_new_objects(first.arguments, repeat.arguments)
+    return first.is_local or first.span.compiler in TYPES_ALONE
+
+
 def _is_closure(compilation: Compilation) -> bool:
     """Say whether one definition inside a function stands behind a kernel. A lambda or exec'd code may be anything."""
-    name = compilation.span.kernel
-    return "<locals>" in name and not name.endswith("<lambda>")
+    return compilation.is_local and not compilation.span.kernel.endswith("<lambda>")
 
 
 def _candidate(groups: Sequence[Sequence[Compilation]], same_code: bool) -> Candidate:
     repeats = [each for group in groups for each in group[1:]]
     largest = max(groups, key=len)
     first, second, *_ = largest
-    change = Rebuilt(first.span.kernel, len(largest), same_code, first.arguments, second.arguments)
+    change = Rebuilt(first.span.kernel, len(largest), same_code, first.arguments, second.arguments, first.is_local)
     return Candidate(change, costs_of(repeats), definition_of(first), call_sites(repeats))
 
 

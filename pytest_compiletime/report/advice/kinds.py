@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_compiletime.model.notes import Place
 from pytest_compiletime.model.signatures import Arguments
+from pytest_compiletime.report.profile.generated import Variation
 
 
 class Difference(enum.Enum):
@@ -19,6 +20,7 @@ class Difference(enum.Enum):
     OMITTED = enum.auto()
     LITERAL = enum.auto()
     WEAK_TYPE = enum.auto()
+    SPECIALISED = enum.auto()
 
 
 class NeedlessSignatures(NamedTuple):
@@ -47,6 +49,29 @@ class Rebuilt(NamedTuple):
     same_code: bool  # if not, it closes over other values each time
     first: Arguments
     repeat: Arguments
+    is_local: bool  # it is defined inside another function
+
+
+class BakedNumber(NamedTuple):
+    """One process built a kernel this many times, from sources that differ only in numbers."""
+
+    function: str
+    times: int
+    variation: Variation
+
+
+class InlinedOften(NamedTuple):
+    """A function has these callees inlined into it, each with its number of copies."""
+
+    function: str
+    copies: Mapping[str, int]
+
+
+class Autotuned(NamedTuple):
+    """An autotuner compiled a kernel in this many configurations for one signature."""
+
+    function: str
+    configurations: int
 
 
 class FailingGuard(NamedTuple):
@@ -81,7 +106,16 @@ class CompiledAtImport(NamedTuple):
 
 
 Change = (
-    NeedlessSignatures | UncalledSignatures | Rebuilt | FailingGuard | CostlyConstruct | Uncached | CompiledAtImport
+    NeedlessSignatures
+    | UncalledSignatures
+    | Rebuilt
+    | BakedNumber
+    | InlinedOften
+    | Autotuned
+    | FailingGuard
+    | CostlyConstruct
+    | Uncached
+    | CompiledAtImport
 )
 
 

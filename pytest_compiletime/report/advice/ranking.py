@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from pytest_compiletime.model.notes import Place
 from pytest_compiletime.model.runs import Run
-from pytest_compiletime.report.advice import candidates
+from pytest_compiletime.report.advice import candidates, copies
 from pytest_compiletime.report.advice.candidates import Candidate, users_builds
 from pytest_compiletime.report.advice.kinds import Advice, Advised
 from pytest_compiletime.report.figures import Totals
@@ -30,6 +30,9 @@ def advise(run: Run, caches: candidates.Caches, whole_suite: bool = True) -> Adv
         *candidates.needless_signatures(builds),
         *(candidates.find_uncalled(compilations, tree.called_signatures(run)) if whole_suite else ()),
         *candidates.rebuilds(builds),
+        *copies.baked_numbers(builds),
+        *copies.inlined_often(builds),
+        *copies.autotuned(builds),
         *candidates.failed_guards(compilations),
         *candidates.costly_helpers(builds),
     ]

@@ -11,6 +11,7 @@ from pytest_compiletime.model.words import duration, first_few, plural
 from pytest_compiletime.report import signatures
 from pytest_compiletime.report.advice import kinds
 from pytest_compiletime.report.advice.kinds import Advice, Advised, Difference
+from pytest_compiletime.report.profile import generated
 from pytest_compiletime.report.remedies import REMEDIES
 from pytest_compiletime.report.text import Line, fitted, wrapped
 
@@ -28,6 +29,7 @@ _CURES = {
     Difference.OMITTED: "always pass it",
     Difference.LITERAL: "each constant is a signature of its own, so pass a variable, and do without literally()",
     Difference.WEAK_TYPE: "give Python's numbers a dtype, as with np.float32()",
+    Difference.SPECIALISED: "list it in do_not_specialize, unless the kernel gains from knowing its alignment",
 }
 
 
@@ -121,6 +123,19 @@ def _sentences(change: kinds.Change, verbosity: int) -> list[str]:
             ]
         case kinds.Rebuilt():
             return [f"{change.function} is built {change.times} times for one signature", _why_rebuilt(change)]
+        case kinds.BakedNumber(function, times, variation):
+            return [f"{function} is built {times} times for one signature", generated.sentence(variation)]
+        case kinds.InlinedOften(function, copies):
+            counts = [f"{name} {number:,} times" for name, number in copies.items()]
+            return [
+                f"{function} inlines {first_few(counts)}",
+                'each copy is compiled by itself: drop inline="always" here, and LLVM can still inline the calls',
+            ]
+        case kinds.Autotuned(function, configurations):
+            return [
+                f"autotuning compiles {function} in {configurations:,} configurations",
+                "give the autotuner only one in tests that do not measure speed, as with configs[:1]",
+            ]
         case kinds.FailingGuard(function, times, reason, cure):
             return [f"{function} has {plural(times, 'recompilation')} that it could do without", f"{reason}: {cure}"]
         case kinds.CostlyConstruct(construct, helpers):
@@ -140,6 +155,8 @@ def _sentences(change: kinds.Change, verbosity: int) -> list[str]:
 def _why_rebuilt(change: kinds.Rebuilt) -> str:
     if differing(change.first, change.repeat):
         return f"{signatures.difference(change.first, change.repeat)}: make it once, and pass that one"
+    if not change.is_local:
+        return "it is jitted anew each time: keep what jit returns, and call that"
     if change.same_code:
         return "it is made anew each time: define it once, or put functools.cache on the function that makes it"
     return "it closes over other values each time: pass those as arguments, and define it once"

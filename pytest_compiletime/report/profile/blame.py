@@ -19,10 +19,10 @@ import msgspec
 from pytest_compiletime.model import facts, outlines
 from pytest_compiletime.model.notes import Place
 from pytest_compiletime.model.runs import Run
-from pytest_compiletime.model.signatures import Arguments, differing
+from pytest_compiletime.model.signatures import TYPES_ALONE, Arguments, differing
 from pytest_compiletime.model.snapshots import Entry, Scope, Snapshot
-from pytest_compiletime.model.verdicts import BlamedLine, Cause, Finding, LineRole, ListedLine, Status
-from pytest_compiletime.report.profile import tree
+from pytest_compiletime.model.verdicts import Basis, BlamedLine, Cause, Finding, LineRole, ListedLine, Status
+from pytest_compiletime.report.profile import generated, tree
 from pytest_compiletime.report.profile.breakdown import pulled_in_at
 from pytest_compiletime.report.profile.tree import Charge, Compilation, Step
 from pytest_compiletime.report.signatures import difference
@@ -81,6 +81,8 @@ def with_lines(
             callers = [each for each in compilations if each.span.kernel_id in finding.entries and each not in siblings]
             blames = _blames(finding, roots, callers, novelty, _base_pace(finding, base))
             finding = _with_places(finding, blames, roots)
+            if roots[0].source:  # only the profile has looked for the file that holds it
+                finding = finding._replace(file=roots[0].span.file, line=roots[0].span.line)
             finding = finding._replace(details=list(_named_details(finding, roots, siblings, novelty)))
             if finding.name not in listed and not finding.internal:
                 listed.add(finding.name)
@@ -229,6 +231,10 @@ def _named_details(
             yield detail
         if isinstance(detail, facts.Recompiled):
             yield from _why_again([each for each in roots if each in novelty.repeats], siblings)
+    if finding.basis is Basis.COUNT:
+        variation = generated.variation([each for each in siblings if each.span.kernel_id == finding.kernel_id])
+        if variation is not None:
+            yield facts.Message(generated.sentence(variation))
 
 
 def _with_names(
@@ -240,13 +246,15 @@ def _with_names(
     names = list(named[0])
 
     def renamed(signatures: Sequence[Arguments]) -> list[Arguments]:
-        return [dict(zip(names, each.values(), strict=True)) for each in signatures if len(each) == len(names)]
+        alike = [each.values() for each in signatures if len(each) == len(names)]
+        return [{name: text.removeprefix(f"{name}=") for name, text in zip(names, each, strict=True)} for each in alike]
 
-    # A signature may sum a pytree up in a digest. Then only the profile has its leaves.
+    # The profile has only some of the signatures. But where a signature sums a pytree up, only it has the leaves.
     known = [each.arguments for each in siblings if each.arguments and not novelty.is_extra(each)]
-    if len(named) < len(fact.new):
-        named = renamed(fact.new) or named
-    return facts.MoreSignatures(fact.before, fact.after, named, known or renamed(fact.known))
+    has_more = named[0] not in renamed(fact.new) and known and len(named) >= len(fact.new)
+    if has_more or not renamed(fact.new):
+        return facts.MoreSignatures(fact.before, fact.after, named, known)
+    return facts.MoreSignatures(fact.before, fact.after, renamed(fact.new), renamed(fact.known))
 
 
 def _why_again(repeats: Sequence[Compilation], siblings: Sequence[Compilation]) -> Iterator[facts.Detail]:
@@ -256,8 +264,12 @@ def _why_again(repeats: Sequence[Compilation], siblings: Sequence[Compilation]) 
     first = next(each for each in siblings if each.span.kernel_id == repeat.span.kernel_id)
     if differing(first.arguments, repeat.arguments):
         yield facts.Message(difference(first.arguments, repeat.arguments))
-    elif not repeat.span.after_clear:
+    elif repeat.span.after_clear or repeat.span.failed or repeat.span.events:
+        return
+    elif repeat.is_local:
         yield facts.Message("the function is made anew each time, as in a loop or a factory")
+    elif repeat.span.compiler in TYPES_ALONE:
+        yield facts.Message("the function is jitted anew each time, as in a loop or a factory")
 
 
 # Tells which compilations and which lines of a line profile the baseline did not have.

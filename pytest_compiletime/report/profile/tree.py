@@ -37,6 +37,8 @@ class Compilation:
     arguments: Arguments = field(default_factory=dict)
     options: str = ""
     option_places: dict[tuple[str, str], Place] = field(default_factory=dict)  # by inlined callee and option
+    inlined: Counter[notes.Inlined] = field(default_factory=Counter)  # the copies of each function
+    source: Sequence[tuple[str, Place]] = ()  # as in `notes.Source`
     declared: bool = False
     parent: Compilation | None = None
     children: list[Compilation] = field(default_factory=list)
@@ -55,6 +57,11 @@ class Compilation:
         while outer is not None:
             yield outer
             outer = outer.parent
+
+    @property
+    def is_local(self) -> bool:
+        """Whether its function is defined inside another, and so is made anew whenever that one runs."""
+        return "<locals>" in self.span.kernel
 
     @property
     def seconds(self) -> float:
@@ -138,6 +145,10 @@ def _compilation(span: Span) -> Compilation:
                 compilation.options = text
             case notes.OptionAt(callee, name, place):
                 compilation.option_places[callee, name] = place
+            case notes.Inlined():
+                compilation.inlined[note] += 1
+            case notes.Source(lines):
+                compilation.source = lines
             case notes.Declared():
                 compilation.declared = True
 
