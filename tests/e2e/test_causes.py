@@ -177,3 +177,31 @@ def test_only_a_number_in_an_elementwise_kernel_can_be_an_argument(project):
     advice = project.compiletime("advise").text
     assert "the 2 in `y = pow(x, (T)2);` becomes 3 or 4; pass that number as an argument" in advice
     assert "combined" not in advice
+
+
+DEFAULTS = """\
+    import numba
+    from numba import cuda
+
+    @cuda.jit("void(float32[::1])")
+    def plain(x):
+        x[0] = 1
+
+    @cuda.jit("void(float32[::1])", max_registers=32)
+    def limited(x):
+        x[0] = 1
+
+    @numba.guvectorize(["(f8[:], f8[:])"], "(n)->(n)", fastmath=True)
+    def general(x, out):
+        out[0] = 1
+
+    def test_it():
+        pass
+"""
+
+
+@needs("numba_cuda")
+def test_a_baseline_holds_only_the_options_that_were_given(project):
+    save(project, DRY_RUN, test_lib=DEFAULTS)
+    options = re.findall(r";@(\w+=\w+)", (project.path / "base.json").read_text())
+    assert sorted(options) == ["fastmath=True", "max_registers=32"]

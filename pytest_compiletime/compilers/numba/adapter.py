@@ -81,8 +81,8 @@ def _lifted(dispatcher: Any, sig: Any) -> OpenSpan:
     return span
 
 
-def _ufunc(dispatcher: Any, sig: Any, *args: Any, **kwargs: Any) -> OpenSpan | None:
-    return pipeline.request(COMPILER, dispatcher.py_func, sig, dispatcher.targetoptions)
+def _ufunc(dispatcher: Any, sig: Any, locals: Any = None, **options: Any) -> OpenSpan | None:
+    return pipeline.request(COMPILER, dispatcher.py_func, sig, {**dispatcher.targetoptions, **options})
 
 
 def _dynamic_ufunc(ufunc: Any, argtys: Any, return_type: Any = None) -> OpenSpan | None:
