@@ -12,7 +12,6 @@ from pytest_compiletime.gate.pricing import (
     total_rough_work,
     total_work,
 )
-from pytest_compiletime.model.events import EventKind, of_kind
 from pytest_compiletime.model.phases import IMPORT_PASS_PREFIX, STEPS, UNGATED_STARTUP_PASSES
 from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.model.snapshots import STARTUP_ID, Entry, Member, Occurrence, PhaseCost, Scope, Snapshot
@@ -153,8 +152,7 @@ def _member(span: Span, parent: str | None = None) -> Member:
         source=span.source,
         variant=span.variant,
         failed=span.failed,
-        # A recompilation is paid for, although its last steps may find the same graph in a cache.
-        cache="miss" if span.loaded and of_kind(span.events, EventKind.RECOMPILE) else span.cache,
+        cache=span.cache,
         test=span.test,
         parent=parent,
         calls=span.calls,

@@ -44,6 +44,7 @@ class Weight(_Note, frozen=True):
     place: Place
     weight: int
     phases: tuple[str, ...] = ()  # none means every phase that has no weights of its own
+    callers: tuple[Place, ...] = ()  # the lines that led to it, the nearest first, where one kernel holds them all
 
 
 class AskedAt(_Note, frozen=True):
@@ -88,6 +89,12 @@ class Source(_Note, frozen=True):
     lines: tuple[tuple[str, Place], ...]
 
 
+class Retraced(_Note, frozen=True):
+    """The compiler's own account of why it found nothing in its memory. An empty one means that the function is new."""
+
+    reason: str
+
+
 class Declared(_Note, frozen=True):
     """The signature was compiled because a decorator lists it, and not because it was called."""
 
@@ -108,7 +115,21 @@ class FormerId(_Note, frozen=True):
     kernel_id: str
 
 
-Note = Measured | Weight | AskedAt | Arguments | Options | OptionAt | Inlined | Source | Declared | Called | Missed | FormerId
+Note = (
+    Measured
+    | Weight
+    | AskedAt
+    | Arguments
+    | Options
+    | OptionAt
+    | Inlined
+    | Source
+    | Declared
+    | Called
+    | Missed
+    | FormerId
+    | Retraced
+)
 
 
 def to_text(notes: Iterable[Note]) -> str:

@@ -111,7 +111,7 @@ def _notes(span: OpenSpan, who: Identity) -> str:
     from pytest_compiletime.model import notes
 
     measured = [notes.Measured(place, phase, tally.cpu / 1e9) for (phase, place), tally in span.line_tallies.items()]
-    weights = [notes.Weight(place, weight, phases) for (place, phases), weight in span.weights.items()]
+    weights = [notes.Weight(at, weight, phases, callers) for (at, phases, callers), weight in span.weights.items()]
     former = [notes.FormerId(kernel_id(span.compiler, *map(private.hidden, who.formerly)))] if who.formerly else []
     return notes.to_text([*span.notes, *measured, *weights, *former])
 

@@ -78,11 +78,12 @@ def begin(where: Place, name_construct: NameConstruct | None = None) -> None:
     levels.append(level)
 
 
-def weigh(where: Place, weight: int, phases: tuple[str, ...] = ()) -> None:
+def weigh(where: Place, weight: int, phases: tuple[str, ...] = (), callers: tuple[Place, ...] = ()) -> None:
     """Add to a place's share of the open compilation's time in these phases, as far as no line was charged with it."""
     span = recorder.current
     if span is not None and weight > 0:
-        span.weights[where, phases] = span.weights.get((where, phases), 0) + weight
+        key = where, phases, callers
+        span.weights[key] = span.weights.get(key, 0) + weight
 
 
 def open_place(named: bool = False) -> Place | None:

@@ -94,7 +94,7 @@ class OpenSpan:
         self.origin: str | None = None
         self.counting = False  # allocations reach the counter
         self.tallies: dict[tuple[str, str], Tally] = {}  # by phase and pass
-        self.weights: dict[tuple[Place, tuple[str, ...]], int] = {}  # by place and phases
+        self.weights: dict[tuple[Place, tuple[str, ...], tuple[Place, ...]], int] = {}  # by place, phases and callers
         self.line_tallies: dict[tuple[str, Place], Tally] = {}  # by phase and place; no pass has their cost
         self.readings = 0
         self.log_pace_sum = 0.0  # of the logarithms of its readings

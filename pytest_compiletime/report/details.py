@@ -7,7 +7,7 @@ from typing import assert_never
 from pytest_compiletime.model import facts, outlines
 from pytest_compiletime.model.facts import ReadChanged
 from pytest_compiletime.model.signatures import arguments_of
-from pytest_compiletime.model.words import first_few, how_often, plural, two_of
+from pytest_compiletime.model.words import how_often, plural, two_of
 from pytest_compiletime.report import options, signatures
 from pytest_compiletime.report.facts import ratio_text, sentence
 from pytest_compiletime.report.remedies import with_remedy
@@ -33,7 +33,7 @@ def detail_sentence(fact: facts.Detail) -> str:
         case facts.Recompiled(times):
             return f"compiled again in one process, {how_often(times)} more than in the baseline"
         case facts.GuardFailed(reasons, cure):
-            return f"a guard failed: {first_few(reasons, 1)}" + (f"; {cure}" if cure else "")
+            return f"it was compiled again because {reasons[0]}" + (f"; {cure}" if cure else "")
         case facts.FellBack(reason):
             return f"{reason}, and now runs uncompiled"
         case facts.DroppedSignatures(dropped, total):

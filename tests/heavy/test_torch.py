@@ -80,7 +80,7 @@ def test_a_suite_passes_in_any_order_and_each_edit_names_its_line(project):
     assert first_line(result, "test_it.scale") == "print(x)"
     assert first_line(result, "test_it.decay") == "decay(torch.ones(8), rate)"
     assert first_line(result, "test_it.Net.forward") == "x = x.exp().sqrt()"
-    assert "a guard failed: rate is no longer 0.2" in result.text
+    assert "compiled again because rate is no longer 0.2" in result.text
     assert "the function Layer.forward, which it calls, changed" in result.text
 
     assert project.compiletime("accept", "--reason", "wanted").ret == 0

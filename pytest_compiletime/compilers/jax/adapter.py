@@ -11,7 +11,8 @@ import functools
 import os
 import sys
 import threading
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, ref
 
 import pytest_compiletime
@@ -21,6 +22,7 @@ from pytest_compiletime.record import cpus, identity, native
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.identity import Identity
 from pytest_compiletime.record.recorder import recorder
+from pytest_compiletime.record.stack import OpenSpan
 from pytest_compiletime.record.wrappers import unmeasured
 
 COMPILER = "jax"
@@ -28,8 +30,26 @@ COMPILER = "jax"
 _MODULE_SIZE = 400
 _OPERATION_SIZE = 10
 
-_traced: WeakKeyDictionary[Any, Identity] = WeakKeyDictionary()  # by jaxpr
-_lowered: WeakKeyDictionary[Any, Identity] = WeakKeyDictionary()  # by module
+_OPERATIONS = "the number of operations that it traces"
+_OPTIONS = ("static_argnames", "donate_argnums", "keep_unused")
+
+
+class _Kernel(NamedTuple):
+    """What tracing finds out, and each later step needs too."""
+
+    who: Identity
+    inputs: Mapping[str, Any] = {}
+    options: Mapping[str, object] = {}
+
+    def step(self, hooks: CompilerHooks, phase: str) -> OpenSpan:
+        """Return the span of a step that comes after tracing."""
+        span = hooks.new_span(self.who, phase, last=phase == "codegen")
+        span.inputs, span.options = self.inputs, self.options
+        return span
+
+
+_traced: WeakKeyDictionary[Any, _Kernel] = WeakKeyDictionary()  # by jaxpr
+_lowered: WeakKeyDictionary[Any, _Kernel] = WeakKeyDictionary()  # by module
 
 
 class _PerThread(threading.local):
@@ -37,7 +57,7 @@ class _PerThread(threading.local):
 
     jaxpr: ref[Any] | None = None  # the one that is about to be lowered, before its dead code is removed
     placements: placement.Placements = ()  # of its arguments
-    last_lowered: tuple[str, Identity] | None = None  # a module's name, and its kernel
+    last_lowered: tuple[str, _Kernel] | None = None  # a module's name, and its kernel
 
 
 _thread = _PerThread()
@@ -99,14 +119,23 @@ def _trace_done(jaxpr: Any, call: internals.Call) -> None:
     span.tentative = jaxpr in _traced  # a new jit of an old function finds the old jaxpr
     if span.tentative:
         return
-    who = span.identify()
-    if who.internal:
-        who = unmeasured(names.of_jaxpr)(who.kernel, jaxpr)
-    else:
-        who = unmeasured(names.as_traced)(who, jaxpr)
-    _traced[jaxpr] = who
-    span.identify = lambda: who
+    kernel = _traced[jaxpr] = _describe_traced(span.identify(), jaxpr, call)
+    span.identify = lambda: kernel.who
+    span.inputs, span.options = kernel.inputs, kernel.options
     recorder.add_size(_count_equations(jaxpr.jaxpr, with_callees=False))
+
+
+@unmeasured
+def _describe_traced(who: Identity, jaxpr: Any, call: internals.Call) -> _Kernel:
+    if who.internal:
+        return _Kernel(names.of_jaxpr(who.kernel, jaxpr))
+    options = {}
+    if not equinox.is_filtered(call):  # it sets options of its own
+        options = {name: getattr(call.info, name) for name in _OPTIONS if getattr(call.info, name)}
+    if call.info.compiler_options_kvs:
+        options["compiler_options"] = dict(call.info.compiler_options_kvs)
+    primitives = names.primitives_of(jaxpr)
+    return _Kernel(identity.with_variant(who, primitives), {_OPERATIONS: len(primitives)}, options)
 
 
 def _remember(*args: Any, **kwargs: Any) -> None:
@@ -123,11 +152,11 @@ def _lower(hooks: CompilerHooks, name: str, jaxpr: Any, **kwargs: Any) -> None:
     _thread.jaxpr = None
     if whole is None or whole.jaxpr.debug_info.func_src_info != jaxpr.jaxpr.debug_info.func_src_info:
         whole = jaxpr
-    who = _traced.get(whole) or unmeasured(names.of_jaxpr)(name, whole)
+    kernel = _traced.get(whole) or _Kernel(unmeasured(names.of_jaxpr)(name, whole))
     size = _count_equations(jaxpr.jaxpr, with_callees=True)
-    recorder.open(hooks.new_span(who, "lowering"))
+    recorder.open(kernel.step(hooks, "lowering"))
     placements, _thread.placements = _thread.placements, ()
-    if not who.internal:
+    if not kernel.who.internal:
         unmeasured(placement.note)(hooks, whole, placements)
     recorder.enter("lowering", "jaxpr to StableHLO", size)
 
@@ -147,14 +176,15 @@ def _noting_function(hooks: CompilerHooks, lower_fun: Function) -> Function:
 
 
 def _lower_done(result: Any, *args: Any, **kwargs: Any) -> None:
-    if recorder.current is not None:
-        who = _lowered[result.module] = recorder.current.identify()
-        _thread.last_lowered = _name(result.module), who
+    span = recorder.current
+    if span is not None:
+        kernel = _lowered[result.module] = _Kernel(span.identify(), span.inputs, span.options)
+        _thread.last_lowered = _name(result.module), kernel
 
 
 def _compile(hooks: CompilerHooks, backend: Any, module: Any, *args: Any, **kwargs: Any) -> None:
-    who = _lowered.get(module) or _identify_copy(module)
-    span = hooks.new_span(who, "codegen", last=True)
+    kernel = _lowered.get(module) or _identify_copy(module)
+    span = kernel.step(hooks, "codegen")
     if backend.platform != "cpu":  # each other back end is a library of its own
         native.count_in(span, "xla_cuda_plugin", "codegen")
     span.target = unmeasured(_target)(backend)
@@ -168,13 +198,13 @@ def _target(backend: Any) -> str:
     return identity.printable(f"{backend.platform} {backend.local_devices()[0].device_kind}")
 
 
-def _identify_copy(module: Any) -> Identity:
+def _identify_copy(module: Any) -> _Kernel:
     """Identify a copy of a lowered module, such as JAX makes to fill in symbolic shapes."""
     if _thread.last_lowered is not None:
-        name, who = _thread.last_lowered
+        name, kernel = _thread.last_lowered
         if name == _name(module):
-            return who
-    return Identity(_name(module))
+            return kernel
+    return _Kernel(Identity(_name(module)))
 
 
 def _name(module: Any) -> str:

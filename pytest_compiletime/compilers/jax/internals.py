@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pytest_compiletime.api import Hooks
@@ -68,6 +69,19 @@ def user_frames(equation: Any) -> list[Any]:
     info = equation.source_info
     takes_traceback = sys.modules["jax"].__version_info__ >= (0, 7)
     return list(sys.modules["jax._src.source_info_util"].user_frames(info.traceback if takes_traceback else info))
+
+
+@contextlib.contextmanager
+def own_source_lines() -> Iterator[None]:
+    """Have the equations that a block traces take their lines from the stack, and not from an outer equation."""
+    utilities = sys.modules["jax._src.source_info_util"]
+    state = utilities._source_info_context
+    outer = state.context
+    state.context = utilities.SourceInfo(None, outer.name_stack)
+    try:
+        yield
+    finally:
+        state.context = outer
 
 
 def _has(module: str, name: str) -> bool:

@@ -75,13 +75,13 @@ def of_jaxpr(fallback: str, jaxpr: Any) -> Identity:
             signature += f" with {' and '.join(bodies)}"
             who = who._replace(internal=False)
     # Of closures that share their source, the last to be traced would lend its digest.
-    return as_traced(who._replace(signature=identity.stable(signature), source=""), jaxpr)
+    who = who._replace(signature=identity.stable(signature), source="")
+    return identity.with_variant(who, primitives_of(jaxpr))
 
 
-def as_traced(who: Identity, jaxpr: Any) -> Identity:
-    """Add a variant for what a function has traced to, which depends on what it closes over or is wrapped in."""
-    primitives = ["jit" if internals.is_jit(each) else each.primitive.name for each in equations(jaxpr.jaxpr)]
-    return identity.with_variant(who, primitives)
+def primitives_of(jaxpr: Any) -> list[str]:
+    """Return what a function has traced to, which depends on what it closes over or is wrapped in."""
+    return ["jit" if internals.is_jit(each) else each.primitive.name for each in equations(jaxpr.jaxpr)]
 
 
 def equations(jaxpr: Any, with_callees: bool = True) -> Iterator[Any]:

@@ -12,14 +12,19 @@ from pytest_compiletime.compilers.jax import names
 # The sharding of each of a call's leaves, or None if it is not committed to any device.
 Placements = Sequence[Any]
 
-_CURE = "place {} in the same way in every call: with jax.device_put(..., device) from the first call on, or never"
+_CURE = "call jax.device_put({}, device) before the first call too, or name no device at all"
 
 _first: WeakKeyDictionary[Any, Placements] = WeakKeyDictionary()  # by jaxpr
 
 
 def of_arguments(leaves: Sequence[Any]) -> Placements:
     """Return where each leaf of a call is committed to."""
-    return [leaf.sharding if getattr(leaf, "_committed", False) else None for leaf in leaves]
+    return [leaf.sharding if _is_committed(leaf) else None for leaf in leaves]
+
+
+def _is_committed(leaf: Any) -> bool:
+    # An array's public property raises for a tracer. Since 0.8, a leaf here is only a description of one.
+    return bool(getattr(leaf, "committed" if type(leaf).__name__ == "MetaTy" else "_committed", False))
 
 
 def note(hooks: Hooks, jaxpr: Any, placements: Placements) -> None:

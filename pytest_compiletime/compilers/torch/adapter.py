@@ -13,6 +13,7 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any
 
 from pytest_compiletime.api import Function, Hooks
@@ -25,6 +26,7 @@ _LAZY_BACKWARD = "torch._functorch._aot_autograd.runtime_wrappers:AutogradLazyBa
 _TRANSLATOR = f"{_DYNAMO}.symbolic_convert"
 # A backward pass is compiled at its first use, or never. This many of the latest frames are remembered for that.
 _FRAMES_KEPT = 4096
+_INNER_BACKEND = ("_torchdynamo_orig_backend", "_torchdynamo_orig_callable")  # the second before 2.9
 # What only the first compilation of a process pays for.
 _FIRST_USE = (
     f"{_DYNAMO}.trace_rules:get_torch_obj_rule_map",
@@ -40,6 +42,7 @@ class _Frame:
 
     who: frames.Named
     full_graph: bool
+    options: dict[str, Any]
     inputs: dict[str, Any] = field(default_factory=dict)
     breaks: set[tuple[str, int]] = field(default_factory=set)  # Dynamo starts again after a break, and meets it again
     backward: weakref.ref[Any] | None = None  # its graph
@@ -87,13 +90,32 @@ def _watch_breaks(hooks: Hooks) -> None:
 
 
 def _begin_frame(hooks: CompilerHooks, code: Any, globals: Any, locals: Any, *args: Any, **kwargs: Any) -> None:
-    _builtins, _closure, _backend, full_graph, *_ = args
+    _builtins, _closure, backend, full_graph, *_ = args
     who = hooks.unmeasured(frames.identify)(code, globals, locals)
-    _frames[kwargs["compile_id"]] = _Frame(who, full_graph)
+    _frames[kwargs["compile_id"]] = _Frame(who, full_graph, _options(backend, full_graph))
     if len(_frames) > _FRAMES_KEPT:
         _frames.popitem(last=False)
     hooks.begin_identified(who.identity)
+    _add_options(hooks, _frames[kwargs["compile_id"]])
     hooks.begin_pass("frontend", "Dynamo", graphs.EMPTY_SIZE)
+
+
+def _options(backend: Any, full_graph: bool) -> dict[str, Any]:
+    """Return what `torch.compile` was given. A mode shows as the settings of Inductor's that it stands for."""
+    while inner := next(filter(None, map(getattr(backend, "__dict__", {}).get, _INNER_BACKEND)), None):
+        backend = inner
+    options = {"fullgraph": True} if full_graph else {}
+    if not type(backend).__name__.startswith("_TorchCompile"):
+        return options
+    given = {"dynamic": backend.dynamic, **vars(backend).get("config", {})}
+    if backend.compiler_name != "inductor":
+        given["backend"] = backend.compiler_name
+    return options | {name: value for name, value in given.items() if value is not None}
+
+
+def _add_options(hooks: Hooks, frame: _Frame) -> None:
+    for name, value in frame.options.items():
+        hooks.add_option(name, value)
 
 
 def _open_frame() -> _Frame | None:
@@ -155,6 +177,7 @@ def _begin_backward(hooks: CompilerHooks) -> None:
         graph_module = forward and forward.backward and forward.backward()
         if forward is not None and graph_module is not None:  # if not, AOTAutograd was used without Dynamo
             hooks.begin_identified(forward.who.backward())
+            _add_options(hooks, forward)
             _begin_lowering(hooks, forward, hooks.unmeasured(graphs.operations)(graph_module))
     except Exception as error:
         recorder.report_failure("the torch adapter", error)
@@ -171,7 +194,18 @@ def _begin_lowering(hooks: Hooks, frame: _Frame, operations: list[Any]) -> None:
 def _note_recompile(hooks: Hooks, reasons: Any, *args: Any, **kwargs: Any) -> None:
     if reasons and not kwargs.get("skip_logging"):
         reason, cure = guards.explain(reasons[0], hooks.hide_private)
-        hooks.add_event("recompile", reason, cure=cure)
+        file, line = guards.line_of(reasons[0], _traced_files())
+        hooks.add_event("recompile", reason, file=file, line=line, cure=cure)
+
+
+def _traced_files() -> list[str]:
+    """Return the files of the open frame, and those that its earlier compilations have traced."""
+    frame = _open_frame()
+    if frame is None:
+        return []
+    name = frame.who.identity.kernel
+    codes = [code for each in _frames.values() if each.who.identity.kernel == name for code in each.inputs.values()]
+    return [frame.who.identity.file or "", *(code.co_filename for code in codes if isinstance(code, CodeType))]
 
 
 def _note_limit(hooks: Hooks, result: tuple[bool, str], *args: Any, **kwargs: Any) -> None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 _MAX_LENGTH = 160
 _COMPILE_ID = re.compile(r"^[!\d/_-]+: ")
 _ATTRIBUTE = re.compile(r"\._(?:modules|parameters|buffers)\['(\w+)'\]")
 _NAME = re.compile(r"\b[LG]\['(\w+)'\]")
 _ADDRESS = re.compile(r"\b\d{9,}\b")
+_PLACE = re.compile(r"  # (\S[^#]*\.py):(\d+) in ")
 _MARK_DYNAMIC = "call torch._dynamo.mark_dynamic({0}, {1}) before the first call, or compile with dynamic=True"
 # Each guard's pattern, the reason in words, and the cure. Both take the pattern's groups.
 _GUARDS = (
@@ -28,6 +29,11 @@ _GUARDS = (
     (r"GLOBAL_STATE changed: (.+)", "PyTorch's global state has changed: {0}", ""),
     (r"len\((.+)\) == (\d+)", "the length of {0} is no longer {1}", "stack {0} into one tensor"),
     (r"2 <= (.+)\.size\(\)\[(\d+)\]", "{0} has size 0 or 1 in dimension {1}, which is never dynamic", ""),
+    (
+        r"(self\.[\w.\[\]']+) == (-?\d+)$",
+        "{0} is no longer {1}",
+        "keep {0} in a tensor, as with register_buffer, or use it outside the compiled code",
+    ),
     (
         r"(?:___as_tensor\()?([\w.\[\]']+?)(?:\)\.item\(\))? == (-?\d[\d.e+-]*)$",
         "{0} is no longer {1}",
@@ -49,3 +55,13 @@ def explain(reason: str, hide_private: Callable[[str], str]) -> tuple[str, str]:
         if found is not None:
             return words.format(*found.groups())[:_MAX_LENGTH], cure.format(*found.groups())
     return _ADDRESS.sub("...", guard)[:_MAX_LENGTH], ""
+
+
+def line_of(reason: str, files: Sequence[str]) -> tuple[str | None, int | None]:
+    """Return the line that made Dynamo assume what no longer holds. It is in one of `files`, with its path cut."""
+    found = _PLACE.search(reason.partition("\n")[0])
+    if found is not None:
+        for file in files:
+            if file.endswith(found[1]):
+                return file, int(found[2])
+    return None, None

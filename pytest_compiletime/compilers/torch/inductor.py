@@ -9,6 +9,8 @@ from typing import Any
 
 from pytest_compiletime.api import Function, Hooks
 from pytest_compiletime.compilers.torch import graphs
+from pytest_compiletime.model.events import EventKind, of_kind
+from pytest_compiletime.record.hooks import CompilerHooks
 
 _INDUCTOR = "torch._inductor"
 _FX_CACHE = f"{_INDUCTOR}.codecache:FxGraphCache"
@@ -38,7 +40,7 @@ class _Graph(threading.local):
 _graph = _Graph()
 
 
-def install(hooks: Hooks) -> None:
+def install(hooks: CompilerHooks) -> None:
     """Hook Inductor. Each hook waits for its module, which other back ends never import."""
     hooks.observe(f"{_INDUCTOR}.compile_fx:fx_codegen_and_compile", functools.partial(_begin_graph, hooks))
     # Running the generated module starts the C++ compiler on other threads, and then waits for it.
@@ -52,7 +54,7 @@ def install(hooks: Hooks) -> None:
     hooks.phase(f"{_FX_CACHE}._save_graph", "cache", "save", lambda *args, **kwargs: 0)
     hooks.phase(f"{_AOT_CACHE}.save", "cache", "save", lambda *args, **kwargs: 0)
     hooks.cache(f"{_FX_CACHE}.load_with_key", functools.partial(_graph_cache_state, hooks))
-    hooks.cache(f"{_AOT_CACHE}.try_load", _autograd_cache_state)
+    hooks.cache(f"{_AOT_CACHE}.try_load", functools.partial(_autograd_cache_state, hooks))
     hooks.observe(f"{_INDUCTOR}.runtime.cache_dir_utils:cache_dir", functools.partial(_keep_cold, hooks))
     with hooks.optional():
         for target in _SETUP:
@@ -91,16 +93,22 @@ def _no_pool(hooks: Hooks, original: Function) -> Function:
     return use_process_pool
 
 
-def _graph_cache_state(hooks: Hooks, result: Any, *args: Any, **kwargs: Any) -> str | None:
+def _graph_cache_state(hooks: CompilerHooks, result: Any, *args: Any, **kwargs: Any) -> str | None:
     compiled, _ = result
     if compiled is None:
         hooks.explain_miss("its graph, its inputs or Inductor's settings differ between processes")
         return "miss"
-    return None if hooks.ran("optimize") else "disk"  # a frame can have several graphs
+    return None if hooks.ran("optimize") else _found(hooks)  # a frame can have several graphs
 
 
-def _autograd_cache_state(compiled: Any, *args: Any, **kwargs: Any) -> str | None:
-    return None if compiled is None else "disk"
+def _autograd_cache_state(hooks: CompilerHooks, compiled: Any, *args: Any, **kwargs: Any) -> str | None:
+    return None if compiled is None else _found(hooks)
+
+
+def _found(hooks: CompilerHooks) -> str:
+    """Return the state of a frame whose graph was in a cache. A recompilation is no hit: no cache spares Dynamo."""
+    span = hooks.open_span
+    return "off" if span is not None and of_kind(span.events, EventKind.RECOMPILE) else "disk"
 
 
 def _keep_cold(hooks: Hooks) -> None:

@@ -43,14 +43,16 @@ class Pair(NamedTuple):
 
     @property
     def has_other_input(self) -> bool:
-        """Whether anything that is known to go into it differs: its code, what it reads, or the size of a phase."""
+        """Whether its code, a value that it reads, one of its options or the size of a phase differs."""
         if self.before.code != self.after.code:
             return True
         for phase, cost in self.after.phases.items():
             if cost.native and phase in self.before.phases and cost.work != self.before.phases[phase].work:
                 return True
-        before, after = self.before.outline, self.after.outline
-        return before != after and outlines.from_text(before).steady_reads != outlines.from_text(after).steady_reads
+        if self.before.outline == self.after.outline:
+            return False
+        before, after = outlines.from_text(self.before.outline), outlines.from_text(self.after.outline)
+        return before.steady_reads != after.steady_reads or before.all_options != after.all_options
 
     @property
     def outdated(self) -> bool:

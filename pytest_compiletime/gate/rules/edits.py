@@ -17,6 +17,8 @@ def edits_of(pair: Pair, matching: Matching) -> Iterator[facts.Detail]:
     """Yield whether a kernel's code has changed, which of its options and values have, and its earlier name."""
     if pair.run_entry.scope is not Scope.KERNEL:
         return
+    if pair.base_entry.id == pair.run_entry.former_id:  # the baseline has it under a wrapper's name, or code
+        return
     if matching.comparable.sources and pair.before.source and pair.after.source:
         others = [*_own_options(pair, matching), *_inputs(pair, matching)]
         if pair.edited or not others:
@@ -76,6 +78,8 @@ def _inputs(pair: Pair, matching: Matching) -> Iterator[facts.Detail]:
     called_after = _callees(pair.after, matching.run_members)
     for name, value in after.reads.items():
         old_value = before.reads.get(name)
+        if old_value is None and pair.after.is_rough and not pair.before.is_rough:  # its release noted less
+            continue
         is_function = value.startswith(outlines.FUNCTION)
         if is_function and old_value is None and _short(name) in called_before:
             changes = list(_changed_options(called_before[_short(name)], after.options_of(name), name))

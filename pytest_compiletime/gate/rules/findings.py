@@ -120,7 +120,10 @@ def _what_changed(account: Account, ledger: Ledger) -> Iterator[facts.Detail]:
         return
     pair, comparable = account.pair, ledger.matching.comparable
     yield from edits_of(pair, ledger.matching)
-    if ledger.matching.usable(pair).native_allocations:
+    if pair.after.is_rough and pair.before.is_rough:
+        if _input_size(pair.before) == _input_size(pair.after) and account.by_cause.get(Cause.MORE_WORK):
+            yield facts.Message("the number of operations is the same")
+    elif ledger.matching.usable(pair).native_allocations:
         yield from _native_work(pair.before, pair.after)
     if comparable.upgrades and not pair.edited:
         yield facts.VersionsCompared(comparable.upgrades)

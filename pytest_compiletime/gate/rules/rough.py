@@ -17,8 +17,9 @@ from pytest_compiletime.model import facts
 from pytest_compiletime.model.snapshots import Scope
 from pytest_compiletime.model.verdicts import Cause, Finding, Status
 
-# This part of the time rule's margin for a total is what noise can explain of a gap between estimate and clock.
-_NOISE_PART = 0.5
+# Noise can explain a gap between estimate and clock as wide as the time rule's margin for a total. After an upgrade of
+# the compiler, the clock must show a slowdown of this part of that margin.
+_UPGRADE_PART = 0.5
 
 
 def check(findings: Sequence[Finding], ledger: Ledger, fresh_ledgers: Sequence[Ledger]) -> list[Finding]:
@@ -65,7 +66,7 @@ def _clock(finding: Finding, pairs: Sequence[Pair], matching: Matching, is_upgra
     # A faster machine must not hide a slowdown. A slower one only leaves the count to decide.
     measured = sum(pair.after.steady_seconds * max(1.0, pair.before.pace / pair.after.pace) for pair in pairs)
     change = measured / before - 1
-    noise = _NOISE_PART * margins.MARGINS[Scope.SUITE] * margins.widening_for_one(matching, pairs[0])
+    noise = margins.MARGINS[Scope.SUITE] * margins.widening_for_one(matching, pairs[0])
     if is_upgrade:
-        return change > max(finding.limit or 0.0, noise), change
+        return change > max(finding.limit or 0.0, _UPGRADE_PART * noise), change
     return change > (finding.limit or 0.0) or measured * (1 + noise) >= estimated, change

@@ -251,7 +251,7 @@ def _has_cure(first: Compilation, repeat: Compilation) -> bool:
     """Say whether it is known why the same code was built again."""
     if differing(first.arguments, repeat.arguments):
         return are_new_objects(first.arguments, repeat.arguments)
-    return first.is_local or first.span.compiler in TYPES_ALONE
+    return repeat.is_made_anew
 
 
 def _is_closure(compilation: Compilation) -> bool:
@@ -283,7 +283,9 @@ def failed_guards(compilations: Sequence[Compilation]) -> Iterator[Candidate]:
         guard = failed_guard(own[0])
         assert guard is not None
         saved = costs_of([*own, *(backward[each] for each in own if each in backward)])
-        yield Candidate(FailingGuard(name, len(own), guard.reason, cure), saved, definition_of(own[0]), call_sites(own))
+        lines = [Place(guard.file, guard.line, guard.source)] if guard.line else []
+        change = FailingGuard(name, len(own), guard.reason, cure)
+        yield Candidate(change, saved, definition_of(own[0]), [*lines, *call_sites(own)])
 
 
 def _cure(compilation: Compilation) -> str:

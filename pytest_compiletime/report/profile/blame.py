@@ -17,9 +17,10 @@ from typing import NamedTuple
 import msgspec
 
 from pytest_compiletime.model import facts, outlines
+from pytest_compiletime.model.events import EventKind, of_kind
 from pytest_compiletime.model.notes import Place
 from pytest_compiletime.model.runs import Run
-from pytest_compiletime.model.signatures import TYPES_ALONE, Arguments, differing
+from pytest_compiletime.model.signatures import Arguments, differing
 from pytest_compiletime.model.snapshots import Entry, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Basis, BlamedLine, Cause, Finding, LineRole, ListedLine, Status
 from pytest_compiletime.report.profile import generated, tree
@@ -126,6 +127,10 @@ def _blames(
         speed = (
             base_pace or root.span.pace
         ) / root.span.pace  # a finding's seconds are those of the baseline's machine
+        guarded = _new_line_of_guard(root, novelty)
+        if guarded is not None:
+            new.append((guarded, LineRole.NEW, "", root.seconds * speed))
+            continue
         # The callers of a known function are to blame for its further compilations. A new one answers for itself.
         if (
             novelty.is_extra(root)
@@ -141,8 +146,11 @@ def _blames(
             position, role = _step_to_blame(charge, novelty)
             construct, _ = pulled_in_at(charge, position) or ("", False)
             is_new = role is LineRole.NEW or any(novelty.is_extra(step.compilation) for step in charge.steps)
-            part = charge.steps[position].place.whole_line, role, construct, charge.seconds * speed
-            (new if is_new else old).append(part)
+            seconds = charge.seconds * speed
+            callers_parts = {} if is_new else _new_callers(charge.steps[position], novelty)
+            new += [(place, LineRole.NEW, construct, seconds * part) for place, part in callers_parts.items()]
+            seconds *= 1 - sum(callers_parts.values())
+            (new if is_new else old).append((charge.steps[position].place.whole_line, role, construct, seconds))
 
     # JAX only traces a nested function. Its lines are compiled as part of its callers.
     for caller in callers:
@@ -171,6 +179,26 @@ def _blames(
             if construct:
                 blame.constructs[construct] += seconds * scale
     return blames
+
+
+def _new_line_of_guard(root: Compilation, novelty: Novelty) -> Place | None:
+    """Return the line that reads what an extra compilation's failed guard is about, if that line is new."""
+    for event in of_kind(root.span.events, EventKind.RECOMPILE) if novelty.is_extra(root) else ():
+        place = Place(event.file, event.line, event.source)
+        if novelty.is_new_line(Step(root, place)):
+            return place
+    return None
+
+
+def _new_callers(step: Step, novelty: Novelty) -> dict[Place, float]:
+    """Return the new lines through which an old one is reached inside one kernel, each with its part of the cost."""
+    ways = step.compilation.ways.get(step.place, Counter())
+    parts: dict[Place, float] = defaultdict(float)
+    for callers, weight in ways.items():
+        new = next((each for each in callers if novelty.is_new_line(Step(step.compilation, each))), None)
+        if new is not None:
+            parts[new] += weight / ways.total()
+    return parts
 
 
 def _changed_decorators(finding: Finding, root: Compilation) -> list[Place]:
@@ -258,18 +286,17 @@ def _with_names(
 
 
 def _why_again(repeats: Sequence[Compilation], siblings: Sequence[Compilation]) -> Iterator[facts.Detail]:
-    if not repeats or not repeats[0].arguments:
+    if not repeats:
         return
     repeat = repeats[0]
     first = next(each for each in siblings if each.span.kernel_id == repeat.span.kernel_id)
-    if differing(first.arguments, repeat.arguments):
+    if repeat.arguments and differing(first.arguments, repeat.arguments):
         yield facts.Message(difference(first.arguments, repeat.arguments))
-    elif repeat.span.after_clear or repeat.span.failed or repeat.span.events:
-        return
-    elif repeat.is_local:
-        yield facts.Message("the function is made anew each time, as in a loop or a factory")
-    elif repeat.span.compiler in TYPES_ALONE:
-        yield facts.Message("the function is jitted anew each time, as in a loop or a factory")
+    elif repeat.retraced:
+        yield facts.Message(f"in {repeat.span.compiler}'s words: {repeat.retraced}")
+    elif repeat.arguments and repeat.is_made_anew and not (repeat.span.after_clear or repeat.span.failed):
+        how = "made" if repeat.is_local else "jitted"
+        yield facts.Message(f"the function is {how} anew each time, as in a loop or a factory")
 
 
 # Tells which compilations and which lines of a line profile the baseline did not have.

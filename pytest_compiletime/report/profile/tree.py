@@ -11,7 +11,7 @@ from pytest_compiletime.model import constructs, notes
 from pytest_compiletime.model.notes import Place
 from pytest_compiletime.model.phases import OWN_PHASES, RECORDING_PASS
 from pytest_compiletime.model.runs import Run
-from pytest_compiletime.model.signatures import Arguments
+from pytest_compiletime.model.signatures import TYPES_ALONE, Arguments
 from pytest_compiletime.model.spans import LINK_SUFFIX, UFUNC_LOOP_SUFFIX, Span
 
 _NATIVE_PHASES = ("optimize", "link", "codegen", "validate")
@@ -39,6 +39,8 @@ class Compilation:
     option_places: dict[tuple[str, str], Place] = field(default_factory=dict)  # by inlined callee and option
     inlined: Counter[notes.Inlined] = field(default_factory=Counter)  # the copies of each function
     source: Sequence[tuple[str, Place]] = ()  # as in `notes.Source`
+    ways: dict[Place, Counter[tuple[Place, ...]]] = field(default_factory=dict)  # each place's weight, by its callers
+    retraced: str | None = None  # as in `notes.Retraced`; None if its compiler has not said
     declared: bool = False
     parent: Compilation | None = None
     children: list[Compilation] = field(default_factory=list)
@@ -62,6 +64,13 @@ class Compilation:
     def is_local(self) -> bool:
         """Whether its function is defined inside another, and so is made anew whenever that one runs."""
         return "<locals>" in self.span.kernel
+
+    @property
+    def is_made_anew(self) -> bool:
+        """Whether it is known to be compiled again because its function, or a wrapper around it, is a new object."""
+        if self.retraced is not None:
+            return not self.retraced
+        return not self.span.events and (self.is_local or self.span.compiler in TYPES_ALONE)
 
     @property
     def seconds(self) -> float:
@@ -134,7 +143,8 @@ def _compilation(span: Span) -> Compilation:
             case notes.Measured(place, phase, spent):
                 measured[phase][place] = spent
                 unclaimed[phase] -= spent
-            case notes.Weight(place, weight, phases):
+            case notes.Weight(place, weight, phases, callers):
+                compilation.ways.setdefault(place, Counter())[callers] += weight
                 for weighed_phase in phases or (None,):
                     weights[weighed_phase][place] += weight
             case notes.AskedAt(place) if not compilation.asked_at.line:  # of several steps, the first counts
@@ -149,6 +159,8 @@ def _compilation(span: Span) -> Compilation:
                 compilation.inlined[note] += 1
             case notes.Source(lines):
                 compilation.source = lines
+            case notes.Retraced(reason):
+                compilation.retraced = reason
             case notes.Declared():
                 compilation.declared = True
 
