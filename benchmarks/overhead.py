@@ -1,6 +1,6 @@
 """Counts, with valgrind, the instructions that the plugin adds. Exits 1 when a target is missed.
 
-python benchmarks/overhead.py [off] [numba] [numba-cuda]
+python benchmarks/overhead.py [off] [numba] [numba-cuda] [jax] [torch]
 """
 
 import argparse
@@ -16,7 +16,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 OFF_TARGET = 0.02
-ON_TARGET = 0.02
+ON_TARGETS = {"numba": 0.02, "numba-cuda": 0.02, "jax": 0.03, "torch": 0.03}
 FIXED_TARGET = 315e6  # instructions; half of what a run with numba cost in release 0.1.0
 
 # One test a kernel, so the plugin's cost for each test and each stored row counts as compiling too.
@@ -45,8 +45,32 @@ def test_{n}():
 
     cuda.compile_ptx(kernel_{n}, "void(float64[::1], float64[::1])", cc=(9, 0))
 """,
+    "jax": """
+def test_{n}():
+    @jax.jit
+    def kernel_{n}(x, w):
+        hidden = jnp.tanh(x @ w + {n})
+        return jax.nn.softmax(hidden / hidden.sum(0))
+
+    kernel_{n}.lower(np.ones((8, 8), "f4"), np.ones((8, 8), "f4")).compile()
+""",
+    # Without Inductor, whose C++ compiler would take most of the time and flatter the ratio.
+    "torch": """
+def test_{n}():
+    @torch.compile(backend="aot_eager")
+    def kernel_{n}(x, w):
+        hidden = torch.tanh(x @ w + {n})
+        return torch.softmax(hidden / hidden.sum(0), -1)
+
+    kernel_{n}(torch.ones(8, 8), torch.ones(8, 8))
+""",
 }
-IMPORTS = {"numba": "import math, numba\n", "numba-cuda": "import math\nfrom numba import cuda\n"}
+IMPORTS = {
+    "numba": "import math, numba\n",
+    "numba-cuda": "import math\nfrom numba import cuda\n",
+    "jax": "import jax, jax.numpy as jnp, numpy as np\n",
+    "torch": "import torch\n",
+}
 # A full collection costs as much as recording a dozen kernels, and any change moves the moment that it falls due. So
 # all four runs have one after the first kernels, and the rest start from the same state with the plugin on and off.
 COLLECT = """
@@ -121,7 +145,7 @@ def switched_on(compiler: str, few: int, more: int, pool: ThreadPoolExecutor) ->
 
     off_many, on_many, off_few, on_few = pool.map(count, (few + more, few + more, few, few), (False, True) * 2)
     off, on = off_many - off_few, on_many - on_few
-    met = judge(f"{compiler}, {more} more kernels, off against on", off, on, ON_TARGET)
+    met = judge(f"{compiler}, {more} more kernels, off against on", off, on, ON_TARGETS[compiler])
     fixed = on_few - off_few - (on - off) * few / more
     line = f"  fixed cost of a run: {fixed / 1e6:,.1f}M, as much as compiling {fixed * more / off:.1f} of these kernels"
     if compiler == "numba":  # the release's figure is known for no other
@@ -135,7 +159,9 @@ def switched_on(compiler: str, few: int, more: int, pool: ThreadPoolExecutor) ->
 def main() -> int:
     known = ["off", *KERNELS]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=known, help=f"any of {', '.join(known)} (default: all)")
+    parser.add_argument(
+        "parts", nargs="*", default=known[:-1], help=f"any of {', '.join(known)} (default: all but torch)"
+    )
     parser.add_argument("--kernels", type=int, default=20, help="how many more the larger run compiles (default: 20)")
     parser.add_argument("--jobs", type=int, default=2, help="valgrind runs at a time (default: 2)")
     args = parser.parse_args()

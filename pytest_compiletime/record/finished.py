@@ -93,7 +93,9 @@ def _outline(span: OpenSpan, who: Identity) -> str:
     try:
         text = span.outline
         if function is not None and not text:
-            text = outlines.of_function(function, span.inputs)
+            if span.own_outline[0] != span.inputs:  # the steps of one compilation can share it
+                span.own_outline = span.inputs, outlines.of_function(function, span.inputs)
+            _, text = span.own_outline
         return sys.intern(with_options(text, options.spelt(span.options)))
     except Exception:  # an odd value of the user's must not cost the run a record
         return ""

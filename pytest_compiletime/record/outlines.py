@@ -13,7 +13,7 @@ from typing import Any
 
 from pytest_compiletime.model import outlines
 from pytest_compiletime.record import identity, raw_files
-from pytest_compiletime.record.values import MISSING, Speller, attribute, short_digest
+from pytest_compiletime.record.values import MISSING, Speller, attribute, present, short_digest
 
 # These limits keep a baseline small.
 MAX_LINES = 500
@@ -147,7 +147,7 @@ class _Reader:
             return
         module = vars(value).get("__name__") if kind is ModuleType else (value if is_class else kind).__module__
         if depth and self._is_users(module):
-            for each in attributes:
+            for each in present(value, attributes):
                 self._add(f"{name}.{each}", attribute(value, each), attributes, depth - 1)
 
     def _is_users(self, module: object) -> bool:

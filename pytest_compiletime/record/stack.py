@@ -99,6 +99,7 @@ class OpenSpan:
         self.readings = 0
         self.log_pace_sum = 0.0  # of the logarithms of its readings
         self.helper_cpu = 0  # CPU time on other threads and in subprocesses
+        self.own_outline: tuple[object, str] = None, ""  # its function's, with the inputs that it was taken for
         self.earlier: tuple[OpenSpan, Span] | None = None  # the steps that it continues
 
     @classmethod

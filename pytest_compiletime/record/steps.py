@@ -87,6 +87,7 @@ def _absorb(span: OpenSpan, previous: OpenSpan) -> None:
     span.after_clear |= previous.after_clear
     span.target = span.target or previous.target
     span.outline = span.outline or previous.outline
+    span.own_outline = previous.own_outline
     span.inputs = {**previous.inputs, **span.inputs}
     span.options = {**previous.options, **span.options}
     span.events = previous.events + span.events

@@ -5,7 +5,8 @@ from __future__ import annotations
 import enum
 import inspect
 import zlib
-from types import MemberDescriptorType
+from collections.abc import Sequence
+from types import MemberDescriptorType, ModuleType
 from typing import Any
 
 from pytest_compiletime.model import outlines
@@ -36,6 +37,17 @@ def attribute(owner: Any, name: str) -> Any:
         except AttributeError:  # an empty slot
             return MISSING
     return found
+
+
+def present(owner: Any, names: Sequence[str]) -> Sequence[str]:
+    """Return those of some attributes that an object may have. This is far quicker than asking for each."""
+    kind = type(owner)
+    if kind is ModuleType:
+        return [name for name in names if name in vars(owner)]
+    if not issubclass(kind, type):
+        return names
+    known = [type.__dict__["__dict__"].__get__(each) for each in type.__dict__["__mro__"].__get__(owner)]
+    return [name for name in names if any(name in each for each in known)]
 
 
 class _Shown(str):

@@ -95,7 +95,8 @@ def _identify(call: internals.Call) -> Identity:
 
 def _trace(hooks: CompilerHooks, call: internals.Call) -> None:
     caller = hooks.open_span
-    who = _identify(call)
+    who = names.known_as_jaxs_own(call) if caller is not None else None
+    who = who or _identify(call)
     # Most of jax.numpy is jitted, and is traced for its first caller only.
     if who.internal and caller is not None:
         recorder.enter(None, "trace JAX's own functions", counted=False, timed=False)
@@ -120,7 +121,10 @@ def _trace_done(jaxpr: Any, call: internals.Call) -> None:
     if span.tentative:
         return
     kernel = _traced[jaxpr] = _describe_traced(span.identify(), jaxpr, call)
-    span.identify = lambda: kernel.who
+    who = kernel.who
+    if span.parent is not None and span.parent.compiler == COMPILER and names.is_librarys_closure(who):
+        who = who._replace(internal=True)
+    span.identify = lambda: who
     span.inputs, span.options = kernel.inputs, kernel.options
     recorder.add_size(_count_equations(jaxpr.jaxpr, with_callees=False))
 

@@ -50,10 +50,21 @@ def of_call(call: internals.Call) -> Identity:
     return who._replace(signature=identity.stable(f"({', '.join(shown)})"))
 
 
+def known_as_jaxs_own(call: internals.Call) -> Identity | None:
+    """Return the identity of one of JAX's own functions that has been traced before. Most calls are of those."""
+    who = _functions.get(call.debug.func_src_info)
+    return who if who is not None and who.internal else None
+
+
 def users_function(fun: Any) -> FunctionType | None:
     """Return the Python function behind partials and wrappers, unless it is JAX's own."""
     *_, inner = _layers(fun)
     return inner if type(inner) is FunctionType and _package(inner) != "jax" else None
+
+
+def is_librarys_closure(who: Identity) -> bool:
+    """Say whether an installed package has made a function on the spot, as flax does to check a shape."""
+    return "<locals>" in who.kernel and "-packages" in (who.file or "")
 
 
 def argument_of(path: str) -> str:
@@ -91,7 +102,7 @@ def equations(jaxpr: Any, with_callees: bool = True) -> Iterator[Any]:
     while pending:
         for equation in pending.pop().eqns:
             yield equation
-            if not with_callees and internals.is_jit(equation):
+            if not equation.params or (not with_callees and internals.is_jit(equation)):
                 continue
             for inner in nested_jaxprs(equation):
                 if id(inner) not in seen:
