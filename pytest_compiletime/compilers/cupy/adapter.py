@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import functools
-import os
 import re
-import sys
 from typing import Any
 
 from pytest_compiletime.api import Kernel
 from pytest_compiletime.compilers import nvidia
-from pytest_compiletime.compilers.cupy import outlines
+from pytest_compiletime.compilers.cupy import cache, outlines
 from pytest_compiletime.compilers.texts import COMMENT, TOKEN, cuda_target, tokens
 from pytest_compiletime.record.hooks import CompilerHooks, begin_device_setup
 from pytest_compiletime.record.identity import Identity, call_site, digest, printable
@@ -35,25 +33,18 @@ def install(hooks: CompilerHooks) -> None:
     if hooks.profiling_lines:
         from pytest_compiletime.compilers.cupy import lines
 
-        lines.install(hooks)
+        with hooks.optional():
+            lines.install(hooks)
     hooks.span(f"{_MODULE}:_compile_module_with_cache", _module)
-    hooks.span(f"{_MODULE}:_compile_using_nvrtc_no_warning", _module)
+    with hooks.optional():  # without it, the compilation begins only with NVRTC's call
+        hooks.span(f"{_MODULE}:_compile_using_nvrtc_no_warning", _module)
     hooks.observe(f"{_MODULE}:_NVRTCProgram.compile", _nvrtc)
     hooks.observe(f"{_MODULE}:compile_using_nvcc", _nvcc, elsewhere="processes")
     hooks.phase(f"{_MODULE}:_preprocess", "startup", "probe NVRTC")
-    hooks.phase("cupy.cuda._compiler_cache:DiskKernelCacheBackend.load", "cache", "load")
-    hooks.cache("cupy.cuda._compiler_cache:DiskKernelCacheBackend.load", _cache_state)
-    hooks.phase("cupy.cuda._compiler_cache:DiskKernelCacheBackend.save", "cache", "save")
+    cache.install(hooks)
     hooks.compilation(f"{_JIT}:transpile", _translation, phase="frontend")
     hooks.first_use(f"{_JIT}:_parse_function_object", "read the source")  # `inspect` indexes all modules once
     _hook_device_setup(hooks)
-
-    # If CuPy was imported before the plugin was, it has not seen the cold cache yet.
-    backend = sys.modules[_MODULE]._kernel_cache_backend
-    folder = hooks.cold_folder("CUPY_CACHE_DIR")
-    if folder is not None and hasattr(backend, "_cache_dir"):
-        backend._cache_dir = os.environ.get("CUPY_CACHE_DIR", folder)
-        os.makedirs(backend._cache_dir, exist_ok=True)
 
 
 def span_for(source: str, names: Any = None) -> OpenSpan:
@@ -130,10 +121,6 @@ def _note_compile(span: OpenSpan, *options: str) -> None:
 
 def _translation(func: Any, attributes: Any, mode: str, in_types: Any, *args: Any, **kwargs: Any) -> Kernel:
     return Kernel(func, f"({', '.join(map(str, in_types))}) to C++")
-
-
-def _cache_state(payload: bytes | None, *args: Any, **kwargs: Any) -> str:
-    return "miss" if payload is None else "disk"
 
 
 # Keeps the driver's part of a CuPy compile out of the kernel's cost: making the context, and loading the module.

@@ -33,8 +33,9 @@ def install(hooks: CompilerHooks) -> None:
     if hooks.profiling_lines:  # first, so that these wrappers are inside those that open spans
         from pytest_compiletime.compilers.numba import declared, lines
 
-        lines.install(hooks, "numba.core", "numba.core.lowering", _LIBRARY)
-        lines.install_loops(hooks)
+        with hooks.optional():
+            lines.install(hooks, "numba.core", "numba.core.lowering", _LIBRARY)
+            lines.install_loops(hooks)
         declared.install(hooks)
     pipeline.install(hooks, "numba.core", "numba.core.typing", "numba.core.base:BaseContext")
 
@@ -53,8 +54,9 @@ def install(hooks: CompilerHooks) -> None:
     }
     for target, describe in entry_points.items():
         hooks.span(target, describe, lock=global_compiler_lock._lock)
-    hooks.phase(f"{_UFUNC}.wrappers:build_ufunc_wrapper", "lowering", "ufunc loop")
-    hooks.phase(f"{_UFUNC}.wrappers:build_gufunc_wrapper", "lowering", "ufunc loop")
+    with hooks.optional():  # without these, the same work is counted as `other`
+        hooks.phase(f"{_UFUNC}.wrappers:build_ufunc_wrapper", "lowering", "ufunc loop")
+        hooks.phase(f"{_UFUNC}.wrappers:build_gufunc_wrapper", "lowering", "ufunc loop")
     hooks.phase(f"{_UFUNC}.parallel:_launch_threads", "startup", "start threads")
 
     # LLVM runs in the middle of the lowering pass.

@@ -60,8 +60,9 @@ def install(hooks: CompilerHooks, core: str, typing: str, context_class: str) ->
     hooks.first_use(f"{core}.base:OverloadSelector._find", "choose implementation")
     hooks.first_use(f"{core}.config:_EnvReloader.update", "read environment")  # its work is the environment's size
     hooks.cache_fill(f"{core}.targetconfig:TargetConfig.__eq__")
-    for reader in _CLOCK_READERS:
-        hooks.cache_fill(f"{core}.{reader}")
+    with hooks.optional():
+        for reader in _CLOCK_READERS:
+            hooks.cache_fill(f"{core}.{reader}")
     for logger in _LOGGERS:
         hooks.watch_logger(f"{core}.{logger}")
     cache.install(hooks, core)

@@ -41,24 +41,29 @@ def install(hooks: CompilerHooks) -> None:
     if hooks.profiling_lines:  # first, so that these wrappers are inside those that open spans
         from pytest_compiletime.compilers.numba import lines
 
-        lines.install(hooks, f"{_CUDA}.core", f"{_CUDA}.lowering", f"{_CUDA}.codegen:CUDACodeLibrary")
+        with hooks.optional():
+            lines.install(hooks, f"{_CUDA}.core", f"{_CUDA}.lowering", f"{_CUDA}.codegen:CUDACodeLibrary")
     pipeline.install(hooks, f"{_CUDA}.core", f"{_CUDA}.typing", f"{_CUDA}.target:CUDATargetContext")
 
     lock = sys.modules["numba.core.compiler_lock"].global_compiler_lock._lock
     hooks.span(f"{_CUDA}.dispatcher:CUDADispatcher.compile", _jit, lock)
     hooks.span(f"{_CUDA}.dispatcher:CUDADispatcher.compile_device", _device_function)
     hooks.span(f"{_CUDA}.compiler:compile", _ahead_of_time, lock)
-    hooks.span(f"{_CUDA}.compiler:compile_all", _ahead_of_time)
+    with hooks.optional():  # numba-cuda 0.20 has no such way to compile
+        hooks.span(f"{_CUDA}.compiler:compile_all", _ahead_of_time)
 
     hooks.phase(f"{_CUDA}.descriptor:CUDATypingContext.__init__", "startup", "create contexts")
     hooks.phase(f"{_CUDA}.descriptor:CUDATargetContext.__init__", "startup", "create contexts")
     hooks.phase(f"{_CUDA}.cudadrv.nvvm:NVVM.__init__", "startup", "load NVVM")
     hooks.phase(f"{_CUDA}.cudadrv.nvvm:LibDevice.__init__", "startup", "load NVVM")
     hooks.phase(f"{_CUDA}.cudadrv.nvrtc:get_supported_ccs", "startup", "load NVRTC")
-    hooks.observe(f"{_CUDA}.codegen:CUDACodeLibrary.get_asm_strs", _print_ir)
+    library = sys.modules[f"{_CUDA}.codegen"].CUDACodeLibrary
+    to_ptx = "get_asm_strs" if hasattr(library, "get_asm_strs") else "get_asm_str"  # as in numba-cuda 0.20
+    hooks.observe(f"{_CUDA}.codegen:CUDACodeLibrary.{to_ptx}", _print_ir)
     hooks.observe(f"{_CUDA}.codegen:CUDACodeLibrary.get_ltoir", _print_ir)
     hooks.observe(f"{_CUDA}.cudadrv.nvvm:compile_ir", functools.partial(_nvvm, hooks))
-    hooks.phase(f"{_CUDA}.cudadrv.nvvm:CompilationUnit.verify", "validate", "nvvm verifier", _size_being_compiled)
+    with hooks.optional():  # without it, the verifier is part of NVVM's pass
+        hooks.phase(f"{_CUDA}.cudadrv.nvvm:CompilationUnit.verify", "validate", "nvvm verifier", _size_being_compiled)
     hooks.observe(f"{_CUDA}.cudadrv.nvrtc:compile", functools.partial(_nvrtc, hooks))
     hooks.observe(f"{_CUDA}.cudadrv.driver:_Linker.complete", functools.partial(_link, hooks))
     for target in _DEVICE_SETUP:

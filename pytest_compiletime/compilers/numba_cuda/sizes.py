@@ -32,8 +32,13 @@ def linker_input(linker: Any, *pass_names: str) -> int:
     """Return the PTX statements that a linker holds. LTO IR is opaque, so it counts as the IR that it was made from."""
     size = 0
     for each in linker._object_codes:
-        if each.code_type == "ptx" and isinstance(each.code, bytes):
+        if _code_type(each) == "ptx" and isinstance(each.code, bytes):
             size += each.code.count(b";")
-    if linker._has_ltoir:
+    has_ltoir = linker._has_ltoir if hasattr(linker, "_has_ltoir") else linker.lto  # as in numba-cuda 0.24
+    if has_ltoir:
         size += code_generator_input(*pass_names)
     return size
+
+
+def _code_type(code: Any) -> str:
+    return str(getattr(code, "code_type", None) or code._code_type)  # it is private in cuda-core 0.3

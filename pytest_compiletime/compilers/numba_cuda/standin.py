@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -34,7 +35,8 @@ def install(hooks: CompilerHooks) -> None:
     # In these two modules only: the public `cuda.get_current_device` must go on failing.
     for module in ("dispatcher", "compiler"):
         hooks.replace(f"{_CUDA}.{module}:get_current_device", _without_device(_device), Aliases.NONE)
-    hooks.replace(f"{_CUDA}.compiler:_default_cc", _without_device(_default_capability))
+    with hooks.optional():  # numba-cuda 0.20 takes the default from its config, and asks no driver
+        hooks.replace(f"{_CUDA}.compiler:_default_cc", _without_device(_default_capability))
     hooks.replace(f"{_CUDA}.codegen:CUDACodeLibrary._ensure_cc", _without_device(_library_capability))
     hooks.replace(f"{_CUDA}.codegen:JITCUDACodegen.magic_tuple", _without_device(_cache_key))
     hooks.replace(f"{_CUDA}.dispatcher:_Kernel.bind", _without_device(_link_only))
@@ -51,11 +53,19 @@ def _device(arch: Arch, original: Function) -> SimpleNamespace:
 
 
 def _default_capability(arch: Arch, original: Function, cc: Any) -> Any:
-    return cc or (*_capability(arch), *arch.suffix)
+    return cc or _with_suffix(arch, *arch.suffix)
 
 
 def _library_capability(arch: Arch, original: Function, library: Any, cc: Any) -> Any:
-    return cc or (*_capability(arch), arch.with_own_instructions().suffix)
+    return cc or _with_suffix(arch, arch.with_own_instructions().suffix)
+
+
+def _with_suffix(arch: Arch, *suffix: str) -> tuple[int | str, ...]:
+    """Return the capability with a suffix such as the `a` of sm_90a, unless this numba-cuda knows none."""
+    spell = sys.modules[f"{_CUDA}.cudadrv.nvrtc"].get_arch_option
+    if len(inspect.signature(spell).parameters) == 2:
+        return _capability(arch)
+    return (*_capability(arch), *suffix)
 
 
 def _cache_key(arch: Arch, original: Function, codegen: Any) -> object:

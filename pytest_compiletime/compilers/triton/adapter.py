@@ -33,7 +33,8 @@ def install(hooks: Hooks) -> None:
         hooks.observe(f"{_COMPILER}:compile", functools.partial(_name_arguments, hooks))
     hooks.compilation(f"{_COMPILER}:compile", functools.partial(_describe, hooks))
     hooks.phase(f"{_COMPILER}:ASTSource.make_ir", "frontend", "ttir from Python")
-    hooks.phase("triton.experimental.gluon._runtime:GluonASTSource.make_ir", "frontend", "ttir from Python")
+    with hooks.optional():  # Gluon is experimental, and without this its frontend is still counted, as `other`
+        hooks.phase("triton.experimental.gluon._runtime:GluonASTSource.make_ir", "frontend", "ttir from Python")
     for backend in sys.modules["triton.backends"].backends.values():
         # Triton lists a back end's stages only once its cache has missed.
         add_stages = f"{backend.compiler.__module__}:{backend.compiler.__qualname__}.add_stages"
@@ -45,7 +46,8 @@ def install(hooks: Hooks) -> None:
     hooks.device_setup("triton.runtime.driver:_create_driver")
     hooks.device_setup(f"{_COMPILER}:CompiledKernel._init_handles")
 
-    _startup_at_first_call(hooks, "triton.runtime.cache:triton_key", "hash Triton's files")
+    home = _COMPILER if hasattr(sys.modules[_COMPILER], "triton_key") else "triton.runtime.cache"  # it moved in 3.5
+    _startup_at_first_call(hooks, f"{home}:triton_key", "hash Triton's files")
     _startup_at_first_call(hooks, "triton.knobs:NvidiaTool.from_path", "find ptxas")
     _startup_at_first_call(hooks, "triton.backends.nvidia.compiler:get_ptxas_version", "probe ptxas")
     _startup_at_first_call(hooks, "triton.backends.nvidia.compiler:file_hash", "hash libdevice")
@@ -62,7 +64,8 @@ def _hook_cache(hooks: Hooks) -> None:
         if folder is not None:
             os.environ.setdefault(_CACHE_VARIABLE, folder)
 
-    hooks.phase("triton.runtime.cache:get_cache_key", "cache", "key")
+    with hooks.optional():  # Triton 3.4 makes the key inline
+        hooks.phase("triton.runtime.cache:get_cache_key", "cache", "key")
     hooks.phase(f"{_FILES}.__init__", "cache", "load")
     hooks.phase(f"{_FILES}.get_group", "cache", "load")
     hooks.phase(f"{_FILES}.put", "cache", "save")
