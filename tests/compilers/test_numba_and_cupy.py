@@ -506,7 +506,7 @@ def test_a_missing_hook_or_a_failure_of_ours_marks_the_run_and_the_tests_go_on(p
     project.pytest("--compile-timing-save=main")
     project.write(
         # A plugin named with -p comes in before ours is switched on.
-        older="import numba.np.ufunc.wrappers as module; del module.build_gufunc_wrapper",
+        older="import numba.np.ufunc.parallel as module; del module._launch_threads",
         test_it="""
         from numba import njit
         from pytest_compiletime.compilers.numba import pipeline
@@ -523,7 +523,7 @@ def test_a_missing_hook_or_a_failure_of_ours_marks_the_run_and_the_tests_go_on(p
     assert " passed, 1 compile-time failure" in result.outlines[-1]
     assert result.report["verdict"] == "inconclusive"
     result.assert_outcomes(passed=1)
-    assert "this version of numba has no numba.np.ufunc.wrappers:build_gufunc_wrapper" in result.text
+    assert "this version of numba has no numba.np.ufunc.parallel:_launch_threads" in result.text
     assert "recording failed in numba.core.codegen:CPUCodeLibrary.add_ir_module: TypeError" in result.text
     assert [each["cache"] for each in result.report["compilations"]] == ["miss"]
     assert not list(project.path.rglob("*.nb[ic]"))

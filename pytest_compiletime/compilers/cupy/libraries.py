@@ -11,13 +11,13 @@ from typing import Any
 
 from pytest_compiletime.api import Function
 from pytest_compiletime.compilers.device import tally
-from pytest_compiletime.record.patching import targets
+from pytest_compiletime.record.patching import imports, targets
 
 _LIBRARIES = "cupy_backends.cuda.libs"
 # CuPy allocates the results of these, so the test can go on when they do nothing.
 _IDLE = (f"{_LIBRARIES}.cublas", f"{_LIBRARIES}.curand", f"{_LIBRARIES}.cusolver", f"{_LIBRARIES}.cusparse")
 # These make their results themselves, or ask NVIDIA's runtime about the device.
-_REFUSED = {"cupy.cuda.cufft": "cuFFT", "cupy.cuda.jitify": "Jitify", "cupyx._cusolver": "this part of cuSOLVER"}
+_REFUSED = {"cupy.cuda.cufft": "cuFFT", "cupy.cuda.jitify": "Jitify"}
 _SORTS = ("sort", "lexsort", "argsort")
 _BOOKKEEPING = ("create", "destroy", "get", "set")  # how the names begin of the functions that launch nothing
 _NEWEST_VERSION = 999_999
@@ -27,7 +27,8 @@ def install() -> None:
     """Put a module of ours in the place of each library's."""
     for name in _IDLE:
         _replace_module(name, _idle_function)
-    for name, library in _REFUSED.items():
+    solver = "cupyx._cusolver" if imports.exists("cupyx._cusolver") else "cupyx.cusolver"  # as up to CuPy 14.0
+    for name, library in (_REFUSED | {solver: "this part of cuSOLVER"}).items():
         _replace_module(name, functools.partial(_refused_class, library))
     for name in _SORTS:
         targets.replace_value(f"cupy.cuda.thrust:{name}", lambda original: _idle_function("sort"))

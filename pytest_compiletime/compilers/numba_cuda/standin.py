@@ -13,9 +13,11 @@ from pytest_compiletime.api import Function
 from pytest_compiletime.compilers.standins import answered_by
 from pytest_compiletime.model.arch import Arch
 from pytest_compiletime.record.hooks import CompilerHooks
+from pytest_compiletime.record.patching import targets
 from pytest_compiletime.record.patching.targets import Aliases
 
 _CUDA = "numba.cuda"
+_DRIVER = "cuda.bindings.driver"
 
 
 @functools.cache
@@ -74,7 +76,22 @@ def _cache_key(arch: Arch, original: Function, codegen: Any) -> object:
 
 
 def _link_only(arch: Arch, original: Function, kernel: Any) -> None:
-    kernel._codelibrary.get_cubin()
+    if "cuda.core.experimental._linker" not in sys.modules:
+        kernel._codelibrary.get_cubin()
+        return
+    # cuda-core 0.3, which numba-cuda 0.20 needs, asks the driver for its version before it links.
+    patch = targets.prepare(f"{_DRIVER}:cuDriverGetVersion", lambda original: _driver_version)
+    patch.apply()
+    try:
+        kernel._codelibrary.get_cubin()
+    finally:
+        patch.undo()
+
+
+def _driver_version() -> tuple[object, int]:
+    """Answer as a driver of the same release as its bindings would."""
+    driver = sys.modules[_DRIVER]
+    return driver.CUresult.CUDA_SUCCESS, driver.CUDA_VERSION
 
 
 def _add_source(arch: Arch, original: Function, linker: Any, *args: Any, **kwargs: Any) -> None:

@@ -15,6 +15,7 @@ from pytest_compiletime.model.arch import Arch
 from pytest_compiletime.record.patching import targets
 
 _AUTOTUNER = "triton.runtime.autotuner:Autotuner"
+_FUNCTION = "triton.runtime.jit:JITFunction"
 _REGISTERS = 32
 
 
@@ -27,6 +28,23 @@ def install(hooks: DeviceHooks) -> None:
     targets.replace_value(f"{_AUTOTUNER}.do_bench", lambda original: staticmethod(_benchmark))
     targets.replace_value(f"{_AUTOTUNER}.check_disk_cache", lambda original: _tune_without_cache)
     hooks.replace("triton.runtime.jit:create_function_from_signature", _marking_wrong_calls)
+    if not hasattr(targets.find(_FUNCTION), "_pack_args"):
+        hooks.replace(f"{_FUNCTION}.run", _marking_unknown_keywords)
+
+
+def _marking_unknown_keywords(original: Function) -> Function:
+    """Have a launch with an unknown keyword fail its test. Triton 3.4 has no function of its own for that check."""
+
+    @functools.wraps(original)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return original(*args, **kwargs)
+        except KeyError as error:
+            if "specified but unrecognised" in str(error):
+                compile_errors.mark(error)
+            raise
+
+    return run
 
 
 def _marking_wrong_calls(make_binder: Function) -> Function:

@@ -22,6 +22,8 @@ except ImportError as error:
     raise ToolchainError.missing("numba-cuda", error) from error
 if getattr(cuda, "implementation", None) != "NVIDIA":
     raise ToolchainError.missing("numba-cuda", "found only the CUDA target built into numba")
+if [int(number) for number in targets.find("numba_cuda:__version__").split(".")[:2]] < [0, 30]:
+    raise ToolchainError.missing("numba-cuda 0.30", f"found {targets.find('numba_cuda:__version__')}")
 if cuda.config.ENABLE_CUDASIM:
     raise ToolchainError("numba's CUDA simulator cannot compile kernels; unset NUMBA_ENABLE_CUDASIM")
 
