@@ -294,6 +294,12 @@ class Adapter:
     distributions: Sequence[str] = ()  # the packages whose versions a report should name; * matches anything
     entrance: str | None = None  # a target that all compiling calls; other missing ones matter only once it is called
 
+    # The compiler's versions. Only as many numbers count as these have, so "3.9" stands for 3.9.1 too.
+    oldest: str | None = None  # an older one is not recorded, and is refused once `entrance` is called
+    tested: str | None = None  # with a newer one, `self_check` runs before a regression is reported
+    # Compiles one tiny kernel with no GPU, and returns the phases in which it must be recorded with work.
+    self_check: Callable[[], Sequence[str]] | str | None = None
+
     # The disk cache
     cache_variables: Sequence[str] = ()  # environment variables, each set to an empty folder for a cold cache
     cache_overrides: Sequence[str] = ()  # variables that would defeat those, each emptied for a cold cache
@@ -319,14 +325,14 @@ class Adapter:
     # What `compiletime init` looks for
     requirement: str | None = None  # a regular expression for the names that it is installed under
     cpu_use: str | None = None  # a regular expression for source that compiles for the CPU with it
-    needs_cuda_extra: bool = False  # this plugin's extras `cuda12` and `cuda13` install it
+    cuda_extra: str | None = None  # this plugin's extra that installs it, without the 12 or 13 at the end
 
     def __post_init__(self) -> None:
         if not _is_name(self.compiler) or not _is_name(self.module):
             raise TypeError("an Adapter's compiler and module are names, such as 'mylang'")
         if not _is_function(self.install):
             raise TypeError("an Adapter's install is a function that takes the hooks")
-        for name in ("read_config", "stand_in", "dry_run"):
+        for name in ("read_config", "stand_in", "dry_run", "self_check"):
             function = getattr(self, name)
             if function is not None and not _is_function(function):
                 raise TypeError(f"an Adapter's {name} is a function or 'pkg.mod:function', not {function!r}")
@@ -334,6 +340,12 @@ class Adapter:
             names = getattr(self, name)
             if not _are_names(names):
                 raise TypeError(f"an Adapter's {name} is a list of names, not {names!r}")
+        for name in ("oldest", "tested"):
+            version = getattr(self, name)
+            if version is not None and not _is_version(version):
+                raise TypeError(f"an Adapter's {name} is a version such as '1.2', not {version!r}")
+            if version is not None and not self.distributions:
+                raise TypeError(f"an Adapter's {name} needs the compiler's package among its distributions")
         if not _maps_names(self.settings, lambda default: isinstance(default, str)):
             raise TypeError(f"an Adapter's settings give each variable's default as text, not {self.settings!r}")
         if self.compile_checks is not None and not _maps_names(self.compile_checks, _are_names):
@@ -352,6 +364,10 @@ def _are_names(value: object) -> bool:
 
 def _maps_names(value: object, is_right: Callable[[object], bool]) -> bool:
     return isinstance(value, Mapping) and all(map(_is_name, value)) and all(map(is_right, value.values()))
+
+
+def _is_version(value: object) -> bool:
+    return isinstance(value, str) and all(number.isdecimal() for number in value.split("."))
 
 
 def _is_target(value: object) -> bool:

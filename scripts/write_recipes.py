@@ -39,6 +39,7 @@ def texts():
         job = Job("3.12", "main", [["pip", "install", "-r", "requirements.txt"]], steps)
         for host, (where, spell) in HOSTS.items():
             usage = f"# {where}. requirements.txt must list pytest-compiletime with the extra `report`.\n"
+            usage += "# Pin your compilers there, to the versions that the baseline was saved with.\n"
             yield FOLDER / host / f"{name}.yml", heading + usage + spell(job)
 
 

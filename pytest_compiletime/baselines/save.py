@@ -23,7 +23,7 @@ from pytest_compiletime.gate import (
     with_moves,
     would_run,
 )
-from pytest_compiletime.model import outlines
+from pytest_compiletime.model import outlines, support
 from pytest_compiletime.model.events import EventKind
 from pytest_compiletime.model.runs import Run, RunInfo, Selection
 from pytest_compiletime.model.snapshots import Entry, Member, Scope, Setups, Snapshot
@@ -55,6 +55,9 @@ def refusal(run: Run, comparison: Comparison) -> str | None:
         return "the run was cut short or lost a process; run the whole suite again"
     if run.info.tests_failed:
         return "tests failed, and may have stopped before their compilations; fix them first"
+    for problem in run.info.problems:
+        if support.is_unsupported(problem):
+            return problem
     if comparison.failed and comparison.verdict is not Verdict.INCONCLUSIVE:  # saving is often the cure for that
         return "the gate failed; fix the regression, or take it over with `compiletime accept`"
     if not any(result.outcome.ran for result in run.tests):

@@ -22,7 +22,7 @@ from pytest_compiletime.model.words import plural
 from pytest_compiletime.record.meters import now
 from pytest_compiletime.report import terminal
 from pytest_compiletime.report.facts import ratio_text
-from pytest_compiletime.runner import lines, sides, sources
+from pytest_compiletime.runner import lines, self_check, sides, sources
 from pytest_compiletime.runner.suspects import settle_needs
 from pytest_compiletime.store import database
 
@@ -156,6 +156,12 @@ def compare(
             else:
                 # The slow ones go first. Convicting one ends the trial, and it may be why the suite is in doubt.
                 trial.add_round(trial.tests_of(slow or comparison.suspects))
+
+    if comparison.verdict is Verdict.REGRESSED:
+        checked = self_check.with_failed_checks(trial.head_run, head.pytest, progress)
+        if checked is not None:
+            trial.head_run = checked
+            ratio, comparison = None, trial.judge()[1]
 
     reasons, notes = list(comparison.reasons), list(comparison.notes)
     out_of_time = bool(comparison.suspects) and comparison.verdict is not Verdict.REGRESSED

@@ -6,8 +6,7 @@ import importlib
 import math
 import os
 import statistics
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,19 +15,19 @@ import click
 from pytest_compiletime import gate
 from pytest_compiletime.api import Adapter
 from pytest_compiletime.commands import common
-from pytest_compiletime.compilers import registry
+from pytest_compiletime.compilers import registry, versions
 from pytest_compiletime.gate import take_snapshot, total_work
 from pytest_compiletime.model import unrecorded
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.snapshots import Member, Scope
 from pytest_compiletime.model.verdicts import Policy
 from pytest_compiletime.model.words import duration
-from pytest_compiletime.record import environment, meters
+from pytest_compiletime.record import meters
 from pytest_compiletime.record.patching import imports, targets
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.report.text import Line, wrapped
 from pytest_compiletime.report.wording import blind_sentence
-from pytest_compiletime.runner import scratch
+from pytest_compiletime.runner import scratch, self_check
 from pytest_compiletime.runner.rerun import PytestCommand
 from pytest_compiletime.store import database
 
@@ -71,6 +70,11 @@ class CompilerStatus(NamedTuple):
     hooks_installed: int = 0
     hooks_missing: int = 0
     import_error: str | None = None
+    missing_details: Sequence[str] = ()
+    refusal: str | None = None  # why it is not recorded at all
+    newer_than: str | None = None  # the newest tested version, if this one is newer still
+    checked: bool = False  # its self-check has run
+    failed_check: str | None = None
 
 
 class RecordingStatus(NamedTuple):
@@ -114,11 +118,10 @@ def command(rounds: int, db: Path) -> None:
 def recording_status(db: Path) -> RecordingStatus:
     """Import each installed compiler, and return what could be hooked and what can be measured."""
     registry.install()
-    versions = environment.describe(registry.distributions()).versions
     compilers = []
     not_installed = []
     for adapter in registry.adapters():
-        status = _compiler_status(adapter, versions)
+        status = _compiler_status(adapter)
         if status is None:
             not_installed.append(adapter.compiler)
         else:
@@ -142,7 +145,7 @@ def recording_status(db: Path) -> RecordingStatus:
 
 def has_numba() -> bool:
     """Say whether `recording_status` has found numba, which gives the most telling probe."""
-    return "numba" in registry.hooked
+    return "numba" in registry.hooked and registry.hooked["numba"].refusal is None
 
 
 def measure_noise(rounds: int, with_numba: bool) -> Noise:
@@ -173,14 +176,13 @@ def _reached_by_chance(noise: float) -> float:
     return math.expm1(noise * deviations)
 
 
-def _compiler_status(adapter: Adapter, versions: Mapping[str, str]) -> CompilerStatus | None:
-    """Import one compiler and count its hooks. Return None if it is not installed."""
-    own_patterns = [environment.normalised(each) for each in adapter.distributions if adapter.compiler in each.lower()]
-    version = _version(own_patterns, versions)
+def _compiler_status(adapter: Adapter) -> CompilerStatus | None:
+    """Import one compiler, count its hooks, and check it if it is untested. Return None if it is not installed."""
+    version = registry.installed_version(adapter)
     package = adapter.compiler.replace("-", "_")
     has_package = package.isidentifier() and imports.exists(package)
     # The adapter's module alone proves little: numba has a `cuda` of its own, and pytools comes without loopy.
-    has_only_module = not own_patterns and imports.exists(adapter.module)
+    has_only_module = not adapter.distributions and imports.exists(adapter.module)
     if version is None and not has_package and not has_only_module:
         return None
 
@@ -193,15 +195,15 @@ def _compiler_status(adapter: Adapter, versions: Mapping[str, str]) -> CompilerS
             importlib.import_module(targets.module_of(target))
     except Exception as error:
         return CompilerStatus(adapter.compiler, import_error=str(error))
-    return CompilerStatus(adapter.compiler, version, len(hooks.installed), len(hooks.missing))
-
-
-def _version(patterns: Sequence[str], versions: Mapping[str, str]) -> str | None:
-    for pattern in patterns:
-        for package, version in versions.items():
-            if fnmatchcase(package, pattern):
-                return version
-    return None
+    status = CompilerStatus(adapter.compiler, version, len(hooks.installed), len(hooks.missing))
+    status = status._replace(missing_details=hooks.missing_details, refusal=hooks.refusal)
+    if version is None or not versions.is_untested(adapter, version):
+        return status
+    status = status._replace(newer_than=adapter.tested)
+    if adapter.self_check is None:
+        return status
+    problem = self_check.problem_of(adapter, version, PytestCommand([], Path.cwd(), os.environ))
+    return status._replace(checked=True, failed_check=problem)
 
 
 def _run_probes(source: str, rounds: int) -> list[list[Member]]:
@@ -235,6 +237,8 @@ def _recording_lines(status: RecordingStatus, db: Path) -> Iterator[Line]:
     yield from wrapped("Recording", bold=True)
     for compiler in status.compilers:
         yield from _item(_compiler(compiler))
+        for remark in _remarks(compiler):
+            yield from wrapped(remark, indent=4)
     if status.not_installed:
         yield from _item(f"not installed: {', '.join(status.not_installed)}")
     if status.unrecorded:
@@ -278,8 +282,20 @@ def _noise_lines(measured: Noise, kernels: int) -> Iterator[Line]:
 def _compiler(status: CompilerStatus) -> str:
     if status.import_error is not None:
         return f"{status.compiler}: cannot be imported: {status.import_error}"
+    if status.refusal is not None:
+        return status.refusal
     name = f"{status.compiler} {status.version}" if status.version else status.compiler
     return f"{name}: {status.hooks_installed} of {status.hooks_installed + status.hooks_missing} hooks"
+
+
+def _remarks(status: CompilerStatus) -> Iterator[str]:
+    if status.missing_details:
+        yield f"absent, which costs only detail: {', '.join(dict.fromkeys(status.missing_details))}"
+    if status.failed_check is not None:
+        yield f"problem: {status.failed_check}"
+    elif status.newer_than is not None:
+        outcome = "passes the self-check" if status.checked else "its adapter has no self-check"
+        yield f"newer than the tested {status.newer_than}, and {outcome}"
 
 
 def _item(text: str) -> list[Line]:

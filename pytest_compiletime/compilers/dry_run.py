@@ -86,8 +86,10 @@ def _install(adapter: Adapter, arch: Arch) -> None:
             raise LookupError(f"{hooks.missing[0]} cannot be hooked")
     except Exception as error:
         version = getattr(importlib.import_module(adapter.module), "__version__", "")
-        lister = "docs/versions.md lists" if adapter in registry.BUNDLED else "its adapter supports"
+        cure = "a version that its adapter supports"
+        if adapter.oldest and adapter.tested:
+            cure = f"a version from {adapter.oldest} to {adapter.tested}"
         problems.append(
             f"--compile-timing-dry-run cannot stand in for a GPU in {adapter.module} {version} ({error}); "
-            f"install a version that {lister}"
+            f"install {cure}"
         )

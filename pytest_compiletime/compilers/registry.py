@@ -90,6 +90,15 @@ def distributions() -> list[str]:
     return [name for adapter in adapters() for name in adapter.distributions]
 
 
+def installed_version(adapter: Adapter) -> str | None:
+    """Return the version of an adapter's compiler, if it is installed as a package."""
+    # A run that imports no compiler can do without these.
+    from pytest_compiletime.compilers import versions
+    from pytest_compiletime.record import environment
+
+    return versions.version_of(adapter, environment.installed(tuple(distributions())))
+
+
 def cold_cache_variables(folder: str) -> dict[str, str]:
     """Return the environment variables that give every compiler a disk cache under `folder`."""
     variables = {}
@@ -119,10 +128,24 @@ def why_not_cold() -> str | None:
     return None
 
 
+def _why_too_old(adapter: Adapter) -> str | None:
+    from pytest_compiletime.compilers import versions
+    from pytest_compiletime.model import support
+
+    version = installed_version(adapter)
+    if version is None or not versions.is_too_old(adapter, version):
+        return None
+    return support.not_recorded(f"{adapter.compiler} {version}", f"{adapter.compiler} {adapter.oldest}")
+
+
 def _hook(adapter: Adapter) -> None:
     hooks = hooked[adapter.compiler] = CompilerHooks(adapter.compiler, wait_for_imports=True)
     hooks.entrance = adapter.entrance
     try:
-        load(adapter.install)(hooks)
+        refusal = _why_too_old(adapter)
+        if refusal is None:
+            load(adapter.install)(hooks)
+        else:
+            hooks.refuse(refusal)
     except Exception as error:
         recorder.report_failure(f"the {adapter.compiler} adapter", error)

@@ -12,7 +12,7 @@ from pytest_compiletime.gate.match.result import Matching
 from pytest_compiletime.gate.rules.limits import GateLimits
 from pytest_compiletime.gate.rules.tolerance import Net
 from pytest_compiletime.gate.selection import would_run
-from pytest_compiletime.model import facts
+from pytest_compiletime.model import facts, support
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.runs import RunStatus
 from pytest_compiletime.model.snapshots import Entry, Member, Scope, Snapshot
@@ -35,6 +35,18 @@ def conclude(
     matching = ledger.matching
     base, run = matching.base, matching.run
     policy = limits.policy
+    if any(map(support.is_unsupported, run.info.problems)):
+        # The figures are false, so there is nothing to say but that.
+        unjudged = Comparison(Verdict.INCONCLUSIVE, policy, FailOn.INCONCLUSIVE in policy.fail_on, reference)
+        return unjudged._replace(
+            baseline_run=base.info.uuid,
+            baseline_commit=base.info.commit,
+            compared=_kernels_compared(matching),
+            kernels=_count_kernels(run),
+            baseline_kernels=_count_kernels(base),
+            reasons=list(_gaps_in_the_run(matching)),
+            differences=setups.differences(base.info.environment, run.info.environment),
+        )
     reasons = [*_gaps_in_the_run(matching), *_gaps_in_the_comparison(matching), *doubts]
     all_notes = list(notes.notes(matching, policy))
     compared = share.account_for_baseline(ledger, limits)

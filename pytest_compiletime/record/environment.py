@@ -29,7 +29,7 @@ def describe(distributions: Iterable[str]) -> Environment:
         cores=os.cpu_count() or 1,
         counter=meters.HAVE_COUNTER,
         clocks=meters.clocks(),
-        versions=_versions(tuple(distributions)),
+        versions=installed(tuple(distributions)),
     )
 
 
@@ -39,12 +39,12 @@ def normalised(name: str) -> str:
 
 
 @functools.cache
-def _versions(patterns: tuple[str, ...]) -> dict[str, str]:
+def installed(patterns: tuple[str, ...]) -> dict[str, str]:
     """Return the version of each installed package that fits a pattern. Of two copies, the first on the path counts."""
-    installed = [(normalised(_name_of(each)), each) for each in importlib.metadata.distributions()]
-    wanted = _matching({name for name, _ in installed}, patterns)
+    found = [(normalised(_name_of(each)), each) for each in importlib.metadata.distributions()]
+    wanted = matching({name for name, _ in found}, patterns)
     versions: dict[str, str] = {}
-    for name, distribution in installed:
+    for name, distribution in found:
         if name in wanted and name not in versions:
             version = _version_of(distribution)
             if version is not None:
@@ -52,7 +52,7 @@ def _versions(patterns: tuple[str, ...]) -> dict[str, str]:
     return dict(sorted(versions.items()))
 
 
-def _matching(names: set[str], patterns: Iterable[str]) -> set[str]:
+def matching(names: set[str], patterns: Iterable[str]) -> set[str]:
     """Return the names that fit any pattern. The usual patterns go without fnmatch, which is slow to compile them."""
     found = set()
     for pattern in map(normalised, patterns):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import operator
 import sys
@@ -38,7 +39,7 @@ class CompilerHooks:
     With `wait_for_imports`, a target is hooked when the user's code imports its module, and not before.
 
     `entrance` is a target that the compiler cannot be used without calling. As long as that one is hooked, no other
-    missing target hides anything before the first compilation, so the reports of those wait until then.
+    missing target hides anything before its first call, so the reports of those wait until then.
     """
 
     def __init__(self, compiler: str, wait_for_imports: bool = False) -> None:
@@ -47,6 +48,7 @@ class CompilerHooks:
         self.missing: list[str] = []
         self.missing_details: list[str] = []  # the optional targets that are missing
         self.entrance: str | None = None  # None again once something has compiled
+        self.refusal: str | None = None  # why this version of the compiler is not recorded at all
         self._wait_for_imports = wait_for_imports
         self._waiting_problems: list[str] = []
         self._optional = False
@@ -178,6 +180,8 @@ class CompilerHooks:
     ) -> None:
         """Run callbacks around each call."""
         _check_elsewhere(elsewhere)
+        if target == self.entrance:
+            before = functools.partial(self._pass_entrance, before)
 
         def wrap(original: Function) -> Function:
             wrapper = _observed(original, target, before, after, elsewhere)
@@ -402,10 +406,7 @@ class CompilerHooks:
 
     def begin_identified(self, who: Identity, step: str | None = None, last: bool = False) -> None:
         """Begin a compilation or a step, unless the call is part of the compilation that is open."""
-        if self.entrance is not None:
-            self.entrance = None
-            for problem in self._waiting_problems:
-                recorder.report(problem)
+        self._report_waiting()
         current = self.open_span
         if current is not None and current.identify().kernel == who.kernel:
             return
@@ -435,6 +436,26 @@ class CompilerHooks:
 
         self.observe(target, before, lock=lock)
 
+    def refuse(self, problem: str) -> None:
+        """Mark the run with a problem once the compiler is used. With no entrance to tell that by, do so now."""
+        self.refusal = problem
+        if self.entrance is None:
+            recorder.report(problem)
+            return
+        self._waiting_problems.append(problem)
+        self.observe(self.entrance)
+
+    def _pass_entrance(self, before: Function | None, /, *args: Any, **kwargs: Any) -> None:
+        self._report_waiting()
+        if before is not None:
+            before(*args, **kwargs)
+
+    def _report_waiting(self) -> None:
+        if self.entrance is not None:
+            self.entrance = None
+            for problem in self._waiting_problems:
+                recorder.report(problem)
+
     def _enter(self, phase: str | None, name: str, size: int | None) -> None:
         """Begin a pass, and count the native libraries of its phase. One of them may have been loaded only just now."""
         began = recorder.enter(phase, name, size) is not None
@@ -446,7 +467,7 @@ class CompilerHooks:
         self.installed.remove(target)
         self.missing.append(target)
         if self.entrance in (None, target):
-            recorder.report(problem)
+            recorder.report(self.refusal or problem)
         else:
             self._waiting_problems.append(problem)
 

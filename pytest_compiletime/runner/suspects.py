@@ -62,6 +62,12 @@ def gate_and_confirm(
     compare = functools.partial(gate.compare, base, policy=policy, reference=reference)
     run, first = settle_needs(run, compare, functools.partial(remeasuring.run_alone, run), remeasuring.progress)
     comparison = _confirmed(base, run, first, functools.partial(compare, run), remeasuring)
+    if comparison.verdict is Verdict.REGRESSED:
+        from pytest_compiletime.runner import self_check  # a run that passes can do without it
+
+        checked = self_check.with_failed_checks(run, remeasuring.pytest, remeasuring.progress)
+        if checked is not None:
+            return Judged(checked, compare(checked))
     # Gating again has lost the word on why the old tests could not be run.
     doubts = (each for each in first.reasons if isinstance(each, NeedsUnknown))
     reasons = [next(doubts, each) if isinstance(each, NeedsUnknown) else each for each in comparison.reasons]

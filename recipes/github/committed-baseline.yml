@@ -1,5 +1,6 @@
 # Gates against a baseline in the repository. Make it with: pytest --compile-timing-save=compiletime.json
 # Copy this to .github/workflows/. requirements.txt must list pytest-compiletime with the extra `report`.
+# Pin your compilers there, to the versions that the baseline was saved with.
 name: Compile time
 
 on:

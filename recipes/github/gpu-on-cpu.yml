@@ -1,6 +1,7 @@
 # Gates a suite that launches GPU kernels, on a runner with no GPU: they compile and do not run.
 # Make the baseline with: pytest --compile-timing-dry-run --compile-timing-save=compiletime.json
 # Copy this to .github/workflows/. requirements.txt must list pytest-compiletime with the extra `report`.
+# Pin your compilers there, to the versions that the baseline was saved with.
 name: Compile time
 
 on:

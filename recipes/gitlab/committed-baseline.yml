@@ -1,5 +1,6 @@
 # Gates against a baseline in the repository. Make it with: pytest --compile-timing-save=compiletime.json
 # Add this to .gitlab-ci.yml. requirements.txt must list pytest-compiletime with the extra `report`.
+# Pin your compilers there, to the versions that the baseline was saved with.
 compile-time:
   image: python:3.12 # Save the baseline under each minor version that you gate.
   stage: .post # A job of this stage joins your pipelines, and never makes one of its own.

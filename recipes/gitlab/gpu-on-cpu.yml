@@ -1,6 +1,7 @@
 # Gates a suite that launches GPU kernels, on a runner with no GPU: they compile and do not run.
 # Make the baseline with: pytest --compile-timing-dry-run --compile-timing-save=compiletime.json
 # Add this to .gitlab-ci.yml. requirements.txt must list pytest-compiletime with the extra `report`.
+# Pin your compilers there, to the versions that the baseline was saved with.
 compile-time:
   image: python:3.12 # Save the baseline under each minor version that you gate.
   stage: .post # A job of this stage joins your pipelines, and never makes one of its own.

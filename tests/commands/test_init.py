@@ -3,6 +3,7 @@
 import os
 import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
 from _pytest.config.findpaths import load_config_dict_from_file
@@ -10,11 +11,13 @@ from ci_hosts import check_with_actionlint, gitlab_pipeline, gitlab_variables, l
 from programs import cli
 
 from pytest_compiletime.commands import init
-from pytest_compiletime.commands.init import installation, plugin_source, repository
+from pytest_compiletime.commands.init import installation, pins, plugin_source, repository
 from pytest_compiletime.commands.init import text as output
 from pytest_compiletime.commands.init.plans import Note, Topic
+from pytest_compiletime.store import baseline_files
 
 WORKFLOW = ".github/workflows/compile-time.yml"
+BASELINE = Path(__file__).parent.parent / "formats" / "2" / "baseline.json"
 COMMIT = "c" * 40
 FROM_GIT = {"url": "https://host.invalid/plugin.git", "vcs_info": {"vcs": "git", "commit_id": COMMIT}}
 INSTALL_PLUGIN = f"pip install 'pytest-compiletime[report] @ git+https://host.invalid/plugin.git@{COMMIT}'"
@@ -42,6 +45,9 @@ class Repository:
     def installed_from(self, origin):
         self.monkeypatch.setattr(plugin_source, "recorded_origin", lambda: origin)
 
+    def has_installed(self, versions):
+        self.monkeypatch.setattr(pins.environment, "installed", lambda patterns: versions)
+
     def contents(self):
         files = [path for path in self.path.rglob("*") if path.is_file() and ".git" not in path.parts]
         return {path.relative_to(self.path).as_posix(): path.read_bytes() for path in files}
@@ -66,6 +72,7 @@ def repo(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("UV", raising=False)
     monkeypatch.setattr(installation, "running_python", lambda: "3.12")
+    made.has_installed({})
     made.git("init", "-q", "-b", "main")
     made.installed_from(FROM_GIT)
     return made
@@ -325,7 +332,9 @@ def test_a_project_that_lists_the_plugin(repo, listing, html, local):
     [
         ({"a/b.py": "from numba import njit, cuda"}, "report,cuda13"),
         ({"a.py": "import numba\n@numba.cuda.jit\ndef f(): pass"}, "report,cuda13"),
-        ({"a.py": "def f():\n    import cupy as cp", "requirements.txt": "cupy-cuda12x"}, "report,cuda12"),
+        ({"a.py": "def f():\n    import cupy as cp", "requirements.txt": "cupy-cuda12x"}, "report,cupy-cuda12"),
+        ({"a.py": "import cupy, numba.cuda"}, "report,cuda13"),
+        ({"a.py": "import cupy, numba"}, "report,cupy-cuda13"),
         ({"a.py": "import triton.language as tl"}, "report"),
         ({"a.py": "import numba, torch  # import cupy\nfrom . import warp\nimport warped"}, None),
         ({"env/pyvenv.cfg": "", "env/a.py": "import cupy", ".a/a.py": "import cupy", "b.py": "import cupy ("}, None),
@@ -337,6 +346,37 @@ def test_a_gpu_compiler_makes_the_gate_a_dry_run(repo, files, extras):
     plan = repo.plan()
     assert ("compile_timing_dry_run = true" in plan.changes[0].new_text) == (extras is not None)
     assert plan.job.install[-1][-1].startswith(f"pytest-compiletime[{extras or 'report'}] @")
+
+
+INSTALLED = {"jax": "0.10.2", "jax-cuda13-plugin": "0.10.2", "jaxlib": "0.10.2", "llvmlite": "0.50.0"}
+INSTALLED |= {"numba": "0.68.1", "torch": "2.13.0+cpu", "triton": "3.9.0", "triton-kernels": "1.0.0"}
+LOCK = '[[package]]\nname = "numba"\nversion = "0.61.0"\n'
+
+
+@pytest.mark.parametrize(
+    ("files", "pinned"),
+    [
+        ({"a.py": "import numba"}, "llvmlite==0.50.0 numba==0.68.1"),
+        ({"a.py": "import jax, torch, triton"}, "jax==0.10.2 jaxlib==0.10.2 torch==2.13.0 triton==3.9.0"),
+        ({"a.py": "import numba", "requirements.txt": "Numba == 0.61.0\nllvmlite==0.*"}, "llvmlite==0.50.0"),
+        ({"a.py": "import numba", "pyproject.toml": PACKAGE, "uv.lock": LOCK}, "llvmlite==0.50.0"),
+        ({"a.py": "import numba", "pyproject.toml": PACKAGE, "poetry.lock": LOCK}, "llvmlite==0.50.0"),
+        ({"a.py": "import jax", "requirements.txt": "jax==0.6.0\njaxlib==0.6.0"}, ""),
+    ],
+)
+def test_the_job_pins_the_compilers_that_the_project_leaves_open(repo, files, pinned):
+    repo.has_installed(INSTALLED)
+    repo.write(files)
+    assert " ".join(word for word in repo.plan().job.install[-1] if "==" in word) == pinned
+    assert (Topic.PINNED in topics(repo.plan())) == bool(pinned)
+
+
+def test_the_pins_are_those_of_a_baseline_that_exists(repo):
+    repo.write({"a.py": "import numba", "compiletime.json": BASELINE.read_bytes()})
+    saved = {each.info.environment.versions["numba"] for each in baseline_files.read(BASELINE).values()}
+    repo.has_installed({"numba": "99.0"})
+    [pin] = [word for word in repo.plan().job.install[-1] if word.startswith("numba==")]
+    assert pin.removeprefix("numba==") in saved
 
 
 def test_the_plugin_from_a_url_is_pinned_and_loses_its_credentials(repo):

@@ -1,11 +1,14 @@
 """The adapter for torch.compile."""
 
+import os
 from pathlib import Path
 
 import pytest
 from checks import every_hook_is_there, files, findings, passed
 
-from pytest_compiletime.compilers.torch import guards
+from pytest_compiletime.compilers.torch import ADAPTER, guards
+from pytest_compiletime.runner import self_check
+from pytest_compiletime.runner.rerun import PytestCommand
 
 SUITE = (Path(__file__).parents[2] / "benchmarks" / "suites" / "test_on_torch.py").read_text()
 REVERSE = "def pytest_collection_modifyitems(items):\n    items.reverse()"
@@ -21,6 +24,11 @@ def first_line(result, name):
 
 def test_no_hook_is_missing(project):
     every_hook_is_there(project, "torch")
+
+
+@pytest.mark.parametrize("variables", [{}, {"CXX": "no-such-compiler"}], ids=["inductor", "no C++ compiler"])
+def test_the_adapter_passes_its_self_check(project, variables):
+    assert self_check.find_fault(ADAPTER, PytestCommand([], project.path, os.environ | variables)) == ""
 
 
 def test_a_missing_hook_marks_only_a_run_that_uses_torch_compile(project):

@@ -6,7 +6,6 @@ run.
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import re
 import shutil
@@ -18,7 +17,7 @@ import click
 
 from pytest_compiletime.api import Adapter
 from pytest_compiletime.commands import common
-from pytest_compiletime.commands.init import ci_job, plugin_source, repository, text
+from pytest_compiletime.commands.init import ci_job, pins, plugin_source, repository, text
 from pytest_compiletime.commands.init.installation import (
     Installation,
     choose_installation,
@@ -29,6 +28,7 @@ from pytest_compiletime.commands.init.installation import (
 from pytest_compiletime.commands.init.options import GateOptions, choose_options, is_dry_run, sets_dry_run
 from pytest_compiletime.commands.init.plans import Action, Change, Commands, Host, Job, Note, Plan, Step, Topic
 from pytest_compiletime.commands.init.plugin_source import Source
+from pytest_compiletime.compilers import registry
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.runner import git, imports, pytest_settings
 from pytest_compiletime.store import database, files
@@ -75,15 +75,21 @@ def make_plan(here: Path, host: Host | None, pytest_args: Sequence[str]) -> Plan
     dry_run = is_dry_run(settings, bool(on_gpu))
     # A dry run would take such a project's GPU path alone, so it gets one gate for each path.
     has_both = dry_run and not sets_dry_run(settings, pytest_args) and imports.has_cpu_path(folder)
+    listings = lists_the_plugin(installation.requirements)
+    options = choose_options(folder, settings, dry_run and not has_both, bool(listings), pytest_args, notes)
+    versions = pins.versions_of_baseline(folder / options.baseline, python)
+    pinned = pins.choose_pins(compilers, versions, installation)
     extras = ["report"]
     if dry_run:
-        extras += _prepare_dry_run(on_gpu, has_both, installation.requirements, notes)
-    listings = lists_the_plugin(installation.requirements)
+        extras += _prepare_dry_run(on_gpu, has_both, [*installation.requirements, *pinned], notes)
     if listings:
         source = plugin_source.as_listed(listings, notes)
     else:
         source = plugin_source.find(folder, top, extras, python, notes)
-    options = choose_options(folder, settings, dry_run and not has_both, bool(listings), pytest_args, notes)
+    installs = list(source.installs)
+    if pinned:
+        installs.append(pinned)  # last, since the plugin's extras may bring other versions
+        notes.append(Note(Topic.PINNED))
 
     # The reports go beside the database, which is in pytest's rootdir, so that one artifact holds them all.
     rootdir = settings.path.parent if settings.path.is_relative_to(top) else folder
@@ -98,7 +104,7 @@ def make_plan(here: Path, host: Host | None, pytest_args: Sequence[str]) -> Plan
     job = Job(
         python=python,
         branch=repository.main_branch(top),
-        install=installation.commands + [[*installation.pip, *arguments] for arguments in source.installs],
+        install=installation.commands + [[*installation.pip, *arguments] for arguments in installs],
         steps=steps,
         folder=_relative(folder, top),
         artifact_folder=_relative(results, top),
@@ -153,12 +159,13 @@ def _prepare_dry_run(
         )
     if sys.platform != "linux":
         notes.append(Note(Topic.DRY_RUN_NEEDS_LINUX))
-    if not any(compiler.needs_cuda_extra for compiler in on_gpu):
+    needing = [compiler for compiler in on_gpu if compiler.cuda_extra is not None]
+    if not needing:
         return []
-    extra = "cuda13"
-    if any(re.search(r"cu(da)?-?12", requirement) for requirement in requirements):
-        extra = "cuda12"
-    if importlib.util.find_spec("numba_cuda") is None:  # both extras bring it
+    is_cuda_12 = any(re.search(r"cu(da)?-?12", requirement) for requirement in requirements)
+    # numba-cuda comes first among the adapters, and its extra brings CuPy too.
+    extra = f"{needing[0].cuda_extra}{12 if is_cuda_12 else 13}"
+    if any(registry.installed_version(compiler) is None for compiler in needing):
         notes.append(Note(Topic.EXTRA_MISSING, extra))
     return [extra]
 

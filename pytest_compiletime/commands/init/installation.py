@@ -8,7 +8,7 @@ import re
 import sys
 import sysconfig
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.runner import config_files, imports
 
 _INCLUDED_FILE = re.compile(r"(?:-r|--requirement)[ =]*(.+)")
+_LOCKED_NAME = re.compile(r'name = "(.+)"')
 # What projects call the dependencies of their tests, the most exact name first.
 _FOR_TESTS = ("test", "tests", "testing", "dev", "develop", "development", "ci")
 _MAIN_FILES = ("requirements.txt", "requirements/base.txt", "requirements/default.txt", "requirements/main.txt")
@@ -187,6 +188,7 @@ class Installation(NamedTuple):
     requirements: list[str]  # all that those commands ask for
     pip: list[str]  # the start of a command that installs something more
     run: list[str]  # what comes before `pytest`
+    locked: Collection[str] = ()  # the packages whose versions the project's lock file fixes
 
 
 def lists_the_plugin(requirements: Sequence[str]) -> list[str]:
@@ -200,12 +202,13 @@ def choose_installation(
     """Return the commands for the project's own installer: uv or Poetry if it uses one, and otherwise pip."""
     pyproject = config_files.document(folder / "pyproject.toml")
     # The members of a uv workspace share the lock file at its top.
-    has_uv_lock = any((each / "uv.lock").is_file() for each in repository.folders_up_to(folder, top))
+    uv_locks = [each / "uv.lock" for each in repository.folders_up_to(folder, top)]
+    has_uv_lock = any(path.is_file() for path in uv_locks)
     tools = config_files.table(folder / "pyproject.toml", pyproject, "tool")
     if pyproject and (has_uv_lock or ("uv" in tools and "project" in pyproject)):
-        return _with_uv(project, compilers, python, has_uv_lock)
+        return _with_uv(project, compilers, python, has_uv_lock)._replace(locked=_locked_in(uv_locks))
     if (folder / "poetry.lock").is_file() or "poetry" in tools:
-        return _with_poetry(project, compilers)
+        return _with_poetry(project, compilers)._replace(locked=_locked_in([folder / "poetry.lock"]))
 
     installation = _with_pip(folder, project, compilers)
     others = [name for name in _OTHER_INSTALLERS if (folder / name).is_file()]
@@ -214,6 +217,12 @@ def choose_installation(
     elif not installation.commands:
         notes.append(Note(Topic.NO_DEPENDENCIES))
     return installation
+
+
+def _locked_in(paths: Sequence[Path]) -> set[str]:
+    """Return the packages in the lock files of uv or Poetry, which list them alike."""
+    names = [_LOCKED_NAME.fullmatch(line) for path in paths for line in config_files.lines(path)]
+    return names_in(name[1] for name in names if name is not None)
 
 
 def _with_uv(project: Declared, compilers: Sequence[Adapter], python: str, locked: bool) -> Installation:
@@ -271,7 +280,7 @@ def _optional_parts(
 
     # A compiler is often optional. Only one extra is taken for each, since two may ask for conflicting builds.
     for compiler in compilers:
-        if compiler.needs_cuda_extra:
+        if compiler.cuda_extra is not None:
             continue  # this plugin's own extra installs it, in a build that needs no CUDA toolkit
         for name, listed in project.extras.items():
             is_installed = imports.is_among(compiler, names_in(requirements))

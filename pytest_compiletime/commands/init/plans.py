@@ -77,6 +77,7 @@ class Topic(enum.Enum):
     BOTH_PATHS = enum.auto()
     DRY_RUN_NEEDS_LINUX = enum.auto()
     EXTRA_MISSING = enum.auto()
+    PINNED = enum.auto()
 
 
 class Note(NamedTuple):

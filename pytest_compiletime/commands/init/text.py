@@ -49,6 +49,8 @@ _NOTES = {
     Topic.DRY_RUN_NEEDS_LINUX: "A dry run needs Linux, so save the baseline there.",
     Topic.EXTRA_MISSING: "Before you save the baseline, install pytest-compiletime here with the extra `{}`. It "
     "brings NVIDIA's compilers.",
+    Topic.PINNED: "The job pins the compilers to the versions that the baseline is saved with. To upgrade one, change "
+    "its pin and save the baseline again.",
 }
 
 

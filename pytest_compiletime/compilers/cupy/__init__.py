@@ -2,12 +2,18 @@
 
 from pytest_compiletime.api import Adapter
 
+ENTRANCE = "cupy.cuda.compiler:_NVRTCProgram.compile"
+
 ADAPTER = Adapter(
     "cupy",
     "cupy",
     f"{__name__}.adapter:install",
+    entrance=ENTRANCE,
     cache_variables=["CUPY_CACHE_DIR", "CUDA_CACHE_PATH"],
     distributions=["cupy", "cupy-*", "nvidia-cuda-nvrtc*"],
+    oldest="13.6",
+    tested="14.3",
+    self_check=f"{__name__}.self_check:compile_kernel",
     settings={"CUPY_CUDA_COMPILE_WITH_DEBUG": "0", "CUPY_COMPILE_WITH_PTX": "0", "CUPY_NVRTC_USE_PCH": "0"},
     launches_on_gpu=True,
     stand_in=f"{__name__}.standin:install",
@@ -20,5 +26,5 @@ ADAPTER = Adapter(
     },
     assertions=["cupy.testing"],
     requirement=r"cupy(-cuda\w+)?",
-    needs_cuda_extra=True,
+    cuda_extra="cupy-cuda",
 )

@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_compiletime.api import Kernel
 from pytest_compiletime.compilers import nvidia
-from pytest_compiletime.compilers.cupy import cache, outlines
+from pytest_compiletime.compilers.cupy import ENTRANCE, cache, outlines
 from pytest_compiletime.compilers.texts import COMMENT, TOKEN, cuda_target, tokens
 from pytest_compiletime.record.hooks import CompilerHooks, begin_device_setup
 from pytest_compiletime.record.identity import Identity, call_site, digest, printable
@@ -38,7 +38,7 @@ def install(hooks: CompilerHooks) -> None:
     hooks.span(f"{_MODULE}:_compile_module_with_cache", _module)
     with hooks.optional():  # without it, the compilation begins only with NVRTC's call
         hooks.span(f"{_MODULE}:_compile_using_nvrtc_no_warning", _module)
-    hooks.observe(f"{_MODULE}:_NVRTCProgram.compile", _nvrtc)
+    hooks.observe(ENTRANCE, _nvrtc)
     hooks.observe(f"{_MODULE}:compile_using_nvcc", _nvcc, elsewhere="processes")
     hooks.phase(f"{_MODULE}:_preprocess", "startup", "probe NVRTC")
     cache.install(hooks)

@@ -25,10 +25,14 @@ ADAPTER = Adapter(
     "numba",
     "numba",
     f"{__name__}.adapter:install",
+    entrance="numba.core.compiler:CompilerBase.compile_extra",
     cache_variables=["NUMBA_CACHE_DIR"],
     cache_overrides=["NUMBA_CACHE_LOCATOR_CLASSES"],  # a locator of the user's own would ignore the folder
     cache_advice="add cache=True to its decorator",
     distributions=["numba", "llvmlite", "numpy", "scipy", "cffi"],  # numba imports the last two if they are installed
+    oldest="0.61",
+    tested="0.68",
+    self_check=f"{__name__}.self_check:compile_kernel",
     settings={
         **COMMON_SETTINGS,
         "NUMBA_DEBUGINFO": "0",

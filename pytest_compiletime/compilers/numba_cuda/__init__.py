@@ -3,15 +3,20 @@
 from pytest_compiletime.api import Adapter
 from pytest_compiletime.compilers.numba import COMMON_SETTINGS, read_config
 
+ENTRANCE = "numba.cuda.cudadrv.nvvm:compile_ir"  # the CUDA target that is built into numba has it too
 NVIDIA_PACKAGES = ["cuda-core", "nvidia-nvvm", "nvidia-nvjitlink*", "nvidia-cuda-nvcc*"]
 
 ADAPTER = Adapter(
     "numba-cuda",
     "numba.cuda",
     f"{__name__}.adapter:install",
+    entrance=ENTRANCE,
     cache_variables=["CUDA_CACHE_PATH"],
     cache_advice="add cache=True to its @cuda.jit",
     distributions=["numba-cuda", *NVIDIA_PACKAGES],
+    oldest="0.20",
+    tested="0.30",
+    self_check=f"{__name__}.self_check:compile_kernel",
     settings={
         **COMMON_SETTINGS,
         "NUMBA_CUDA_DEBUGINFO": "0",
@@ -28,5 +33,5 @@ ADAPTER = Adapter(
         "numba.cuda.dispatcher": ["typeof_pyval", "_compile_for_args", "compile"],
     },
     requirement="numba-cuda",
-    needs_cuda_extra=True,
+    cuda_extra="cuda",
 )

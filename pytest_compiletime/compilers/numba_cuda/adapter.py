@@ -9,8 +9,9 @@ from typing import Any
 
 from pytest_compiletime.compilers import nvidia
 from pytest_compiletime.compilers.numba import pipeline
-from pytest_compiletime.compilers.numba_cuda import sizes
+from pytest_compiletime.compilers.numba_cuda import ADAPTER, ENTRANCE, sizes
 from pytest_compiletime.compilers.texts import cuda_target
+from pytest_compiletime.model import support
 from pytest_compiletime.record import meters, native
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.recorder import recorder
@@ -35,8 +36,10 @@ _DEVICE_SETUP = (
 def install(hooks: CompilerHooks) -> None:
     """Hook each way in which numba-cuda starts a compilation, and its calls of NVIDIA's compilers."""
     compiler = sys.modules.get(f"{_CUDA}.compiler")
-    # The simulator compiles nothing, and the copy inside numba itself runs on numba's own pipeline.
-    if compiler is None or f"{_CUDA}.core.compiler" not in sys.modules or "simulator" in str(compiler.__file__):
+    if compiler is None or "simulator" in str(compiler.__file__):  # it compiles nothing
+        return
+    if getattr(sys.modules[_CUDA], "implementation", None) != "NVIDIA":
+        hooks.refuse(support.not_recorded("numba's built-in numba.cuda", f"{COMPILER} {ADAPTER.oldest}"))
         return
     if hooks.profiling_lines:  # first, so that these wrappers are inside those that open spans
         from pytest_compiletime.compilers.numba import lines
@@ -61,7 +64,7 @@ def install(hooks: CompilerHooks) -> None:
     to_ptx = "get_asm_strs" if hasattr(library, "get_asm_strs") else "get_asm_str"  # as in numba-cuda 0.20
     hooks.observe(f"{_CUDA}.codegen:CUDACodeLibrary.{to_ptx}", _print_ir)
     hooks.observe(f"{_CUDA}.codegen:CUDACodeLibrary.get_ltoir", _print_ir)
-    hooks.observe(f"{_CUDA}.cudadrv.nvvm:compile_ir", functools.partial(_nvvm, hooks))
+    hooks.observe(ENTRANCE, functools.partial(_nvvm, hooks))
     with hooks.optional():  # without it, the verifier is part of NVVM's pass
         hooks.phase(f"{_CUDA}.cudadrv.nvvm:CompilationUnit.verify", "validate", "nvvm verifier", _size_being_compiled)
     hooks.observe(f"{_CUDA}.cudadrv.nvrtc:compile", functools.partial(_nvrtc, hooks))

@@ -8,6 +8,8 @@ ADAPTER = Adapter(
     f"{__name__}.adapter:install",
     cache_variables=["QD_OFFLINE_CACHE_FILE_PATH"],
     distributions=["quadrants"],
+    oldest="1.3",
+    tested="1.3",
     settings={
         "QD_DEBUG": "0",
         "QD_CHECK_OUT_OF_BOUND": "0",

@@ -12,6 +12,9 @@ ADAPTER = Adapter(
     entrance=ENTRANCE,
     cache_variables=["TORCHINDUCTOR_CACHE_DIR"],
     distributions=["torch", "sympy"],
+    oldest="2.8",
+    tested="2.13",
+    self_check=f"{__name__}.self_check:compile_kernel",
     settings={
         "TORCHINDUCTOR_MAX_AUTOTUNE": "0",
         "TORCHINDUCTOR_FREEZING": "0",

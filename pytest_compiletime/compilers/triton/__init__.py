@@ -6,8 +6,12 @@ ADAPTER = Adapter(
     "triton",
     "triton",
     f"{__name__}.adapter:install",
+    entrance="triton.compiler.compiler:compile",
     cache_variables=["TRITON_CACHE_DIR"],
     distributions=["triton", "triton-*", "pytorch-triton*"],
+    oldest="3.4",
+    tested="3.9",
+    self_check=f"{__name__}.self_check:compile_kernel",
     settings={
         "TRITON_DEBUG": "0",
         "TRITON_DISABLE_LINE_INFO": "0",
@@ -25,6 +29,7 @@ ADAPTER = Adapter(
     dry_run=f"{__name__}.dry_run:install",
     compile_checks={
         "triton.runtime.jit": ["_pack_args", "_do_compile"],
+        "triton.backends.nvidia.compiler": ["parse_options"],
         "triton.compiler.compiler": ["_init_handles", "_raise_error"],
     },
     requirement="(pytorch-)?triton",
