@@ -8,7 +8,6 @@ ADAPTER = Adapter(
     f"{__name__}.adapter:install",
     cache_variables=["COMPILETIME_DACE_CACHE"],
     distributions=["dace", "sympy"],
-    oldest="1.0",
     tested="2.0",
     settings={
         "DACE_compiler_build_type": "release",

@@ -8,7 +8,6 @@ ADAPTER = Adapter(
     f"{__name__}.adapter:install",
     cache_variables=["COMPILETIME_GT4PY_CACHE"],
     distributions=["gt4py", "gridtools-cpp", "nanobind"],
-    oldest="1.1",
     tested="1.1",
     settings={
         "GT4PY_DEBUG": "0",

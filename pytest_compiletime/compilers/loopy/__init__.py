@@ -6,10 +6,8 @@ ADAPTER = Adapter(
     "loopy",
     "pytools.persistent_dict",  # loopy opens its caches while it is imported, so we must be there first
     f"{__name__}.adapter:install",
-    entrance="loopy.preprocess:preprocess_program",
     cache_variables=["COMPILETIME_LOOPY_CACHE"],
     distributions=["loopy", "islpy*", "pymbolic", "pytools"],
-    oldest="2025.2",
     tested="2025.2",
     settings={"LOOPY_NO_CACHE": "0"},
 )

@@ -9,7 +9,6 @@ ADAPTER = Adapter(
     f"{__name__}.adapter:install",
     cache_variables=["NUMBA_CACHE_DIR", "CUDA_CACHE_PATH"],
     distributions=["numba-cuda-mlir", *numba_cuda.NVIDIA_PACKAGES],
-    oldest="0.6",
     tested="0.6",
     settings={**numba_cuda.ADAPTER.settings, "NUMBA_CUDA_MLIR_DISABLE_LTO_OPT": "0"},
     read_config=numba_cuda.ADAPTER.read_config,

@@ -8,7 +8,6 @@ ADAPTER = Adapter(
     f"{__name__}.adapter:install",
     cache_variables=["QD_OFFLINE_CACHE_FILE_PATH"],
     distributions=["quadrants"],
-    oldest="1.3",
     tested="1.3",
     settings={
         "QD_DEBUG": "0",

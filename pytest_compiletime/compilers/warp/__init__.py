@@ -8,7 +8,6 @@ ADAPTER = Adapter(
     f"{__name__}.adapter:install",
     cache_variables=["WARP_CACHE_PATH", "CUDA_CACHE_PATH"],
     distributions=["warp-lang"],
-    oldest="1.20",
     tested="1.20",
     launches_on_gpu=True,
     stand_in=f"{__name__}.standin:install",
