@@ -14,6 +14,9 @@ if TYPE_CHECKING:  # every recorded run imports this module
 _MAX_SECONDS_PER_ALLOCATION = 5e-6
 _MAX_SECONDS_PER_NATIVE_ALLOCATION = 25e-6
 _MAX_SECONDS_PER_INSTRUCTION = 200e-6
+# A process's first compilation takes longer than its allocations explain, and more work does not multiply that. So
+# rough work is priced at no more than this part of the reference loop's time, which is half as much again as usual.
+_MAX_PACES_PER_ROUGH_UNIT = 0.05
 # Compiling one IR instruction takes about as long as this many Python allocations.
 _ALLOCATIONS_PER_INSTRUCTION = 40
 # Two measurements whose work is closer than this are taken for the same function, measured twice.
@@ -21,7 +24,9 @@ _SAME_WORK = 0.03
 _SAME_ROUGH_WORK = 1.5  # as a factor
 
 
-def added_seconds(before: PhaseCost, after: PhaseCost, usable: Usable) -> float | None:
+def added_seconds(
+    before: PhaseCost, after: PhaseCost, usable: Usable, max_rough_price: float = _MAX_SECONDS_PER_ALLOCATION
+) -> float | None:
     """Estimate what a phase's change in work costs on the baseline's machine. Return None if no work is comparable.
 
     A native phase is compared by its native allocations, or failing that by the size of its input. A Python phase is
@@ -36,12 +41,19 @@ def added_seconds(before: PhaseCost, after: PhaseCost, usable: Usable) -> float 
     if before.rough_work is not None and after.rough_work is not None and native_before <= before.rough_work:
         if usable.allocations and before.rough_work:
             work_before, work_after = before.rough_work + native_before, after.rough_work + native_after
-            return _priced(before, work_before, work_after, _MAX_SECONDS_PER_ALLOCATION)
+            return _priced(before, work_before, work_after, max_rough_price)
     elif before.native and native_before:
         return _priced(before, native_before, native_after, _MAX_SECONDS_PER_NATIVE_ALLOCATION)
     if not before.work or not after.work or not has_usable_work(before, usable):
         return None
     return _priced(before, before.work + native_before, after.work + native_after, max_unit_price(before))
+
+
+def max_rough_price(member: Member) -> float:
+    """Return the most seconds that one unit of a member's rough work may cost."""
+    if member.interference:  # that slows the compiler, and not the reference loop
+        return _MAX_SECONDS_PER_ALLOCATION
+    return _MAX_PACES_PER_ROUGH_UNIT * member.pace
 
 
 def has_usable_work(cost: PhaseCost, usable: Usable) -> bool:

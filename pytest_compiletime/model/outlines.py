@@ -15,6 +15,8 @@ ARRAY = "array "
 FUNCTION = "def "
 HEADER = "header "
 DIGEST = "#"
+# The name of a read that follows from the others, and so is no cause by itself.
+OPERATIONS = "the number of operations that it traces"
 
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ+-"
 _MARK_LENGTH = 2

@@ -1,5 +1,6 @@
 """The adapter of JAX."""
 
+import importlib.metadata
 import re
 
 import pytest
@@ -20,6 +21,10 @@ def own_caches(project, monkeypatch):
         monkeypatch.setenv(name, str(project.path / "own-cache"))
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     return project.path / "own-cache"
+
+
+def version_of_jax():
+    return tuple(map(int, importlib.metadata.version("jax").split(".")[:2]))
 
 
 JAX = """
@@ -149,8 +154,8 @@ JAX_NAMES = """
     def make(config):
         @jax.jit
         def step(x):
-            for _ in range(config["depth"]):
-                x = jnp.tanh(x) / x.sum()
+            for layer in range(config["depth"]):
+                x = jnp.tanh(x + layer) / x.sum()
             return x
         return step
 
@@ -209,7 +214,12 @@ def test_jax_names_and_variants(project):
     assert unobserved in result.text
     assert " WARNING " not in result.text
     own = {each["kernel"]: each for each in result.report["compilations"] if not each["internal"]}
-    assert list(own) == ["test_it.make.<locals>.step", "test_it.spread", "test_it.behind", "test_it.odd"]
+    assert [name for name in own if "spread" not in name] == [
+        "test_it.make.<locals>.step",
+        "test_it.behind",
+        "test_it.odd",
+    ]
+    assert "test_it.spread" in own or version_of_jax() < (0, 9)  # before that, pmap is no jit of the function
     assert own["test_it.odd"]["signature"].startswith("([float32[1,4], float32[1,4]], Node[7, Node[7, ")
 
     gate = "--compile-timing-baseline=main"

@@ -181,8 +181,10 @@ def test_isl_is_counted_and_has_no_target(project):
 
 
 @needs("jax")
-def test_xla_has_a_target_and_no_count(project):
+def test_xla_has_a_target_and_its_threads_are_counted(project):
     project.write(conftest=KEEP_SPANS, test_jax=JAX)
     span = record(project, JAX_PLATFORMS="cpu")["<lambda>"]
     assert re.fullmatch(r"cpu .+\+[0-9a-f]{6}", span.target)
-    assert span.native_allocations is None
+    # It makes three a microsecond or so, and the calling thread only a small part of those.
+    assert span.costs["codegen"].native_allocations > 10_000
+    assert span.costs["frontend"].rough_work == span.costs["frontend"].allocations > 0

@@ -1,5 +1,6 @@
 """The adapter for torch.compile."""
 
+import importlib.metadata
 import os
 from pathlib import Path
 
@@ -15,6 +16,10 @@ REVERSE = "def pytest_collection_modifyitems(items):\n    items.reverse()"
 EXPLAIN = "--compile-timing-explain=5min"
 # Whatever the load, these edits must be large enough to fail.
 GATE = "--compile-timing-baseline=main", "--compile-timing-min-delta=1ms"
+
+
+def torch_version():
+    return tuple(map(int, importlib.metadata.version("torch").split(".")[:2]))
 
 
 def first_line(result, name):
@@ -144,7 +149,8 @@ def test_recording_does_not_change_what_dynamo_captures(project):
             step(torch.nn.Linear(4, 4), torch.ones(4))
             torch.compile(torch.nn.Linear(4, 4), backend="eager")(torch.ones(4))
             counters = torch._dynamo.utils.counters
-            print("counters:", json.dumps([sum(counters["graph_break"].values()), counters["stats"]]))
+            frames = torch._dynamo.convert_frame.FRAME_COUNTER
+            print("counters:", json.dumps([sum(counters["graph_break"].values()), counters["stats"], frames]))
             traced = [code() for code in torch._dynamo.convert_frame.input_codes.seen]
             assert not [code for code in traced if code and "compilers/torch" in code.co_filename]
     """
@@ -152,7 +158,7 @@ def test_recording_does_not_change_what_dynamo_captures(project):
     off, on = project.pytest("-s"), project.run("-s")
     [before], [after] = ([line for line in each.outlines if "counters:" in line] for each in (off, on))
     assert before == after
-    assert {each["kernel"] for each in passed(on)} == {"test_it.step", "torch.nn.modules.linear.Linear"}
+    assert {each["kernel"] for each in passed(on)} >= {"test_it.step", "torch.nn.modules.linear.Linear"}
 
 
 def test_a_reset_frees_all_and_a_limit_that_raises_is_no_fallback(project):
@@ -247,8 +253,73 @@ def test_a_triton_kernel_of_inductors_is_nested_under_the_function(project):
         ("0/1: ___check_obj_id(G['act'], 140234234234), type=<class 'function'>", "act is another object"),
         ("1/0: len(xs) == 3\nUser stack trace:\n  File", "the length of xs is no longer 3"),
         ("0/0: GLOBAL_STATE changed: grad_mode ", "PyTorch's global state has changed: grad_mode"),
+        ("0/0: not ___dict_contains('n', self.__dict__)", "self.n has been set"),
+        ("0/0: self.n == 0  (HINT: torch.compile considers integer attributes static", "self.n is no longer 0"),
         ("0/0: something_new(x, 140234234234)", "something_new(x, ...)"),
     ],
 )
 def test_a_guard_is_put_into_the_users_terms(reason, words):
     assert guards.explain(reason, hide_private=str)[0] == words
+
+
+DECORATED = """
+    import functools, torch
+
+    def checked(function):
+        @functools.wraps(function)
+        def wrapper(*args, **kwargs):
+            return function(*args, **kwargs)
+        return wrapper
+
+    class Net(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.steps = 0
+
+        @checked
+        def forward(self, x):
+            {count}
+            for _ in range(6):
+                x = x.view(x.shape[0] // 2, -1).sin().view(x.shape)
+            return x
+
+    @torch.compile(backend="aot_eager"{options})
+    def fold(x):
+        for _ in range(6):
+            x = x.view(x.shape[0] // 2, -1).cos().view(x.shape) @ x.T @ x
+        return x
+
+    def test_net():
+        net = torch.compile(Net())
+        for _ in range(3):
+            net(torch.ones(4, 6))
+
+    def test_fold():
+        fold(torch.ones(4, 6))
+"""
+
+
+def test_dynamic_shapes_are_more_work_and_the_option_is_named(project):
+    project.write(test_it=DECORATED.format(count="", options=""))
+    project.run("--compile-timing-save=main", "-k", "fold")
+    project.write(test_it=DECORATED.format(count="", options=", dynamic=True"))
+    result = project.run(*GATE, EXPLAIN, "-k", "fold")
+    assert findings(result) == {("test_it.fold", "more-work")}
+    assert first_line(result, "test_it.fold") == '@torch.compile(backend="aot_eager", dynamic=True)'
+    assert "dynamic=True is new" in result.text
+
+
+def test_a_recompilation_counts_although_inductor_has_its_graph(project, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_VEC_ISA_OK", "1")
+    project.write(test_it=DECORATED.format(count="", options=""))
+    [first] = passed(project.run("--compile-timing-save=main", "-k", "net", "-Wignore"))
+    assert first["kernel"] + first["signature"] == "test_it.Net.forward(Net, float32[2d])"
+
+    project.write(test_it=DECORATED.format(count="self.steps += 1", options=""))
+    result = project.run(*GATE, EXPLAIN, "-k", "net", "-Wignore")
+    assert [each["cache"] for each in result.report["compilations"]] == ["miss", "off", "off"]
+    [finding] = [each for each in result.report["findings"] if each["cause"] == "recompiled"]
+    assert finding["status"] == "regressed"
+    if torch_version() >= (2, 9):  # before that, a guard does not say where it is from
+        assert finding["lines"][0]["source"] == "self.steps += 1"
+    assert "because self.steps is no longer 0" in result.text

@@ -18,6 +18,7 @@ from weakref import WeakKeyDictionary, ref
 import pytest_compiletime
 from pytest_compiletime.api import Function
 from pytest_compiletime.compilers.jax import cache, equinox, internals, names, placement
+from pytest_compiletime.model import outlines
 from pytest_compiletime.record import cpus, identity, native
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.identity import Identity
@@ -30,7 +31,6 @@ COMPILER = "jax"
 _MODULE_SIZE = 400
 _OPERATION_SIZE = 10
 
-_OPERATIONS = "the number of operations that it traces"
 _OPTIONS = ("static_argnames", "donate_argnums", "keep_unused")
 
 
@@ -81,6 +81,8 @@ def install(hooks: CompilerHooks) -> None:
     hooks.phase(internals.run_xla(), "codegen", "xla", _module_size, elsewhere="threads")
     hooks.cache_clear("jax._src.api:clear_caches")
     cache.install(hooks)
+    for target in internals.one_time_costs():
+        hooks.setup(target)
     with hooks.optional():
         hooks.phase("jax._src.xla_bridge:_init_backend", "startup", "start the back end")
         hooks.observe("jax._src.pjit:_resolve_and_lower", _remember_arguments)
@@ -139,7 +141,7 @@ def _describe_traced(who: Identity, jaxpr: Any, call: internals.Call) -> _Kernel
     if call.info.compiler_options_kvs:
         options["compiler_options"] = dict(call.info.compiler_options_kvs)
     primitives = names.primitives_of(jaxpr)
-    return _Kernel(identity.with_variant(who, primitives), {_OPERATIONS: len(primitives)}, options)
+    return _Kernel(identity.with_variant(who, primitives), {outlines.OPERATIONS: len(primitives)}, options)
 
 
 def _remember(*args: Any, **kwargs: Any) -> None:

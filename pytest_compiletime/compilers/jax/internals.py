@@ -59,6 +59,12 @@ def run_xla() -> str:
     return f"jax._src.compiler:{name if _has('jax._src.compiler', name) else 'backend_compile'}"
 
 
+def one_time_costs() -> list[str]:
+    """Return the functions whose cost falls on whichever lowering comes first, or happens to be every eleventh."""
+    module = "jax._src.interpreters.mlir"
+    return [f"{module}:_create_ir_context"] if _has(module, "_create_ir_context") else []  # since 0.11
+
+
 def is_jit(equation: Any) -> bool:
     """Say whether an equation calls a jitted function."""
     return equation.primitive.name in ("jit", "pjit")  # it was renamed in 0.7

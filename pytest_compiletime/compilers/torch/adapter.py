@@ -11,13 +11,13 @@ import functools
 import sys
 import weakref
 from collections import OrderedDict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
 
 from pytest_compiletime.api import Function, Hooks
 from pytest_compiletime.compilers.torch import ENTRANCE, frames, graphs, guards, inductor
+from pytest_compiletime.model import outlines
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.recorder import recorder
 
@@ -79,8 +79,7 @@ def install(hooks: CompilerHooks) -> None:
 
 def _skip_our_wrappers() -> None:
     """Keep Dynamo from compiling the recorder's functions, when one runs inside a compiled function."""
-    for package in ("pytest_compiletime.record", __package__):
-        sys.modules[f"{_DYNAMO}.trace_rules"].add(package)
+    sys.modules[f"{_DYNAMO}.trace_rules"].add("pytest_compiletime.record")
 
 
 def _watch_breaks(hooks: Hooks) -> None:
@@ -129,7 +128,7 @@ def _begin_backend(hooks: Hooks, output: Any, graph_module: Any, *args: Any, **k
         return
     operations = hooks.unmeasured(graphs.operations)(graph_module)
     hooks.add_size(graphs.size(operations) - graphs.EMPTY_SIZE)
-    frame.inputs["the number of operations that it traces"] = len(operations)
+    frame.inputs[outlines.OPERATIONS] = len(operations)
     own_codes = output.root_tx.f_code, frame.who.function_code
     for code in output.tracing_context.traced_code:
         if not graphs.is_torchs(code.co_filename) and not frames.is_resumed(code) and code not in own_codes:
@@ -151,24 +150,20 @@ def _recording_backward(hooks: CompilerHooks, install_callbacks: Function) -> Fu
     # A compiled function can call `backward`, and Dynamo would then trace all that these call.
     disabled = sys.modules["torch"]._disable_dynamo
 
-    @contextlib.contextmanager
-    def recorded(block: Any) -> Iterator[None]:
-        depth = len(recorder.levels)
-        disabled(_begin_backward)(hooks)
-        failed = True
-        try:
-            with block:
-                yield
-            failed = False
-        finally:
-            disabled(recorder.leave)(depth, failed)
-
     @functools.wraps(install_callbacks)
     def wrapper(handler: Any, trigger: Any, *args: Any, **kwargs: Any) -> Any:
         block = install_callbacks(handler, trigger, *args, **kwargs)
-        return recorded(block) if trigger.name == "LAZY_BACKWARD" and recorder.listeners else block
+        if trigger.name != "LAZY_BACKWARD" or not recorder.listeners:
+            return block
+        depth = len(recorder.levels)
+        recorded = contextlib.ExitStack()
+        recorded.enter_context(block)  # PyTorch enters the result at once
+        recorded.push(disabled(lambda kind, *details: recorder.leave(depth, failed=kind is not None)))
+        _begin_backward(hooks)
+        return recorded
 
-    return wrapper
+    disabled_wrapper: Function = disabled(wrapper)
+    return disabled_wrapper
 
 
 def _begin_backward(hooks: CompilerHooks) -> None:
@@ -193,7 +188,8 @@ def _begin_lowering(hooks: Hooks, frame: _Frame, operations: list[Any]) -> None:
 
 def _note_recompile(hooks: Hooks, reasons: Any, *args: Any, **kwargs: Any) -> None:
     if reasons and not kwargs.get("skip_logging"):
-        reason, cure = guards.explain(reasons[0], hooks.hide_private)
+        frame = _open_frame()
+        reason, cure = guards.explain(reasons[0], hooks.hide_private, frame.who.parameters if frame else ())
         file, line = guards.line_of(reasons[0], _traced_files())
         hooks.add_event("recompile", reason, file=file, line=line, cure=cure)
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
@@ -30,6 +30,7 @@ class Named(NamedTuple):
 
     identity: Identity
     function: Any
+    parameters: Sequence[str] = ()  # of that function, if the frame is only a wrapper around it
 
     @property
     def function_code(self) -> CodeType | None:
@@ -51,10 +52,26 @@ def identify(code: CodeType, global_names: dict[str, Any], local_names: Mapping[
     if decorated is None:
         return Named(who, kernel.function)
     function = _function(decorated.__code__, decorated.__globals__)
-    named = identity.of_kernel(Kernel(function, kernel.signature, variant=kernel.variant), "torch")
+    signature = kernel.signature if is_resumed(code) else _signature(_passed_on(code, local_names))
+    named = identity.of_kernel(Kernel(function, signature, variant=kernel.variant), "torch")
     if named.kernel == who.kernel:
         return Named(who, kernel.function)
-    return Named(named._replace(formerly=(who.kernel, who.signature)), function)
+    parameters = inspect.getargs(decorated.__code__).args[code.co_argcount :]  # the wrapper may name `self` itself
+    if global_names.get("__name__") == _WRAPPERS:  # whether `self` is among its arguments depends on what it wraps
+        parameters = []
+    return Named(named._replace(formerly=(who.kernel, who.signature)), function, parameters)
+
+
+def _passed_on(code: CodeType, local_names: Mapping[str, Any]) -> list[Any]:
+    """Return a wrapper's arguments, as the function behind it gets them."""
+    arguments = inspect.getargs(code)
+    named = [local_names[name] for name in arguments.args if name in local_names]
+    more, keywords = local_names.get(arguments.varargs or ""), local_names.get(arguments.varkw or "")
+    return [*named, *(more if type(more) is tuple else ()), *(keywords.values() if type(keywords) is dict else ())]
+
+
+def _signature(values: Sequence[Any]) -> str:
+    return f"({', '.join(_spelling(value, _MAX_DEPTH) for value in values)})"
 
 
 def _decorated(code: CodeType, global_names: dict[str, Any], local_names: Mapping[str, Any]) -> FunctionType | None:
@@ -107,7 +124,7 @@ def _describe(code: CodeType, global_names: dict[str, Any], local_names: Mapping
 
     arguments = inspect.getargs(code)
     names = [*arguments.args, arguments.varargs or "", arguments.varkw or ""]
-    signature = f"({', '.join(_spelling(local_names[name], _MAX_DEPTH) for name in names if name in local_names)})"
+    signature = _signature([local_names[name] for name in names if name in local_names])
     if global_names.get("__name__") == _WRAPPERS and "fn" in local_names:
         return Kernel(_wrapped(local_names["fn"]), signature)
     return Kernel(_function(code, global_names), signature)

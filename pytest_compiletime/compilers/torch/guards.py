@@ -11,6 +11,7 @@ _ATTRIBUTE = re.compile(r"\._(?:modules|parameters|buffers)\['(\w+)'\]")
 _NAME = re.compile(r"\b[LG]\['(\w+)'\]")
 _ADDRESS = re.compile(r"\b\d{9,}\b")
 _PLACE = re.compile(r"  # (\S[^#]*\.py):(\d+) in ")
+_COMMENT = re.compile(r"  #| +\(HINT")
 _MARK_DYNAMIC = "call torch._dynamo.mark_dynamic({0}, {1}) before the first call, or compile with dynamic=True"
 # Each guard's pattern, the reason in words, and the cure. Both take the pattern's groups.
 _GUARDS = (
@@ -41,15 +42,22 @@ _GUARDS = (
     ),
     (r"([\w.\[\]']+) == (.+)", "{0} is no longer {1}", ""),
     (r"___check_obj_id\((.+?)(?:\.__code__)?, \d+\)", "{0} is another object", "make {0} once, and use that one"),
+    (r"not ___dict_contains\('(\w+)', (.+)\.__dict__\)", "{1}.{0} has been set", ""),
     (r"___check_type_id\((.+?), \d+\)", "{0} has another type", ""),
     (r"BACKEND_MATCH", "the back end is another object", "make the back end once, and pass that one"),
 )
 
 
-def explain(reason: str, hide_private: Callable[[str], str]) -> tuple[str, str]:
-    """Return which guard has failed, and its cure. That is empty where the recompilation is simply needed."""
-    guard = _COMPILE_ID.sub("", hide_private(reason.partition("\n")[0])).partition("  #")[0].strip()
+def explain(reason: str, hide_private: Callable[[str], str], parameters: Sequence[str] = ()) -> tuple[str, str]:
+    """Return which guard has failed, and its cure. That is empty where the recompilation is simply needed.
+
+    `parameters` are those of a decorated function, which its wrapper knows only as `args`.
+    """
+    guard = _COMPILE_ID.sub("", hide_private(reason.partition("\n")[0]))
+    guard = _COMMENT.split(guard)[0].strip()
     guard = _NAME.sub(r"\1", _ATTRIBUTE.sub(r".\1", guard))
+    for position, name in enumerate(parameters):
+        guard = guard.replace(f"args[{position}]", name)
     for pattern, words, cure in _GUARDS:
         found = re.match(pattern, guard)
         if found is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 import threading
 from typing import Any
 
@@ -14,7 +15,8 @@ from pytest_compiletime.record.hooks import CompilerHooks
 
 _INDUCTOR = "torch._inductor"
 _FX_CACHE = f"{_INDUCTOR}.codecache:FxGraphCache"
-_AOT_CACHE = "torch._functorch._aot_autograd.autograd_cache:AOTAutogradCache"
+_AOT_MODULE = "torch._functorch._aot_autograd.autograd_cache"
+_AOT_CACHE = f"{_AOT_MODULE}:AOTAutogradCache"
 _CACHE_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
 # The C++ compiler's allocations cannot be counted. These are what its time is worth in Python's.
 _CPP_KERNEL = 2_000_000
@@ -49,16 +51,22 @@ def install(hooks: CompilerHooks) -> None:
     hooks.observe(f"{_INDUCTOR}.async_compile:AsyncCompile.cpp_pybinding", functools.partial(_add_cpp_kernel, hooks))
     hooks.replace(f"{_INDUCTOR}.async_compile:AsyncCompile.use_process_pool", functools.partial(_no_pool, hooks))
 
-    for target in (f"{_FX_CACHE}.prepare_key", f"{_FX_CACHE}.load_with_key", f"{_AOT_CACHE}.try_load"):
+    for target in (f"{_FX_CACHE}.prepare_key", f"{_FX_CACHE}.load_with_key"):
         hooks.phase(target, "cache", "load", lambda *args, **kwargs: graphs.EMPTY_SIZE)
     hooks.phase(f"{_FX_CACHE}._save_graph", "cache", "save", lambda *args, **kwargs: 0)
     hooks.phase(f"{_AOT_CACHE}.save", "cache", "save", lambda *args, **kwargs: 0)
     hooks.cache(f"{_FX_CACHE}.load_with_key", functools.partial(_graph_cache_state, hooks))
-    hooks.cache(f"{_AOT_CACHE}.try_load", functools.partial(_autograd_cache_state, hooks))
+    hooks.when_imported(_AOT_MODULE, functools.partial(_hook_autograd_cache, hooks))
     hooks.observe(f"{_INDUCTOR}.runtime.cache_dir_utils:cache_dir", functools.partial(_keep_cold, hooks))
     with hooks.optional():
         for target in _SETUP:
             hooks.setup(target)
+
+
+def _hook_autograd_cache(hooks: CompilerHooks) -> None:
+    name = "try_load" if hasattr(sys.modules[_AOT_MODULE].AOTAutogradCache, "try_load") else "_lookup"  # as in 2.8
+    hooks.phase(f"{_AOT_CACHE}.{name}", "cache", "load", lambda *args, **kwargs: graphs.EMPTY_SIZE)
+    hooks.cache(f"{_AOT_CACHE}.{name}", functools.partial(_autograd_cache_state, hooks))
 
 
 def _begin_graph(hooks: Hooks, graph_module: Any, *args: Any, **kwargs: Any) -> None:

@@ -62,7 +62,7 @@ def added_by_work(matching: Matching, pair: Pair) -> dict[str, float]:
     for phase, after in pair.after.phases.items():
         before = base_phases.get(phase)
         if before is not None:
-            seconds = pricing.added_seconds(before, after, usable)
+            seconds = pricing.added_seconds(before, after, usable, pricing.max_rough_price(pair.before))
             if seconds is not None:
                 added[phase] = seconds
         elif after.work and pricing.has_usable_work(after, usable):

@@ -203,7 +203,7 @@ def _new_callers(step: Step, novelty: Novelty) -> dict[Place, float]:
 
 def _changed_decorators(finding: Finding, root: Compilation) -> list[Place]:
     """Return the lines that hold a finding's changed options, unless a changed value may be the cause as well."""
-    if any(isinstance(detail, facts.ReadChanged) for detail in finding.details):
+    if any(isinstance(each, facts.ReadChanged) and each.name != outlines.OPERATIONS for each in finding.details):
         return []
     places = [_option_place(detail, root) for detail in finding.details if isinstance(detail, facts.OptionChanged)]
     return [place for place in dict.fromkeys(places) if place.line]
