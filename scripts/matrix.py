@@ -40,7 +40,7 @@ class Corner(NamedTuple):
 
 # pytest-forked does not work with pytest 9.2.
 CORNERS = {
-    "oldest": Corner("3.11", (".[cuda12,dev]", "pytest-forked")),
+    "oldest": Corner("3.11", (".[cuda12,dev]", "pytest-forked", "jax")),
     "forked": Corner("3.12", (".[cuda13,dev]", "pytest-forked"), only=("tests/e2e/test_processes.py",)),
     "newest": Corner("3.14", (".[cuda13,dev]", "jax")),
     # numba-cuda has no wheel for a free-threaded Python.

@@ -49,6 +49,11 @@ def added_seconds(
     return _priced(before, before.work + native_before, after.work + native_after, max_unit_price(before))
 
 
+def is_mostly_native(cost: PhaseCost) -> bool:
+    """Say whether a phase's rough work is mostly done in native code."""
+    return cost.rough_work is not None and (cost.native_allocations or 0) > cost.rough_work
+
+
 def max_rough_price(member: Member) -> float:
     """Return the most seconds that one unit of a member's rough work may cost."""
     if member.interference:  # that slows the compiler, and not the reference loop

@@ -6,7 +6,7 @@ from typing import assert_never
 
 from pytest_compiletime.model import facts, outlines
 from pytest_compiletime.model.facts import ReadChanged
-from pytest_compiletime.model.signatures import arguments_of
+from pytest_compiletime.model.signatures import arguments_of, with_keywords
 from pytest_compiletime.model.words import how_often, plural, two_of
 from pytest_compiletime.report import options, signatures
 from pytest_compiletime.report.facts import ratio_text, sentence
@@ -60,7 +60,7 @@ def _more_signatures(fact: facts.MoreSignatures) -> str:
 
 
 def _renamed(name: str, signature: str, new_signature: str) -> str:
-    old, new = arguments_of(signature), arguments_of(new_signature)
+    old, new = with_keywords(arguments_of(signature)), with_keywords(arguments_of(new_signature))
     if old != new and len(old) == len(new):
         return f"was {name} with another signature: {signatures.difference(old, new)}"
     return f"was {name}{signatures.short(signature)}"

@@ -17,6 +17,7 @@ _BRACKETED = re.compile(r"([^(\[]*)[(\[](.*)[)\]]([^)\]]*)", re.DOTALL)
 _FIELD = re.compile(r"(\w+)\[type=")  # of a record, as numba spells it
 _LITERAL = re.compile(r"Literal\[\w+\]\((.*)\)")
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+$")
+_DIGEST = re.compile(r"(?<=\w)\[#[0-9a-f]+\]$| #[0-9a-f]+(?=\]$)")
 _SETS_OF_LITERALS = {1: "literal", 2: "pair of literals"}
 
 
@@ -118,6 +119,8 @@ def _gain(name: str, new: Sequence[str], old: Sequence[str]) -> str:
 def _narrowed(old: str, new: str) -> tuple[str, str, str]:
     """Go into two long types as far as their first difference. Return the way there, such as `.pos`, and both parts."""
     field = ""
+    if _DIGEST.sub("", old) != _DIGEST.sub("", new):  # then a digest says nothing more
+        old, new = _DIGEST.sub("", old), _DIGEST.sub("", new)
     while max(len(old), len(new)) > _TYPE_WIDTH or _FIELD.search(new):
         inner = _first_difference(old, new)
         if inner is None:

@@ -230,3 +230,144 @@ def test_jax_names_and_variants(project):
     result = project.run(gate)
     assert regressions(result) == {("step", "more-work")}
     assert "source unchanged" in result.text
+
+
+CAUSES = """
+    import functools
+
+    import jax, jax.numpy as jnp, numpy as np
+    from jax.extend.core import Primitive
+    from jax.interpreters import mlir
+
+    X = np.ones(16, "f4")
+
+    def smooth(x):
+        for step in range(6):
+            x = jnp.sort(jnp.cos(x) + step)
+        return x
+
+    def behind(x):
+        x = smooth(x)
+        {more}
+        return x
+
+    custom = Primitive("custom")
+    custom.def_abstract_eval(lambda x: x)
+    mlir.register_lowering(custom, mlir.lower_fun(behind, multiple_results=False))
+
+    @jax.jit
+    def uses_it(x):
+        return custom.bind(x + 1)
+
+    @jax.jit
+    def placed(weights):
+        return smooth(weights)
+
+    @jax.jit
+    def precise(x):
+        return smooth(x) @ x
+
+    def wrapped(x, by):
+        return smooth(x) * by
+
+    KEPT = jax.jit(functools.partial(wrapped, by=2))
+
+    def test_it():
+        uses_it(X)
+        placed(X)
+        placed(jax.device_put(X, {device}))
+        precise(X)
+        with jax.default_matmul_precision({precision}):
+            precise(X)
+        for _ in range(2):
+            {call}(X)
+"""
+
+
+@needs("jax")
+def test_jax_gives_the_true_cause_of_each_regression(project):
+    project.write(test_it=CAUSES.format(more="", device=None, precision=None, call="KEPT"))
+    assert project.run("--compile-timing-save=main").ret == 0
+    edits = {"more": "x = smooth(smooth(smooth(x) * 2) * 3)", "device": "jax.devices()[0]", "precision": "'highest'"}
+    project.write(test_it=CAUSES.format(**edits, call="jax.jit(functools.partial(wrapped, by=2))"))
+    result = project.run(
+        "--compile-timing-baseline=main", "--compile-timing-min-delta=1ms", "--compile-timing-explain=5min"
+    )
+    findings = {each["name"].removeprefix("test_it."): each for each in result.report["findings"]}
+    causes = {name: " ".join(each["details"]) for name, each in findings.items()}
+    assert "the function behind, which it calls, changed" in causes["uses_it"]
+    assert findings["uses_it"]["lines"][0]["source"] == edits["more"]
+    assert "because weights is now committed to a device" in causes["placed"]
+    assert re.search(r"in jax's words: .*context", causes["precise"])
+    assert "anew" not in causes["precise"]
+    assert "jitted anew each time" in causes["wrapped"]
+    assert "call jax.device_put(weights, device) before the first call too" in project.compiletime("advise").text
+
+
+@needs("jax")
+def test_what_xla_folds_away_is_no_work_and_what_it_unrolls_is(project):
+    source = """
+        import jax, jax.numpy as jnp, numpy as np
+
+        def costly(x):
+            for step in range({steps}):
+                x = jnp.sort(jnp.sin(x) * step)
+            return x
+
+        @jax.jit
+        def folded(x):
+            for step in range(12):
+                x = jnp.sort(jnp.cos(x) + step)
+            return jax.lax.cond(jnp.array(True), lambda x: x, costly, x)
+
+        @jax.jit
+        def unrolled(xs):
+            return jax.lax.scan(lambda total, x: (total ^ x,) * 2, xs[0], xs, unroll={unroll})[1]
+
+        def test_it():
+            folded(np.ones(16, "f4"))
+            unrolled(np.ones((64, 8), "u4"))
+    """
+    project.write(test_it=source.format(steps=0, unroll=1))
+    project.run("--compile-timing-save=main")
+    project.write(test_it=source.format(steps=5, unroll=32))
+    assert regressions(project.run("--compile-timing-baseline=main")) == {("unrolled", "more-work")}
+
+
+@needs("equinox")
+def test_equinox_arguments_are_spelt_as_the_caller_gave_them(project):
+    project.write(
+        test_it="""
+        import equinox as eqx, jax, numpy as np
+
+        class Direct(eqx.Module):
+            def __call__(self, x): return x + 1
+
+        class Iterative(eqx.Module):
+            steps: int
+            def __call__(self, x): return x * self.steps
+
+        class Scaled(eqx.Module):
+            weight: jax.Array
+
+            @eqx.filter_jit
+            def apply(self, x): return x * self.weight
+
+        @eqx.filter_jit
+        def solve(x, solver, *, start=None):
+            return solver(x)
+
+        def test_it():
+            x = np.ones(4, "f4")
+            solve(x, Direct())
+            solve(x, solver=Iterative(3), start=x)
+            Scaled(x).apply(x)
+        """
+    )
+    result = project.run()
+    assert " WARNING " not in result.text
+    assert [each["kernel"] + each["signature"] for each in result.report["compilations"]] == [
+        "test_it.solve(float32[4], solver=Direct)",
+        "test_it.solve(float32[4], solver=Iterative[3], float32[4])",
+        "test_it.Scaled.apply(self=Scaled[float32[4]], float32[4])",
+    ]

@@ -103,7 +103,7 @@ def test_a_recompilation_gives_its_guard_and_is_only_a_suspect_in_another_order(
     spans = frame(), frame(GUARD), frame(name="lib.g", test="t.py::b")
     [finding] = compare(base, run(*spans)).findings
     assert finding.status == "regressed"
-    assert "compiled again because rate is no longer 0.1; pass rate as a tensor" in wording.explanation(finding)
+    assert "it was compiled again because rate is no longer 0.1; pass rate as a tensor" in wording.explanation(finding)
     [suspect] = compare(base, run(*spans, tests=["t.py::b", "t.py::a"])).findings
     assert suspect.status == "inconclusive"
 

@@ -74,8 +74,8 @@ def added_by_work(matching: Matching, pair: Pair) -> dict[str, float]:
         for phase, before in base_phases.items():
             if phase not in pair.after.phases and before.work:
                 added[phase] = -min(before.busy_seconds, before.work * pricing.max_unit_price(before))
-    margin = matching.margin(pair)
-    if margin and abs(sum(added.values())) <= margin * _baseline_seconds(pair):
+    allowance = matching.allowance(pair)
+    if allowance and abs(sum(added.values())) <= allowance:
         return dict.fromkeys(added, 0.0)
     return added
 

@@ -6,6 +6,9 @@ import enum
 
 from pytest_compiletime.model.snapshots import Snapshot
 
+# The least margin of a phase that runs in native threads. XLA sets itself up again whenever they fall behind.
+THREADS_MARGIN = 0.15
+
 
 class History(enum.Enum):
     """How the tests of a run stand to those of its baseline.

@@ -6,8 +6,8 @@ import functools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pytest_compiletime.gate.match.history import History, history_of
-from pytest_compiletime.gate.pricing import is_close, total_work
+from pytest_compiletime.gate.match.history import THREADS_MARGIN, History, history_of
+from pytest_compiletime.gate.pricing import is_close, is_mostly_native, total_work
 from pytest_compiletime.gate.selection import TestOverlap
 from pytest_compiletime.gate.setups import Comparability, Usable, fails_on_both_sides
 from pytest_compiletime.model import outlines
@@ -155,11 +155,16 @@ class Matching:
         """Say whether the two sides have different versions of a pair's compiler."""
         return any(each.package.startswith(str(pair.run_entry.compiler)) for each in self.comparable.upgrades)
 
-    def margin(self, pair: Pair) -> float:
-        """Return the share by which a pair's work can move without meaning anything."""
+    def allowance(self, pair: Pair) -> float:
+        """Return the seconds' worth by which a pair's work can move without meaning anything."""
         if not (pair.after.is_rough and pair.before.is_rough):
             return 0.0
-        return self.history.margin(changed=pair.has_other_input or self.has_upgraded_compiler(pair))
+        margin = self.history.margin(changed=pair.has_other_input or self.has_upgraded_compiler(pair))
+        seconds = 0.0
+        for phase, cost in pair.before.phases.items():
+            if phase in pair.after.phases:
+                seconds += cost.steady_seconds * (max(margin, THREADS_MARGIN) if is_mostly_native(cost) else margin)
+        return seconds
 
     def add_pair(self, old: Entry, new: Entry, before: Member, after: Member) -> None:
         """Pair two members, with only those figures of the run's that can be set against the baseline's."""

@@ -21,7 +21,8 @@ def edits_of(pair: Pair, matching: Matching) -> Iterator[facts.Detail]:
         return
     if matching.comparable.sources and pair.before.source and pair.after.source:
         others = [*_own_options(pair, matching), *_inputs(pair, matching)]
-        if pair.edited or not others:
+        causes = [each for each in others if getattr(each, "name", "") != outlines.OPERATIONS]
+        if pair.edited or not causes:
             yield facts.SourceCompared(changed=pair.edited)
         yield from others
     if pair.base_entry.id != pair.run_entry.id:
