@@ -134,6 +134,14 @@ def test_an_old_baseline_still_has_a_kernel_that_is_now_named_better():
     assert (result.verdict, result.findings, result.compared, list(result.vanished)) == ("pass", [], 1, [])
 
 
+def test_kernels_that_an_old_baseline_took_for_one_are_no_gain():
+    old = [traced(counted=False, variant=variant) for variant in "ab"]
+    former = notes.to_text([notes.FormerId(old[0].kernel_id)])
+    new = [traced(variant=variant, signature=f"(solver={variant})", notes=former) for variant in "ab"]
+    result = gate(run(*old), run(*new))
+    assert (result.verdict, result.findings, result.net_seconds) == ("pass", [], 0)
+
+
 def test_an_old_baseline_that_took_recompilations_for_cache_hits_still_passes():
     base = run(traced(counted=False), traced(work=0.3, counted=False, cache="disk", events=(GUARD,)))
     assert gate(base, run(traced(), traced(work=0.3, events=(GUARD,)))).verdict == "pass"

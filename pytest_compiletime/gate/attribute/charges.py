@@ -319,6 +319,8 @@ def _saved_repeats(matching: Matching, paired: list[PairedAccount]) -> Iterator[
         if saved <= 0 or old.id in seen or old.internal or not new.times_compiled:
             continue
         seen.add(old.id)
+        if new.former_id == old.id:  # the run may have its other compilations under other ids
+            continue
         # Whether a clear of the caches falls between two uses follows the order of the tests.
         if not any(member.after_clear for member in (*old.members, *new.members)):
             yield old, saved
