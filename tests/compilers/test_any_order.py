@@ -82,7 +82,7 @@ def test_any_order_passes_and_two_more_specialisations_fail(project, monkeypatch
     result = project.run(*strict)
     assert result.ret == 1
     assert regressions(result) == {("softmax", "new-signature")}
-    assert re.search(r"from \d+ signatures? to \d+: argument \d+ is ", result.text)
+    assert re.search(r"from \d+ signatures? to \d+: (argument \d+|\w+) is ", result.text)
 
 
 @needs_cuda

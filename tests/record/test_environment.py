@@ -17,9 +17,9 @@ def install(tmp_path, monkeypatch):
         header = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
         (tmp_path / file).write_text(f"{header}\nVersion: this line is in the README\n")
 
-    environment._versions.cache_clear()
+    environment.installed.cache_clear()
     yield write
-    environment._versions.cache_clear()
+    environment.installed.cache_clear()
 
 
 @pytest.mark.parametrize(
