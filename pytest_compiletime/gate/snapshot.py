@@ -12,6 +12,7 @@ from pytest_compiletime.gate.pricing import (
     total_rough_work,
     total_work,
 )
+from pytest_compiletime.model.events import EventKind
 from pytest_compiletime.model.phases import IMPORT_PASS_PREFIX, STEPS, UNGATED_STARTUP_PASSES
 from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.model.snapshots import STARTUP_ID, Entry, Member, Occurrence, PhaseCost, Scope, Snapshot
@@ -190,11 +191,12 @@ def _distinct_members(occurrences: Sequence[Occurrence]) -> list[Member]:
 def _typical(cluster: Sequence[Occurrence]) -> Member:
     """Return the first of several measurements of one function, with the figures of the median one."""
     median = _median(cluster).member
-    # A recompilation has no place, so only one is kept. That is enough to show that there was one.
+    # Of the recompilations for one place, only one is kept. That is enough to show that there was one.
     events = {}
     for occurrence in reversed(cluster):
         for event in occurrence.member.events:
-            events[event.kind, event.file, event.line] = event
+            reason = event.reason if event.kind is EventKind.GRAPH_BREAK else ""  # one line can have two
+            events[event.kind, event.file, event.line, reason] = event
     first = cluster[0].member._replace(events=tuple(events.values()))
     return first._replace(phases=median.phases, pace=median.pace, pace_reliable=median.pace_reliable)
 

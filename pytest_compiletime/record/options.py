@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import os
 from collections.abc import Mapping, Sequence
 from types import FunctionType
 from typing import Any
@@ -46,6 +47,8 @@ def _text(value: Any, depth: int) -> str:
     kind = type(value)
     if issubclass(kind, enum.Enum):
         return str(value._name_)
+    if kind is str and os.sep in value:  # a path differs between machines, and often between runs
+        return "<path>"
     if kind is str:
         return f'"{identity.stable(private.hidden(value))}"'
     if kind in (bool, type(None)):

@@ -301,7 +301,7 @@ def test_jax_gives_the_true_cause_of_each_regression(project):
     assert re.search(r"in jax's words: .*context", causes["precise"])
     assert "anew" not in causes["precise"]
     assert "jitted anew each time" in causes["wrapped"]
-    assert "call jax.device_put(weights, device) before the first call too" in project.compiletime("advise").text
+    assert "call jax.device_put(weights, device) before every call" in project.compiletime("advise").text
 
 
 @needs("jax")
@@ -357,11 +357,17 @@ def test_equinox_arguments_are_spelt_as_the_caller_gave_them(project):
         def solve(x, solver, *, start=None):
             return solver(x)
 
+        @eqx.filter_jit
+        def rest(x, *more, mode):
+            return x
+
         def test_it():
             x = np.ones(4, "f4")
             solve(x, Direct())
             solve(x, solver=Iterative(3), start=x)
             Scaled(x).apply(x)
+            eqx.filter_jit(Iterative(2))(x)
+            rest(x, 7, "hf_a_token_that_is_not_to_be_kept", mode="fast")
         """
     )
     result = project.run()
@@ -370,4 +376,6 @@ def test_equinox_arguments_are_spelt_as_the_caller_gave_them(project):
         "test_it.solve(float32[4], solver=Direct)",
         "test_it.solve(float32[4], solver=Iterative[3], float32[4])",
         "test_it.Scaled.apply(self=Scaled[float32[4]], float32[4])",
+        "test_it.Iterative.__call__(self=Iterative[2], float32[4])",
+        "test_it.rest(float32[4], args[1]=7, args[2]=str, mode='fast')",
     ]

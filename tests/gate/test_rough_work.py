@@ -171,3 +171,24 @@ def test_two_fresh_runs_confirm_only_a_slowdown_far_beyond_the_margin():
     for slow, verdict in ((5.0, "regressed"), (2.5, "inconclusive")):
         slower = run(kernel("lib.f", slow=slow))
         assert gate(run(kernel("lib.f")), slower, slower, slower).verdict == verdict
+
+
+def test_a_kernel_is_not_blamed_for_the_caches_that_an_edited_one_no_longer_fills():
+    base = run(traced("lib.g", B), traced())
+    result = gate(base, run(traced("lib.g", B, 0.3, source="edited"), traced(work=1.6, clock=1.2)))
+    assert result.verdict == "pass"
+
+
+@pytest.mark.parametrize(("workers", "verdict"), [(1, "regressed"), (2, "pass")])
+def test_a_graph_that_two_functions_no_longer_share_is_one_more_compilation(workers, verdict):
+    base = run(traced("lib.g", B), traced(work=0.2, cache="disk"))
+    new = run(traced("lib.g", B, source="edited"), traced(cache="miss"), workers=workers)
+    assert gate(base, new).verdict == verdict
+    assert gate(new._replace(info=base.info), base._replace(info=new.info)).verdict == "pass"
+
+
+def test_two_graph_breaks_on_one_line_are_two():
+    item, printing = (Event(EventKind.GRAPH_BREAK, why, "lib.py", 4, "print(y.item())") for why in ("item", "print"))
+    parts = traced(events=(item,)), traced(signature="(after a graph break)", events=(printing,))
+    assert gate(run(*parts), run(*parts[::-1])).findings == []
+    assert blamed(gate(run(parts[0], parts[1]._replace(events=())), run(*parts))) == [("lib.f", "graph-break")]

@@ -323,3 +323,43 @@ def test_a_recompilation_counts_although_inductor_has_its_graph(project, monkeyp
     if torch_version() >= (2, 9):  # before that, a guard does not say where it is from
         assert finding["lines"][0]["source"] == "self.steps += 1"
     assert "because self.steps is no longer 0" in result.text
+
+
+def test_the_first_frame_with_an_operation_does_little_more_work_than_the_second(project):
+    project.write(
+        test_it="""
+        import torch, torch.nn.functional as F
+
+        def body(x):
+            return F.layer_norm(F.gelu(x), (4,)).softmax(0).cumsum(0).var() + F.mse_loss(x, x * 2)
+
+        def test_it():
+            for f in (lambda x: x + 1, lambda x: body(x) + 1, lambda x: body(x) + 2):
+                torch.compile(f, backend="aot_eager")(torch.ones(4, requires_grad=True))
+        """
+    )
+    _, first, second = (each["allocations"] for each in passed(project.run()))
+    assert second < first < 1.3 * second
+
+
+def test_a_guard_names_no_parameter_behind_a_wrapper_that_adds_an_argument(project):
+    project.write(
+        test_it="""
+        import functools, torch
+
+        def doubling(function):
+            return functools.wraps(function)(lambda *args: function(2.0, *args))
+
+        @torch.compile(backend="eager")
+        @doubling
+        def scaled(scale, x):
+            return scale * x
+
+        def test_it():
+            scaled(torch.ones(4))
+            scaled(torch.ones(5))
+        """
+    )
+    _, again = passed(project.run())
+    assert again["kernel"] == "test_it.scaled"
+    assert again["events"][0]["reason"] == "args[0] has size 5 in dimension 0, was 4"

@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
 from pytest_compiletime.compilers.jax import internals, names
 from pytest_compiletime.record import identity
 from pytest_compiletime.record.identity import Identity
+
+_LONGEST_WORD = 24
 
 
 class _Argument(NamedTuple):
@@ -35,21 +37,46 @@ def is_filtered(call: internals.Call) -> bool:
 def with_arguments(who: Identity, call: internals.Call) -> Identity:
     """Return an identity whose signature has the caller's arguments, such as `(float32[8], solver=GMRES)`."""
     shown = []
-    for name, argument in _arguments(call, who):
+    for name, argument in _arguments(call):
         is_one_array = not argument.kind and len(argument.avals) == 1 and not argument.statics
         if is_one_array:
             shown.append(_text(argument))
         elif argument.kind or argument.avals or argument.statics:  # None is usually just a default
             shown.append(f"{name}={names.shortened(_text(argument))}")
-    return who._replace(signature=identity.stable(f"({', '.join(shown)})"), formerly=(who.kernel, who.signature))
+    signature, formerly = identity.stable(f"({', '.join(shown)})"), (who.kernel, who.signature)
+    method = _modules_call(call)
+    if method is not None:
+        who = identity.of_function(method, "")
+    return who._replace(signature=signature, formerly=formerly)
 
 
-def argument_texts(who: Identity, call: internals.Call) -> list[tuple[str, str]]:
+def argument_texts(call: internals.Call) -> list[tuple[str, str]]:
     """Return the name and the whole text of each argument."""
-    return [(name, _text(argument)) for name, argument in _arguments(call, who)]
+    return [(name, _text(argument)) for name, argument in _arguments(call)]
 
 
-def _arguments(call: internals.Call, who: Identity) -> Iterator[tuple[str, _Argument]]:
+def _modules_call(call: internals.Call) -> FunctionType | None:
+    """Return the `__call__` of a module of the user's that has been jitted as a whole."""
+    (_, shape), *_ = call.args[2]
+    if not _own_class(shape):
+        return None
+    method = inspect.unwrap(inspect.getattr_static(shape.node_data()[0], "__call__", len))
+    is_users = type(method) is FunctionType and not method.__module__.startswith("equinox._")
+    return method if is_users else None
+
+
+def _parameters(call: internals.Call) -> Sequence[str]:
+    """Return the names of the positional arguments, or none where a partial or a transformation may have moved them."""
+    (leaves, shape), *_ = call.args[2]
+    method = _modules_call(call)
+    function = method or (leaves[0] if len(leaves) == 1 and not _own_class(shape) else None)
+    if type(function) is not FunctionType:
+        return ()
+    code = getattr(inspect.unwrap(function), "__code__", function.__code__)
+    return tuple(code.co_varnames[1 if method else 0 : code.co_argcount])
+
+
+def _arguments(call: internals.Call) -> Iterator[tuple[str, _Argument]]:
     donated, kept, (own, first, rest) = call.args
     arrays = {**donated, **kept}
     # A module that is called is an argument like any other. A plain function is a leaf.
@@ -60,9 +87,7 @@ def _arguments(call: internals.Call, who: Identity) -> Iterator[tuple[str, _Argu
     leaves = zip((*arrays["first"], *arrays["rest"]), (*first[0], *rest[0]), strict=True)
     positional, keywords = rest[1].children()
     shapes = [first[1], *positional.children()][:-1]  # equinox adds a None
-    function = who.function and who.function()
-    parameters = inspect.getargs(function.__code__).args if function else []
-    parameters = parameters[1:] if called.kind else parameters
+    parameters = _parameters(call)
     for position, shape in enumerate(shapes):
         yield parameters[position] if position < len(parameters) else f"args[{position}]", _argument(shape, leaves)
     for name, shape in zip(keywords.node_data()[1], keywords.children(), strict=True):
@@ -76,10 +101,17 @@ def _argument(shape: Any, leaves: Iterator[tuple[Any, Any]]) -> _Argument:
     for _ in range(shape.num_leaves):
         array, static = next(leaves)
         if array is None:
-            argument.statics.append(names.static_text(static))
+            argument.statics.append(_leaf_text(static))
         else:
             argument.avals.append(sys.modules["jax._src.core"].shaped_abstractify(array))
     return argument
+
+
+def _leaf_text(value: Any) -> str:
+    """Spell a static leaf. Every string is one here, so any but a short word is more likely data than an option."""
+    if type(value) is str and not (value.isidentifier() and len(value) <= _LONGEST_WORD):
+        return "str"
+    return names.static_text(value)
 
 
 def _own_class(shape: Any) -> str:

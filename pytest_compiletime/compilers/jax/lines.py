@@ -41,7 +41,7 @@ def _note_arguments(call: internals.Call) -> None:
     if span is None or span.subject is not call.function:
         return
     if equinox.is_filtered(call):
-        lines.add_arguments(span, equinox.argument_texts(span.identify(), call))
+        lines.add_arguments(span, equinox.argument_texts(call))
         return
     _, info, debug, avals, args, kwargs = call
     values = []

@@ -12,7 +12,8 @@ from pytest_compiletime.compilers.jax import names
 # The sharding of each of a call's leaves, or None if it is not committed to any device.
 Placements = Sequence[Any]
 
-_CURE = "call jax.device_put({}, device) before the first call too, or name no device at all"
+_COMMIT_ALWAYS = "call jax.device_put({}, device) before every call, or name no device at all"
+_ONE_SHARDING = "give {} the same device or sharding in every call"
 
 _first: WeakKeyDictionary[Any, Placements] = WeakKeyDictionary()  # by jaxpr
 
@@ -36,7 +37,8 @@ def note(hooks: Hooks, jaxpr: Any, placements: Placements) -> None:
     for path, old, new in zip(paths, before, placements, strict=True):
         if old != new:
             argument = names.argument_of(path) or "an argument"
-            hooks.add_event("recompile", f"{argument} {_change(old, new)}", cure=_CURE.format(argument))
+            cure = _COMMIT_ALWAYS if old is None or new is None else _ONE_SHARDING
+            hooks.add_event("recompile", f"{argument} {_change(old, new)}", cure=cure.format(argument))
             return
 
 

@@ -18,6 +18,7 @@ from typing import Any
 from pytest_compiletime.api import Function, Hooks
 from pytest_compiletime.compilers.torch import ENTRANCE, frames, graphs, guards, inductor
 from pytest_compiletime.model import outlines
+from pytest_compiletime.record import meters
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.recorder import recorder
 
@@ -72,6 +73,7 @@ def install(hooks: CompilerHooks) -> None:
     inductor.install(hooks)
     with hooks.optional():
         hooks.phase(f"{_DYNAMO}.guards:CheckFunctionManager.__init__", "frontend", "guards")
+        hooks.replace("torch._subclasses.fake_tensor:FakeTensorMode._dispatch_impl", _uncounted_if_static)
         hooks.first_use(f"{_DYNAMO}.funcname_cache:_add_file", "index a source file")
         for target in _FIRST_USE:
             hooks.setup(target, once=True)
@@ -80,6 +82,19 @@ def install(hooks: CompilerHooks) -> None:
 def _skip_our_wrappers() -> None:
     """Keep Dynamo from compiling the recorder's functions, when one runs inside a compiled function."""
     sys.modules[f"{_DYNAMO}.trace_rules"].add("pytest_compiletime.record")
+
+
+def _uncounted_if_static(original: Function) -> Function:
+    """Leave out the work of finding an operation's result for fixed shapes, which one frame does for all later ones."""
+    uncounted = meters.uncounted(original)
+
+    @functools.wraps(original)
+    def dispatch(mode: Any, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        has_symbols = getattr(mode.shape_env, "var_to_range", None)
+        return (original if has_symbols else uncounted)(mode, *args, **kwargs)
+
+    return dispatch
 
 
 def _watch_breaks(hooks: Hooks) -> None:

@@ -54,12 +54,20 @@ def identify(code: CodeType, global_names: dict[str, Any], local_names: Mapping[
     function = _function(decorated.__code__, decorated.__globals__)
     signature = kernel.signature if is_resumed(code) else _signature(_passed_on(code, local_names))
     named = identity.of_kernel(Kernel(function, signature, variant=kernel.variant), "torch")
-    if named.kernel == who.kernel:
-        return Named(who, kernel.function)
-    parameters = inspect.getargs(decorated.__code__).args[code.co_argcount :]  # the wrapper may name `self` itself
-    if global_names.get("__name__") == _WRAPPERS:  # whether `self` is among its arguments depends on what it wraps
-        parameters = []
-    return Named(named._replace(formerly=(who.kernel, who.signature)), function, parameters)
+    if (named.kernel, named.signature) != (who.kernel, who.signature):
+        named = named._replace(formerly=(who.kernel, who.signature))
+    return Named(named, function, _parameters(decorated, code, local_names))
+
+
+def _parameters(decorated: FunctionType, wrapper: CodeType, local_names: Mapping[str, Any]) -> Sequence[str]:
+    """Return the names that a wrapper's `args` stand for, as far as that is certain. It may add arguments itself."""
+    names = decorated.__code__.co_varnames[wrapper.co_argcount : decorated.__code__.co_argcount]
+    args = local_names.get("args")
+    if type(args) is not tuple or not args:
+        return ()
+    if names[:1] == ("self",) and len(args) != len(names):
+        return names[:1] if _is_module(args[0]) else ()
+    return names if len(args) == len(names) else ()
 
 
 def _passed_on(code: CodeType, local_names: Mapping[str, Any]) -> list[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
+from pytest_compiletime.gate.match.history import History
 from pytest_compiletime.gate.match.members import match_members
 from pytest_compiletime.gate.match.missing import sort_missing
 from pytest_compiletime.gate.match.renames import MAX_CANDIDATES, match_renamed
@@ -161,4 +162,13 @@ def _match_shared_cache_entries(matching: Matching) -> None:
         matching.add_pair(partner.base_entry, compiled.run_entry, partner.before, compiled.after)
     for candidates in now_loaded.values():
         unexplained += candidates
-    matching.cache_mismatches = unexplained
+    matching.cache_mismatches = [pair for pair in unexplained if not pair.after.is_rough]
+
+    # Inductor finds a graph that another function has just had compiled. An edit to either ends that, or begins it.
+    for pair in filter(lambda pair: pair.after.is_rough, unexplained):
+        is_no_chance = pair.edited or pair.has_other_size or matching.history is History.SAME
+        if is_no_chance and not pair.after.loaded:
+            matching.add_extra(pair.run_entry, pair.after, Cause.CACHE_MISS)
+        else:  # nothing is known to have changed
+            same = pair.after._replace(phases=pair.before.phases, pace=pair.before.pace)
+            matching.add_pair(pair.base_entry, pair.run_entry, pair.before, same)

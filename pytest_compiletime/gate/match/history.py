@@ -17,7 +17,7 @@ class History(enum.Enum):
     likelier cause in the second case. docs/figures.md has the spreads that these allow for.
     """
 
-    SAME = (0.08, 0.25)
+    SAME = (0.08, 0.25)  # as long as no other kernel has changed, which can leave the caches colder
     REORDERED = (0.08, 1.0)  # a fresh run in the baseline's order settles the first case
     PARTIAL = (0.4, 1.0)  # most of the tests that had filled the compiler's caches did not run
 

@@ -44,15 +44,21 @@ class Pair(NamedTuple):
     @property
     def has_other_input(self) -> bool:
         """Whether its code, a value that it reads, one of its options or the size of a phase differs."""
-        if self.before.code != self.after.code:
+        if self.before.code != self.after.code or self.has_other_size:
             return True
-        for phase, cost in self.after.phases.items():
-            if cost.native and phase in self.before.phases and cost.work != self.before.phases[phase].work:
-                return True
         if self.before.outline == self.after.outline:
             return False
         before, after = outlines.from_text(self.before.outline), outlines.from_text(self.after.outline)
         return before.steady_reads != after.steady_reads or before.all_options != after.all_options
+
+    @property
+    def has_other_size(self) -> bool:
+        """Whether a phase that both sides have was given an input of another size."""
+        before = self.before.phases
+        sizes = (
+            (cost.work, before[name].work) for name, cost in self.after.phases.items() if cost.native and name in before
+        )
+        return any(new != old for new, old in sizes)
 
     @property
     def outdated(self) -> bool:
@@ -151,6 +157,13 @@ class Matching:
                 pairs.setdefault(pair.run_entry.id, []).append(pair)
         return pairs
 
+    @functools.cached_property
+    def _has_rough_changes(self) -> bool:
+        """Whether a kernel with rough work is gone, or has another input. Read this only once matching has ended."""
+        if any(entry.members[0].is_rough and not entry.internal for entry in self.vanished.values()):
+            return True
+        return any(pair.has_other_input for pairs in self.rough_pairs.values() for pair in pairs)
+
     def has_upgraded_compiler(self, pair: Pair) -> bool:
         """Say whether the two sides have different versions of a pair's compiler."""
         return any(each.package.startswith(str(pair.run_entry.compiler)) for each in self.comparable.upgrades)
@@ -159,7 +172,8 @@ class Matching:
         """Return the seconds' worth by which a pair's work can move without meaning anything."""
         if not (pair.after.is_rough and pair.before.is_rough):
             return 0.0
-        margin = self.history.margin(changed=pair.has_other_input or self.has_upgraded_compiler(pair))
+        history = History.REORDERED if self.history is History.SAME and self._has_rough_changes else self.history
+        margin = history.margin(changed=pair.has_other_input or self.has_upgraded_compiler(pair))
         seconds = 0.0
         for phase, cost in pair.before.phases.items():
             if phase in pair.after.phases:

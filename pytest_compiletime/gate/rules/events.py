@@ -22,7 +22,7 @@ from pytest_compiletime.model.snapshots import Entry, Member, Scope
 from pytest_compiletime.model.verdicts import Basis, BlamedLine, Cause, Finding, LineRole, Measured, Status
 from pytest_compiletime.model.words import plural, two_of
 
-_Place = tuple[str, int]  # a file and a line, which hold for one side only
+_Place = tuple[str, int, str]  # a file and a line, which hold for one side only, and the reason for a break there
 _Kind = tuple[str, str]  # a break's reason and its line's text, which stay the same when the line moves
 
 
@@ -57,7 +57,7 @@ def check(findings: Sequence[Finding], ledger: Ledger, limits: GateLimits) -> li
         own = _breaks(members)
         expected = _breaks(function.expected)
         added = _beyond(own, _breaks(function.known) if function.known else anywhere)
-        new = [event for event in added if (event.file, event.line) not in claimed]
+        new = [event for event in added if _place(event) not in claimed]
         claimed.update(own)
         details: list[facts.Detail] = []
         if len(added) <= len(_beyond(expected, own)):  # their lines were only edited
@@ -98,11 +98,15 @@ def _by_function(matching: Matching) -> dict[str, _Function]:
     return functions
 
 
+def _place(event: Event) -> _Place:
+    return event.file, event.line, event.reason
+
+
 def _breaks(members: Iterable[Member]) -> dict[_Place, Event]:
     found = {}
     for member in members:
         for event in of_kind(member.events, EventKind.GRAPH_BREAK):
-            found[event.file, event.line] = event
+            found[_place(event)] = event
     return found
 
 
