@@ -30,6 +30,7 @@ class Kernel:
     variant: str = ""  # what else tells two builds apart but may differ between machines, such as the target
     internal: bool = False  # the compiler's own helper, which is charged to the kernel that pulled it in
     name: str = ""  # in place of the function's, for a unit that holds several functions and begins with this one
+    formerly: Kernel | None = None  # how an earlier version of the adapter described it, so that its baselines match
 
 
 @dataclass(frozen=True, eq=False, repr=False)  # every recorded run would pay for making those methods
@@ -157,6 +158,9 @@ class Hooks(Protocol):
     ) -> Function:
         """Return a function wrapped as by `observe`, for one that has no name that a target could give."""
 
+    def observed_block(self, before: Callable[[], None]) -> AbstractContextManager[None]:
+        """Return a `with` block that calls `before()`. A compilation or pass that this begins lasts until its end."""
+
     def replace(self, target: str, wrap: Callable[[Function], Function]) -> None:
         """Put `wrap(original)` in place of a function, as a cold cache may need. Its errors do reach the user."""
 
@@ -209,6 +213,9 @@ class Hooks(Protocol):
 
     def unmeasured(self, function: Function) -> Function:
         """Return a function whose cost counts as recording and is never gated. Use it for a slow callback."""
+
+    def uncounted(self, function: Function) -> Function:
+        """Return a function whose allocations are no work, as `cache_fill` makes of a target."""
 
     def name_of(self, function: Function) -> str:
         """Return the name that a function would have as a kernel, for a signature that holds one."""

@@ -110,7 +110,7 @@ class Missed(_Note, frozen=True):
 
 
 class FormerId(_Note, frozen=True):
-    """The id that release 0.1 gave this kernel, by which its baselines are still matched."""
+    """The id that an earlier adapter gave this kernel, by which its baselines are still matched."""
 
     kernel_id: str
 

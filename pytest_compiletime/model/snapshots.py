@@ -125,7 +125,7 @@ class Entry(NamedTuple):
     most_in_process: int = 1  # the most times that one process compiled it
     in_file: bool | None = None  # as in `Code`; None where it is as expected
     occurrences: Sequence[Occurrence] = ()  # not kept in a baseline file
-    former_id: str = ""  # its id in a baseline from release 0.1, if that is another; not kept either
+    former_id: str = ""  # its id in older baselines, if that is another; not kept either
 
 
 class Acceptance(NamedTuple):

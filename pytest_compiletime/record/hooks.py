@@ -203,6 +203,10 @@ class CompilerHooks:
         _check_elsewhere(elsewhere)
         return _observed(function, f"the {self.compiler} adapter", before, after, elsewhere)
 
+    def observed_block(self, before: Callable[[], None]) -> AbstractContextManager[None]:
+        """Return a block that lasts as an observed call does."""
+        return wrappers.block_with_callback(f"the {self.compiler} adapter", before)
+
     def replace(
         self, target: str, wrap: Callable[[Function], Function], aliases: Aliases = Aliases.OWN_PACKAGE
     ) -> None:
@@ -321,6 +325,10 @@ class CompilerHooks:
     def unmeasured(self, function: Function) -> Function:
         """Return a function whose cost is never gated."""
         return wrappers.unmeasured(function)
+
+    def uncounted(self, function: Function) -> Function:
+        """Return a function whose allocations are not counted."""
+        return meters.uncounted(function)
 
     def name_of(self, function: Function) -> str:
         """Return a function's name as a kernel."""

@@ -36,7 +36,7 @@ class Identity(NamedTuple):
     variant: str = ""
     internal: bool = False
     function: weakref.ref[FunctionType] | None = None  # weak, since some adapters remember identities
-    formerly: tuple[str, str] | None = None  # the name and the signature that release 0.1 gave it, if they were others
+    formerly: tuple[str, str] | None = None  # the name and the signature that older baselines have for it
 
     @property
     def what(self) -> tuple[str, str, str, str]:
@@ -104,6 +104,10 @@ def of_kernel(kernel: Kernel, package: str) -> Identity:
         who = who._replace(source=digest(who.source, private.hidden(stable(str(kernel.source)))))
     if kernel.variant:
         who = with_variant(who, stable(str(kernel.variant)))
+    if kernel.formerly is not None:
+        former = of_kernel(kernel.formerly, package)
+        if (former.kernel, former.signature) != (who.kernel, who.signature):
+            who = who._replace(formerly=(former.kernel, former.signature))
     return who._replace(internal=bool(kernel.internal))
 
 

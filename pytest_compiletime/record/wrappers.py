@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from pytest_compiletime.api import Elsewhere, Function
@@ -46,6 +47,24 @@ def with_callbacks(original: Function, where: str, before: Function | None, afte
                 recorder.leave(depth, failed)
 
     return wrapper
+
+
+@contextmanager
+def block_with_callback(where: str, before: Function) -> Iterator[None]:
+    """Call `before()`, and end whatever it began when the block ends."""
+    depth = len(recorder.levels)
+    if recorder.listeners:
+        try:
+            before()
+        except Exception as error:
+            recorder.report_failure(where, error)
+    failed = True
+    try:
+        yield
+        failed = False
+    finally:
+        if len(recorder.levels) > depth:
+            recorder.leave(depth, failed)
 
 
 def with_lock(original: Function, lock: AbstractContextManager[Any]) -> Function:

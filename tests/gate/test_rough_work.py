@@ -192,3 +192,10 @@ def test_two_graph_breaks_on_one_line_are_two():
     parts = traced(events=(item,)), traced(signature="(after a graph break)", events=(printing,))
     assert gate(run(*parts), run(*parts[::-1])).findings == []
     assert blamed(gate(run(parts[0], parts[1]._replace(events=())), run(*parts))) == [("lib.f", "graph-break")]
+
+
+def test_growth_within_the_margin_is_a_notice_if_the_clock_shows_it_too():
+    base = run(traced(threads=True))
+    assert statuses(gate(base, run(edited(1.1, clock=1.2, threads=True)))) == ["notice"]
+    assert statuses(gate(base, run(edited(1.1, threads=True)))) == []
+    assert statuses(gate(base, run(traced(work=1.1, clock=1.2, threads=True)))) == []

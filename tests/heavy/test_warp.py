@@ -203,6 +203,15 @@ def test_more_work_fails_and_names_the_kernel_and_its_line(suite):
     assert "STEPS, which it reads, changed from 4 to 6" in flat(result)
 
 
+def test_a_failure_names_the_option_that_a_kernel_has_lost(suite):
+    suite.write(
+        kernels=KERNELS.replace("@wp.kernel\n    def smooth", "@wp.kernel(enable_backward=False)\n    def smooth")
+    )
+    passed(suite.run(DRY, SAVE))
+    suite.write(kernels=KERNELS)
+    assert "enable_backward=False is gone" in flat(suite.run(DRY, GATE, "--compile-timing-min-delta=1ms"))
+
+
 def test_a_module_that_grows_passes_in_any_order_and_fails_for_one_more_overload(project, monkeypatch):
     project.write(conftest=CONFTEST, test_kernels=GROWING)
     expected = [

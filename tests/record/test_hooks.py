@@ -74,6 +74,17 @@ def test_a_missing_hook_is_reported(heard, library):
     assert "this version of toy has no toy.core:moved" in recorder.problems[0]
 
 
+def test_a_block_ends_what_its_callback_began_and_hides_that_callbacks_failure(heard):
+    toy = CompilerHooks("toy")
+    with pytest.raises(ZeroDivisionError), toy.observed_block(lambda: toy.begin_compilation(Kernel("kernel"))):
+        assert toy.compiling
+        raise ZeroDivisionError
+    assert heard["kernel"].failed
+    with toy.observed_block(lambda: 1 / 0):
+        assert not toy.compiling
+    assert "ZeroDivisionError" in recorder.problems[0]
+
+
 def test_a_missing_optional_hook_does_not_mark_the_run(heard, library):
     toy = CompilerHooks("toy")
     with toy.optional():

@@ -11,16 +11,13 @@ import functools
 import sys
 import weakref
 from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
 
-from pytest_compiletime.api import Function, Hooks
+from pytest_compiletime.api import Function, Hooks, Kernel
 from pytest_compiletime.compilers.torch import ENTRANCE, frames, graphs, guards, inductor
-from pytest_compiletime.model import outlines
-from pytest_compiletime.record import meters
-from pytest_compiletime.record.hooks import CompilerHooks
-from pytest_compiletime.record.recorder import recorder
 
 _DYNAMO = "torch._dynamo"
 _LAZY_BACKWARD = "torch._functorch._aot_autograd.runtime_wrappers:AutogradLazyBackwardCompileInfo.__init__"
@@ -41,18 +38,25 @@ _FIRST_USE = (
 class _Frame:
     """What the hooks of a frame leave for each other, and for its backward pass."""
 
-    who: frames.Named
+    kernel: Kernel
+    parameters: Sequence[str]  # that the `args` of a decorator's wrapper stand for
     full_graph: bool
     options: dict[str, Any]
     inputs: dict[str, Any] = field(default_factory=dict)
     breaks: set[tuple[str, int]] = field(default_factory=set)  # Dynamo starts again after a break, and meets it again
     backward: weakref.ref[Any] | None = None  # its graph
+    is_recompiled: bool = False
+
+    @property
+    def code(self) -> CodeType | None:
+        """The code of its function, unless that is known only by name."""
+        return getattr(self.kernel.function, "__code__", None)
 
 
 _frames: OrderedDict[Any, _Frame] = OrderedDict()  # by Dynamo's id of the compilation
 
 
-def install(hooks: CompilerHooks) -> None:
+def install(hooks: Hooks) -> None:
     """Hook Dynamo's compilation of a frame, the lazy backward pass, and the stages inside both."""
     hooks.when_imported(f"{_DYNAMO}.trace_rules", _skip_our_wrappers)
 
@@ -70,10 +74,10 @@ def install(hooks: CompilerHooks) -> None:
     hooks.cache_clear(f"{_DYNAMO}:reset_code_caches")
     # A frame holds its function's globals, which must not live longer than they do in Dynamo.
     hooks.observe(f"{_DYNAMO}:reset_code_caches", _frames.clear)
-    inductor.install(hooks)
+    inductor.install(hooks, _is_recompiling)
     with hooks.optional():
         hooks.phase(f"{_DYNAMO}.guards:CheckFunctionManager.__init__", "frontend", "guards")
-        hooks.replace("torch._subclasses.fake_tensor:FakeTensorMode._dispatch_impl", _uncounted_if_static)
+        hooks.replace("torch._subclasses.fake_tensor:FakeTensorMode._dispatch_impl", bound(_uncounted_if_static))
         hooks.first_use(f"{_DYNAMO}.funcname_cache:_add_file", "index a source file")
         for target in _FIRST_USE:
             hooks.setup(target, once=True)
@@ -84,9 +88,9 @@ def _skip_our_wrappers() -> None:
     sys.modules[f"{_DYNAMO}.trace_rules"].add("pytest_compiletime.record")
 
 
-def _uncounted_if_static(original: Function) -> Function:
+def _uncounted_if_static(hooks: Hooks, original: Function) -> Function:
     """Leave out the work of finding an operation's result for fixed shapes, which one frame does for all later ones."""
-    uncounted = meters.uncounted(original)
+    uncounted = hooks.uncounted(original)
 
     @functools.wraps(original)
     def dispatch(mode: Any, *args: Any, **kwargs: Any) -> Any:
@@ -103,13 +107,13 @@ def _watch_breaks(hooks: Hooks) -> None:
     hooks.observe(f"{_TRANSLATOR}:{owner}log_graph_break", functools.partial(_note_break, hooks))
 
 
-def _begin_frame(hooks: CompilerHooks, code: Any, globals: Any, locals: Any, *args: Any, **kwargs: Any) -> None:
+def _begin_frame(hooks: Hooks, code: Any, globals: Any, locals: Any, *args: Any, **kwargs: Any) -> None:
     _builtins, _closure, backend, full_graph, *_ = args
-    who = hooks.unmeasured(frames.identify)(code, globals, locals)
-    _frames[kwargs["compile_id"]] = _Frame(who, full_graph, _options(backend, full_graph))
+    kernel, parameters = hooks.unmeasured(frames.describe)(code, globals, locals)
+    _frames[kwargs["compile_id"]] = _Frame(kernel, parameters, full_graph, _options(backend, full_graph))
     if len(_frames) > _FRAMES_KEPT:
         _frames.popitem(last=False)
-    hooks.begin_identified(who.identity)
+    hooks.begin_compilation(kernel)
     _add_options(hooks, _frames[kwargs["compile_id"]])
     hooks.begin_pass("frontend", "Dynamo", graphs.EMPTY_SIZE)
 
@@ -143,8 +147,8 @@ def _begin_backend(hooks: Hooks, output: Any, graph_module: Any, *args: Any, **k
         return
     operations = hooks.unmeasured(graphs.operations)(graph_module)
     hooks.add_size(graphs.size(operations) - graphs.EMPTY_SIZE)
-    frame.inputs[outlines.OPERATIONS] = len(operations)
-    own_codes = output.root_tx.f_code, frame.who.function_code
+    frame.inputs["the number of operations that it traces"] = len(operations)
+    own_codes = output.root_tx.f_code, frame.code
     for code in output.tracing_context.traced_code:
         if not graphs.is_torchs(code.co_filename) and not frames.is_resumed(code) and code not in own_codes:
             frame.inputs[code.co_qualname] = code
@@ -157,7 +161,7 @@ def _remember_backward(info: Any, bw_module: Any, *args: Any, **kwargs: Any) -> 
         frame.backward = weakref.ref(bw_module)
 
 
-def _recording_backward(hooks: CompilerHooks, install_callbacks: Function) -> Function:
+def _recording_backward(hooks: Hooks, install_callbacks: Function) -> Function:
     """Record the block in which a backward pass is compiled at its first use.
 
     PyTorch has public callbacks for that block, but `torch._dynamo.reset()` removes them.
@@ -168,29 +172,24 @@ def _recording_backward(hooks: CompilerHooks, install_callbacks: Function) -> Fu
     @functools.wraps(install_callbacks)
     def wrapper(handler: Any, trigger: Any, *args: Any, **kwargs: Any) -> Any:
         block = install_callbacks(handler, trigger, *args, **kwargs)
-        if trigger.name != "LAZY_BACKWARD" or not recorder.listeners:
+        if trigger.name != "LAZY_BACKWARD":
             return block
-        depth = len(recorder.levels)
-        recorded = contextlib.ExitStack()
-        recorded.enter_context(block)  # PyTorch enters the result at once
-        recorded.push(disabled(lambda kind, *details: recorder.leave(depth, failed=kind is not None)))
-        _begin_backward(hooks)
+        recorded = contextlib.ExitStack()  # PyTorch enters it at once
+        recorded.enter_context(block)
+        recorded.enter_context(hooks.observed_block(functools.partial(_begin_backward, hooks)))
         return recorded
 
     disabled_wrapper: Function = disabled(wrapper)
     return disabled_wrapper
 
 
-def _begin_backward(hooks: CompilerHooks) -> None:
-    try:
-        forward = _open_frame()
-        graph_module = forward and forward.backward and forward.backward()
-        if forward is not None and graph_module is not None:  # if not, AOTAutograd was used without Dynamo
-            hooks.begin_identified(forward.who.backward())
-            _add_options(hooks, forward)
-            _begin_lowering(hooks, forward, hooks.unmeasured(graphs.operations)(graph_module))
-    except Exception as error:
-        recorder.report_failure("the torch adapter", error)
+def _begin_backward(hooks: Hooks) -> None:
+    forward = _open_frame()
+    if forward is None or forward.backward is None:  # AOTAutograd was used without Dynamo
+        return
+    hooks.begin_compilation(frames.backward_of(forward.kernel))
+    _add_options(hooks, forward)
+    _begin_lowering(hooks, forward, hooks.unmeasured(graphs.operations)(forward.backward()))
 
 
 def _begin_lowering(hooks: Hooks, frame: _Frame, operations: list[Any]) -> None:
@@ -202,21 +201,23 @@ def _begin_lowering(hooks: Hooks, frame: _Frame, operations: list[Any]) -> None:
 
 
 def _note_recompile(hooks: Hooks, reasons: Any, *args: Any, **kwargs: Any) -> None:
-    if reasons and not kwargs.get("skip_logging"):
-        frame = _open_frame()
-        reason, cure = guards.explain(reasons[0], hooks.hide_private, frame.who.parameters if frame else ())
-        file, line = guards.line_of(reasons[0], _traced_files())
+    frame = _open_frame()
+    if frame is not None and reasons and not kwargs.get("skip_logging"):
+        frame.is_recompiled = True
+        reason, cure = guards.explain(reasons[0], hooks.hide_private, frame.parameters)
+        file, line = guards.line_of(reasons[0], _traced_files(frame))
         hooks.add_event("recompile", reason, file=file, line=line, cure=cure)
 
 
-def _traced_files() -> list[str]:
-    """Return the files of the open frame, and those that its earlier compilations have traced."""
+def _is_recompiling() -> bool:
     frame = _open_frame()
-    if frame is None:
-        return []
-    name = frame.who.identity.kernel
-    codes = [code for each in _frames.values() if each.who.identity.kernel == name for code in each.inputs.values()]
-    return [frame.who.identity.file or "", *(code.co_filename for code in codes if isinstance(code, CodeType))]
+    return frame is not None and frame.is_recompiled
+
+
+def _traced_files(frame: _Frame) -> list[str]:
+    """Return the file of a frame, and those that its earlier compilations have traced."""
+    traced = (code for each in _frames.values() if each.code == frame.code for code in each.inputs.values())
+    return [code.co_filename for code in (frame.code, *traced) if isinstance(code, CodeType)]
 
 
 def _note_limit(hooks: Hooks, result: tuple[bool, str], *args: Any, **kwargs: Any) -> None:

@@ -10,14 +10,12 @@ import inspect
 import sys
 from collections.abc import Mapping, Sequence
 from types import CellType, CodeType, FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 from pytest_compiletime.api import Kernel
 from pytest_compiletime.compilers.torch import graphs
-from pytest_compiletime.model.spans import BACKWARD_SUFFIX
-from pytest_compiletime.record import identity
-from pytest_compiletime.record.identity import Identity
 
+_BACKWARD = " backward"
 _RESUMED = "torch_dynamo_resume_in"
 _WRAPPERS = "torch._dynamo.external_utils"  # its frames stand in for a module or a function of PyTorch's own
 _MAX_TEXT = 24  # a longer string is more likely data than an option
@@ -25,38 +23,27 @@ _MAX_DEPTH = 2
 _MAX_KINDS = 4  # of the items of one container
 
 
-class Named(NamedTuple):
-    """A frame's identity, and the function that this refers to only weakly."""
+def describe(
+    code: CodeType, global_names: dict[str, Any], local_names: Mapping[str, Any]
+) -> tuple[Kernel, Sequence[str]]:
+    """Return the kernel of a frame, and the names that its `args` stand for.
 
-    identity: Identity
-    function: Any
-    parameters: Sequence[str] = ()  # of that function, if the frame is only a wrapper around it
-
-    @property
-    def function_code(self) -> CodeType | None:
-        """The code of that function, unless there is only a name."""
-        return getattr(self.function, "__code__", None)
-
-    def backward(self) -> Identity:
-        """Return the identity of the frame's backward pass."""
-        who = self.identity
-        formerly = who.formerly and (who.formerly[0], who.formerly[1] + BACKWARD_SUFFIX)
-        return who._replace(signature=who.signature + BACKWARD_SUFFIX, variant="", formerly=formerly)
-
-
-def identify(code: CodeType, global_names: dict[str, Any], local_names: Mapping[str, Any]) -> Named:
-    """Identify a frame. That of a decorator's wrapper is named for the function that was decorated."""
-    kernel = _describe(code, global_names, local_names)
-    who = identity.of_kernel(kernel, "torch")
+    The frame of a decorator's wrapper is named for the function that was decorated.
+    """
+    kernel = _as_it_is(code, global_names, local_names)
     decorated = _decorated(code, global_names, local_names)
     if decorated is None:
-        return Named(who, kernel.function)
+        return kernel, ()
     function = _function(decorated.__code__, decorated.__globals__)
     signature = kernel.signature if is_resumed(code) else _signature(_passed_on(code, local_names))
-    named = identity.of_kernel(Kernel(function, signature, variant=kernel.variant), "torch")
-    if (named.kernel, named.signature) != (who.kernel, who.signature):
-        named = named._replace(formerly=(who.kernel, who.signature))
-    return Named(named, function, _parameters(decorated, code, local_names))
+    named = Kernel(function, signature, variant=kernel.variant, formerly=kernel)
+    return named, _parameters(decorated, code, local_names)
+
+
+def backward_of(forward: Kernel) -> Kernel:
+    """Return the kernel of a frame's backward pass."""
+    formerly = None if forward.formerly is None else backward_of(forward.formerly)
+    return Kernel(forward.function, forward.signature + _BACKWARD, formerly=formerly)
 
 
 def _parameters(decorated: FunctionType, wrapper: CodeType, local_names: Mapping[str, Any]) -> Sequence[str]:
@@ -122,7 +109,7 @@ def _original(code: CodeType) -> CodeType:
     return original
 
 
-def _describe(code: CodeType, global_names: dict[str, Any], local_names: Mapping[str, Any]) -> Kernel:
+def _as_it_is(code: CodeType, global_names: dict[str, Any], local_names: Mapping[str, Any]) -> Kernel:
     """Return the kernel of a frame. The rest of a function after a graph break has that function's name."""
     if is_resumed(code):
         original = _original(code)

@@ -6,12 +6,11 @@ import functools
 import os
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from pytest_compiletime.api import Function, Hooks
 from pytest_compiletime.compilers.torch import graphs
-from pytest_compiletime.model.events import EventKind, of_kind
-from pytest_compiletime.record.hooks import CompilerHooks
 
 _INDUCTOR = "torch._inductor"
 _FX_CACHE = f"{_INDUCTOR}.codecache:FxGraphCache"
@@ -42,8 +41,13 @@ class _Graph(threading.local):
 _graph = _Graph()
 
 
-def install(hooks: CompilerHooks) -> None:
+def install(hooks: Hooks, is_recompiling: Callable[[], bool]) -> None:
     """Hook Inductor. Each hook waits for its module, which other back ends never import."""
+
+    def hit() -> str:
+        """Return the state of a frame whose graph was in a cache. No cache spares Dynamo a recompilation."""
+        return "off" if is_recompiling() else "disk"
+
     hooks.observe(f"{_INDUCTOR}.compile_fx:fx_codegen_and_compile", functools.partial(_begin_graph, hooks))
     # Running the generated module starts the C++ compiler on other threads, and then waits for it.
     load_module = f"{_INDUCTOR}.codecache:PyCodeCache.load_by_key_path"
@@ -55,18 +59,18 @@ def install(hooks: CompilerHooks) -> None:
         hooks.phase(target, "cache", "load", lambda *args, **kwargs: graphs.EMPTY_SIZE)
     hooks.phase(f"{_FX_CACHE}._save_graph", "cache", "save", lambda *args, **kwargs: 0)
     hooks.phase(f"{_AOT_CACHE}.save", "cache", "save", lambda *args, **kwargs: 0)
-    hooks.cache(f"{_FX_CACHE}.load_with_key", functools.partial(_graph_cache_state, hooks))
-    hooks.when_imported(_AOT_MODULE, functools.partial(_hook_autograd_cache, hooks))
+    hooks.cache(f"{_FX_CACHE}.load_with_key", functools.partial(_graph_cache_state, hooks, hit))
+    hooks.when_imported(_AOT_MODULE, functools.partial(_hook_autograd_cache, hooks, hit))
     hooks.observe(f"{_INDUCTOR}.runtime.cache_dir_utils:cache_dir", functools.partial(_keep_cold, hooks))
     with hooks.optional():
         for target in _SETUP:
             hooks.setup(target)
 
 
-def _hook_autograd_cache(hooks: CompilerHooks) -> None:
+def _hook_autograd_cache(hooks: Hooks, hit: Callable[[], str]) -> None:
     name = "try_load" if hasattr(sys.modules[_AOT_MODULE].AOTAutogradCache, "try_load") else "_lookup"  # as in 2.8
     hooks.phase(f"{_AOT_CACHE}.{name}", "cache", "load", lambda *args, **kwargs: graphs.EMPTY_SIZE)
-    hooks.cache(f"{_AOT_CACHE}.{name}", functools.partial(_autograd_cache_state, hooks))
+    hooks.cache(f"{_AOT_CACHE}.{name}", lambda compiled, *args, **kwargs: None if compiled is None else hit())
 
 
 def _begin_graph(hooks: Hooks, graph_module: Any, *args: Any, **kwargs: Any) -> None:
@@ -101,22 +105,12 @@ def _no_pool(hooks: Hooks, original: Function) -> Function:
     return use_process_pool
 
 
-def _graph_cache_state(hooks: CompilerHooks, result: Any, *args: Any, **kwargs: Any) -> str | None:
+def _graph_cache_state(hooks: Hooks, hit: Callable[[], str], result: Any, *args: Any, **kwargs: Any) -> str | None:
     compiled, _ = result
     if compiled is None:
         hooks.explain_miss("its graph, its inputs or Inductor's settings differ between processes")
         return "miss"
-    return None if hooks.ran("optimize") else _found(hooks)  # a frame can have several graphs
-
-
-def _autograd_cache_state(hooks: CompilerHooks, compiled: Any, *args: Any, **kwargs: Any) -> str | None:
-    return None if compiled is None else _found(hooks)
-
-
-def _found(hooks: CompilerHooks) -> str:
-    """Return the state of a frame whose graph was in a cache. A recompilation is no hit: no cache spares Dynamo."""
-    span = hooks.open_span
-    return "off" if span is not None and of_kind(span.events, EventKind.RECOMPILE) else "disk"
+    return None if hooks.ran("optimize") else hit()  # a frame can have several graphs
 
 
 def _keep_cold(hooks: Hooks) -> None:

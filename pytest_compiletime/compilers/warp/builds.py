@@ -9,11 +9,11 @@ from __future__ import annotations
 import functools
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pytest_compiletime.api import Hooks, Part
+from pytest_compiletime.api import Function, Hooks, Part
 from pytest_compiletime.compilers.warp import modules, units
 from pytest_compiletime.compilers.warp.generated import GeneratedCode
 from pytest_compiletime.compilers.warp.modules import Variant
@@ -147,10 +147,15 @@ class Builds:
 
     def _part_for_later(self, build: Build, unit: Unit) -> Part:
         """Return a part that refers to Python functions only, and so keeps none of Warp's kernels in its module."""
-        name_functions = functools.partial(self._hooks.set_functions, build.code.functions_of(unit.kernels))
-        return Part(unit.described, build.code.size_of(unit.kernels), inside=name_functions)
+        outline = functools.partial(self._outline, build.code.functions_of(unit.kernels), unit.options)
+        return Part(unit.described, build.code.size_of(unit.kernels), inside=outline)
+
+    def _outline(self, functions: Sequence[Function], options: Mapping[str, object]) -> None:
+        self._hooks.set_functions(functions)
+        for name, value in options.items():
+            self._hooks.add_option(name, value)
 
     def _note_source(self, build: Build, unit: Unit) -> None:
-        self._hooks.set_functions(build.code.functions_of(unit.kernels))
+        self._outline(build.code.functions_of(unit.kernels), unit.options)
         if self._hooks.profiling_lines:
             self._hooks.unmeasured(build.code.weigh_lines)(self._hooks, unit.kernels)

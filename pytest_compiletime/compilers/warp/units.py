@@ -26,6 +26,15 @@ class Unit(NamedTuple):
     key: bytes  # the hashes of its kernels
     is_late: bool  # it is one kernel that has joined the module after its import
 
+    @property
+    def options(self) -> dict[str, object]:
+        """The options that its kernels' decorators were given. Among several kernels, each says whose it is."""
+        options = {}
+        for kernel in self.kernels:
+            owner = f"{kernel.func.__name__}'s " if len(self.kernels) > 1 else ""
+            options.update({owner + name: value for name, value in kernel.options.items()})
+        return options
+
 
 def install(hooks: Hooks) -> None:
     """Note when each kernel and each overload is defined."""

@@ -32,7 +32,7 @@ def pair_up(base: Snapshot, run: Snapshot) -> Matching:
             continue
         if key in base.entries:
             match_members(matching, base.entries[key], entry)
-        elif entry.former_id in base.entries and not base.entries[entry.former_id].members[0].is_rough:
+        elif entry.former_id in base.entries and entry.former_id not in run.entries:
             matching.vanished.pop(entry.former_id, None)
             match_members(matching, base.entries[entry.former_id], entry)
         elif entry.scope is not Scope.STARTUP:

@@ -15,7 +15,7 @@ from pytest_compiletime.gate.attribute.accounts import Ledger, PairedAccount
 from pytest_compiletime.gate.attribute.charges import added_by_work
 from pytest_compiletime.gate.compact import SecondsByPhase
 from pytest_compiletime.gate.match.result import Matching, Pair
-from pytest_compiletime.gate.pricing import seconds_at_pace
+from pytest_compiletime.gate.pricing import seconds_at_pace, total_rough_work
 from pytest_compiletime.gate.rules import margins
 from pytest_compiletime.gate.rules.edits import edits_of
 from pytest_compiletime.gate.rules.findings import located, moved_most
@@ -42,6 +42,8 @@ _MIN_SHARE_OF_TOTAL = 0.25
 _SMALLEST_JUDGED_PHASE = 0.15
 # A difference in the machine's speed above this is mentioned, or the measured times would seem to deny the finding.
 _NOTABLE_SPEED_CHANGE = 0.1
+# Where rough work points the same way, this part of the usual slowdown earns a notice.
+_SECOND_SIGN_PART = 0.5
 # The least expected time, which keeps a ratio finite.
 _MIN_SECONDS = 1e-6
 
@@ -116,6 +118,8 @@ def _check_each(
             continue
         widening = margins.widening_for_one(evidence.matching, timing.pair)
         bars = evidence.bars(entry.scope, widening, evidence.limits.threshold(account))
+        if _has_grown_within_margin(timing.pair):
+            bars = bars._replace(notice=bars.notice._replace(margin=bars.notice.margin * _SECOND_SIGN_PART))
         finding = _judge(_Subject(entry.scope, entry.name, [timing], bars), evidence)
         if finding is not None:
             finding = finding._replace(
@@ -123,6 +127,12 @@ def _check_each(
             )
             findings[timing.key] = located(finding, entry, account.member.test)
     return findings
+
+
+def _has_grown_within_margin(pair: Pair) -> bool:
+    """Say whether an edit has added rough work, which its margin may have hidden."""
+    before = total_rough_work(pair.before)
+    return 0 < before < total_rough_work(pair.after) and pair.has_other_input
 
 
 def _check_total(name: str, group: Sequence[Timing], evidence: _Evidence) -> list[Finding]:
