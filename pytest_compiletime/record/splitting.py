@@ -47,6 +47,7 @@ class Split:
             span.counted = self._counted
             span.cache = whole.cache
             span.target = whole.target
+            span.notes += whole.notes  # such as the line that asked for it
             for key, tally in self._passes.items():
                 own = self._part_of(tally, part.size, share)
                 span.tally(*key).add(own)
