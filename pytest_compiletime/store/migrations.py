@@ -21,9 +21,9 @@ def upgrade(db: sqlite_utils.Database) -> None:
     migrations.apply(db)
     _run_script(db, "views.sql")
     # These are no steps of their own, since reading a run needs the newest tables.
-    for (number,) in db.execute("SELECT id FROM runs WHERE setup = ''").fetchall():
+    for number, text in db.execute("SELECT id, info FROM runs WHERE setup = ''").fetchall():
         with suppress(decoding.Invalid):  # one damaged run must not lock the user out of all others
-            runs.name_setup(db.conn, number)
+            runs.name_setup(db.conn, number, runs.info_from_text(number, text))
     query = """
         SELECT run_id FROM spans GROUP BY run_id
         HAVING NOT max(duplicate) AND (count(DISTINCT kernel_id) < count(*) OR NOT min(counted))"""

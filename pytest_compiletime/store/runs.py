@@ -61,15 +61,14 @@ def add(db: sqlite3.Connection, run: Run) -> int:
     _insert(db, "spans", rows.SPAN_COLUMNS, number, span_rows)
     costs = ((span.id, phase, *cost) for span in spans for phase, cost in sorted(span.costs.items()))
     _insert(db, "costs", rows.COST_COLUMNS, number, costs)
-    name_setup(db, number)
+    name_setup(db, number, info)
     mark_duplicates(db, number, run)
     return number
 
 
-def name_setup(db: sqlite3.Connection, number: int) -> None:
+def name_setup(db: sqlite3.Connection, number: int, info: RunInfo) -> None:
     """Store the name of a run's setup, by which the view `trend_runs` tells runs apart."""
-    (text,) = db.execute("SELECT info FROM runs WHERE id = ?", [number]).fetchone()
-    name = setup_name(Purpose.TREND, _info(number, text).environment)
+    name = setup_name(Purpose.TREND, info.environment)
     db.execute("UPDATE runs SET setup = ? WHERE id = ?", [name, number])
 
 
@@ -100,7 +99,7 @@ def load(db: sqlite3.Connection, number: int) -> Run:
     spans = []
     for row in _select(db, "spans", rows.SPAN_COLUMNS, number, "id"):
         spans.append(rows.span_from_row(wire.interned(row), costs, pass_lists))
-    run = run_of_spans(_info(number, info), tests, spans, json.loads(modules))
+    run = run_of_spans(info_from_text(number, info), tests, spans, json.loads(modules))
     if deselected is None:
         return run
     return run._replace(deselected=from_json(deselected, list[str]))
@@ -142,7 +141,7 @@ def find(db: sqlite3.Connection, text: str | None) -> int:
 def infos(db: sqlite3.Connection, limit: int = -1) -> list[RunInfo]:
     """Return the descriptions of the stored runs, the newest first."""
     found = db.execute(f"SELECT id, info FROM runs ORDER BY {_NEWEST_FIRST} LIMIT ?", [limit])
-    return [_info(number, text) for number, text in found]
+    return [info_from_text(number, text) for number, text in found]
 
 
 def usable_at_commit(db: sqlite3.Connection, commit: str) -> Iterator[RunInfo]:
@@ -153,7 +152,7 @@ def usable_at_commit(db: sqlite3.Connection, commit: str) -> Iterator[RunInfo]:
             AND (verdict IS NOT 'regressed' OR json_extract(comparison, '$.failed') IS NOT 1)
         ORDER BY (SELECT max(position) FROM tests WHERE run_id = id) DESC, id DESC"""
     for number, text in db.execute(query, [commit]).fetchall():
-        info = _info(number, text)
+        info = info_from_text(number, text)
         if info.dirty is False and info.succeeded:
             yield info
 
@@ -192,7 +191,8 @@ def pass_lists_of(db: sqlite3.Connection, number: int) -> dict[int, str]:
     return dict(db.execute(query, [number]).fetchall())
 
 
-def _info(number: int, text: str) -> RunInfo:
+def info_from_text(number: int, text: str) -> RunInfo:
+    """Return a run's description, given its column `info`."""
     return run_info.from_stored(from_json(text, run_info.StoredRunInfo), number)
 
 
