@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import statistics
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from pytest_compiletime.gate import Purpose, setup_name
@@ -21,8 +21,8 @@ def name_of(side: Run | Snapshot, taken: Collection[str] = ()) -> str:
     environment = side.info.environment
     targets = [each.target for each in measured if is_gpu_target(each.target)]
     if targets and not environment.arch:
-        environment = environment._replace(arch=statistics.mode(targets))
-    interference = statistics.mode([each.interference for each in measured] or [Interference.NONE])
+        environment = environment._replace(arch=Counter(targets).most_common(1)[0][0])
+    [(interference, _)] = Counter([each.interference for each in measured] or [Interference.NONE]).most_common(1)
     plain = setup_name(Purpose.NAME, environment, interference)
     name, number = plain, 1
     while name in taken:
