@@ -61,6 +61,13 @@ def max_rough_price(member: Member) -> float:
     return _MAX_PACES_PER_ROUGH_UNIT * member.pace
 
 
+def explained_seconds(member: Member, cost: PhaseCost) -> float:
+    """Return a phase's time, but no more than its rough work is priced at. Growth is relative to this."""
+    if not cost.rough_work or is_mostly_native(cost):
+        return cost.steady_seconds
+    return min(cost.steady_seconds, (cost.rough_work + (cost.native_allocations or 0)) * max_rough_price(member))
+
+
 def has_usable_work(cost: PhaseCost, usable: Usable) -> bool:
     """Say whether the kind of work that this phase always has, a size or allocations, can be compared."""
     return usable.sizes if cost.native else usable.allocations

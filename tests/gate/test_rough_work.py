@@ -199,3 +199,16 @@ def test_growth_within_the_margin_is_a_notice_if_the_clock_shows_it_too():
     assert statuses(gate(base, run(edited(1.1, clock=1.2, threads=True)))) == ["notice"]
     assert statuses(gate(base, run(edited(1.1, threads=True)))) == []
     assert statuses(gate(base, run(traced(work=1.1, clock=1.2, threads=True)))) == []
+
+
+def test_a_small_kernel_that_now_comes_first_is_not_charged_for_warming_up():
+    base = run(traced("lib.g", B), traced(work=0.06))
+    assert gate(base, run(edited(0.1), filters="-k a", deselected=1)).verdict == "pass"
+    assert blamed(gate(base, run(traced("lib.g", B), edited(0.1)))) == MORE_WORK
+
+
+def test_a_slow_reading_in_the_baseline_does_not_thin_growth_out():
+    fast_machine = {"pace": 8e-6}
+    result = gate(run(traced(clock=4.0, **fast_machine)), run(edited(1.2, clock=4.8, **fast_machine)))
+    assert blamed(result) == MORE_WORK
+    assert result.findings[0].change == pytest.approx(0.2, abs=0.01)

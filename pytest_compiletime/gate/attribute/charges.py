@@ -129,9 +129,9 @@ def _cancel_false_gains(matching: Matching, accounts: Sequence[Account]) -> None
 
 def _baseline_seconds(pair: Pair) -> float:
     """Return the baseline's time for those of its phases that the run could be expected to have."""
-    if not pair.may_lack_phases:
-        return pair.before.steady_seconds
-    return sum(cost.steady_seconds for phase, cost in pair.before.phases.items() if phase in pair.after.phases)
+    phases = pair.before.phases.items()
+    costs = [cost for phase, cost in phases if not pair.may_lack_phases or phase in pair.after.phases]
+    return sum(pricing.explained_seconds(pair.before, cost) for cost in costs)
 
 
 def _median_pace(matching: Matching) -> float | None:

@@ -8,6 +8,8 @@ from pytest_compiletime.model.snapshots import Snapshot
 
 # The least margin of a phase that runs in native threads. XLA sets itself up again whenever they fall behind.
 THREADS_MARGIN = 0.15
+# What a process's first compilation may pay for warming the compiler up, beyond the costs that hooks can set apart.
+WARM_UP_SECONDS = 0.05
 
 
 class History(enum.Enum):

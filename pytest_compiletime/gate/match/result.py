@@ -6,8 +6,8 @@ import functools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pytest_compiletime.gate.match.history import THREADS_MARGIN, History, history_of
-from pytest_compiletime.gate.pricing import is_close, is_mostly_native, total_work
+from pytest_compiletime.gate.match.history import THREADS_MARGIN, WARM_UP_SECONDS, History, history_of
+from pytest_compiletime.gate.pricing import explained_seconds, is_close, is_mostly_native, total_work
 from pytest_compiletime.gate.selection import TestOverlap
 from pytest_compiletime.gate.setups import Comparability, Usable, fails_on_both_sides
 from pytest_compiletime.model import outlines
@@ -164,6 +164,11 @@ class Matching:
             return True
         return any(pair.has_other_input for pairs in self.rough_pairs.values() for pair in pairs)
 
+    @functools.cached_property
+    def _first_rough_id(self) -> str | None:
+        """The id of the first kernel with rough work that the run has compiled."""
+        return next((key for key, entry in self.run.entries.items() if entry.members[0].is_rough), None)
+
     def has_upgraded_compiler(self, pair: Pair) -> bool:
         """Say whether the two sides have different versions of a pair's compiler."""
         return any(each.package.startswith(str(pair.run_entry.compiler)) for each in self.comparable.upgrades)
@@ -174,10 +179,12 @@ class Matching:
             return 0.0
         history = History.REORDERED if self.history is History.SAME and self._has_rough_changes else self.history
         margin = history.margin(changed=pair.has_other_input or self.has_upgraded_compiler(pair))
-        seconds = 0.0
+        is_newly_first = self.history is not History.SAME and pair.run_entry.id == self._first_rough_id
+        seconds = WARM_UP_SECONDS if is_newly_first else 0.0
         for phase, cost in pair.before.phases.items():
             if phase in pair.after.phases:
-                seconds += cost.steady_seconds * (max(margin, THREADS_MARGIN) if is_mostly_native(cost) else margin)
+                share = max(margin, THREADS_MARGIN) if is_mostly_native(cost) else margin
+                seconds += share * explained_seconds(pair.before, cost)
         return seconds
 
     def add_pair(self, old: Entry, new: Entry, before: Member, after: Member) -> None:
