@@ -10,7 +10,7 @@ pytestmark = needs_linux
 TOY = """
     import os
     import pytest_compiletime.kernels  # importing a compiler starts the watch for failed compiles
-    from pytest_compiletime.compilers.device.tally import count_launch as launch
+    from pytest_compiletime.compilers.device.tally import count_launch as launch, note_read as read
 
     def build(name):
         if name == "bad":
@@ -252,6 +252,21 @@ def test_a_kernel_that_does_not_compile_fails_its_test(suite):
     found = outcomes(result)
     assert found.pop("test_expected") == found.pop("test_falls_back") == ONLY
     assert list(found.values()) == ["failed"] * 6
+
+
+def test_a_kernel_that_a_made_up_result_may_have_broken_stops_its_test(suite):
+    result = suite(
+        """
+        def test_after_a_read(): launch(); read(); build("bad")
+        def test_after_a_check(): launch(); assert read(); build("bad")
+        def test_read_before_any_launch(): read(); launch(); build("bad")
+        """
+    )
+    assert outcomes(result) == {
+        "test_after_a_read": "stopped: AssertionError: it does not compile",
+        "test_after_a_check": "failed",
+        "test_read_before_any_launch": "failed",
+    }
 
 
 def test_a_doctest_fails_on_a_kernel_that_does_not_compile(suite):

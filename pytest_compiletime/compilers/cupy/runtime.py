@@ -15,7 +15,8 @@ from pytest_compiletime.api import Function
 from pytest_compiletime.compilers.device import driver, specs, tally
 from pytest_compiletime.model.arch import Arch
 
-_COPY_OF_KIND = {1: "cuMemcpyHtoD_v2", 2: "cuMemcpyDtoH_v2", 3: "cuMemcpyDtoD_v2"}
+_TO_HOST = 2
+_COPY_OF_KIND = {1: "cuMemcpyHtoD_v2", _TO_HOST: "cuMemcpyDtoH_v2", 3: "cuMemcpyDtoD_v2"}
 _MEMORY_TYPE, _DEVICE_POINTER, _HOST_POINTER, _IS_MANAGED = 2, 3, 4, 8  # attributes of a pointer
 _UNREGISTERED, _MANAGED = 0, 3  # types of memory
 _NO_DEVICE = -2
@@ -126,6 +127,8 @@ def _free(ptr: int, stream: int = 0) -> None:
 
 
 def _copy(dst: int, src: int, size: int, kind: int, stream: int = 0) -> None:
+    if kind == _TO_HOST:
+        tally.note_read()
     _call(_COPY_OF_KIND.get(kind, "cuMemcpy"), dst, src, size)
 
 

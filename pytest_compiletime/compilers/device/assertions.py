@@ -25,8 +25,11 @@ class Muted:
 
     def __enter__(self) -> None:
         self._earlier_failure = compile_errors.test.launches_at_failure
+        self._earlier_reads = tally.read(tally.Counter.MADE_UP_READS)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
+        if error is None or isinstance(error, tuple(failures)):  # what a check has read steers no later kernel
+            tally.write(tally.Counter.MADE_UP_READS, self._earlier_reads)
         if error is None:  # a check that holds, such as `pytest.raises`, has expected any compile error inside it
             compile_errors.test.launches_at_failure = self._earlier_failure
         if error is None or not isinstance(error, tuple(failures)):

@@ -65,10 +65,15 @@ def _is_from_compiler(error: BaseException | None, seen: set[int]) -> bool:
         return True
     for frame, _ in traceback.walk_tb(error.__traceback__):
         function = frame.f_code.co_name.rpartition(".")[2]  # Cython's names begin with the module's
-        if (frame.f_globals.get("__name__", ""), function) in _checks():
+        if (frame.f_globals.get("__name__", ""), function) in _checks() and not _may_be_steered():
             return True
     members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
     return any(_is_from_compiler(other, seen) for other in (error.__cause__, *members))
+
+
+def _may_be_steered() -> bool:
+    """Say whether the test has read a made-up result, which may since have gone into a kernel's types or source."""
+    return tally.read(tally.Counter.MADE_UP_READS) > 0
 
 
 @functools.cache
@@ -90,7 +95,7 @@ def _hear(span: Span) -> None:
     if not span.failed or span.compiler is None or is_compiling():
         return
     error = sys.exception()  # the span has ended because this is on its way up
-    if isinstance(error, tally.Unsupported):  # no fault of the kernel's
+    if isinstance(error, tally.Unsupported) or _may_be_steered():  # no fault of the kernel's
         return
     if error is not None:
         mark(error)

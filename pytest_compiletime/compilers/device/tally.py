@@ -20,6 +20,8 @@ class Counter(enum.IntEnum):
     FAILED_COMPILES = 3  # in other threads and processes, whose errors the test may never see
     UNLINKED = 4  # objects that the stand-in has passed off as linked, in the compilation that is going on
     FIRST_LAUNCH = 5  # no count, but that launch's time in nanoseconds since the epoch
+    COMPUTED = 6  # those of the launches whose results were worked out on the host
+    MADE_UP_READS = 7  # calls of `note_read` after any other launch, except those of assertions
 
 
 class CutOff(RuntimeError):
@@ -71,6 +73,17 @@ def count_wait() -> None:
     """Count something that a loop may repeat while it waits for a kernel's result."""
     if launched():
         add_one(Counter.WAITS)
+
+
+def note_read() -> None:
+    """Note that an array library hands a result to Python code, which may build a kernel's source from it."""
+    if has_made_up_results():
+        add_one(Counter.MADE_UP_READS)
+
+
+def has_made_up_results() -> bool:
+    """Say whether the test has launched a kernel whose result nothing has worked out."""
+    return read(Counter.LAUNCHES) > read(Counter.COMPUTED)
 
 
 def refusal(what: str) -> Unsupported:

@@ -59,7 +59,7 @@ extern Device device;
 extern const Handle the_context;
 
 /* What the running test has done, in memory that its child processes share. `tally.py` has the same order. */
-enum { LAUNCHES, WAITS, REFUSALS, FAILED_COMPILES, UNLINKED, FIRST_LAUNCH, COUNTERS };
+enum { LAUNCHES, WAITS, REFUSALS, FAILED_COMPILES, UNLINKED, FIRST_LAUNCH, COMPUTED, MADE_UP_READS, COUNTERS };
 extern int64_t *tally;
 extern int64_t limits[COUNTERS];
 CUresult count(int counter);
