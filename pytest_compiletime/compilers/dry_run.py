@@ -84,6 +84,8 @@ def _install(adapter: Adapter, arch: Arch) -> None:
         registry.load(adapter.dry_run)(hooks)
         if hooks.missing:
             raise LookupError(f"{hooks.missing[0]} cannot be hooked")
+    except UserError as error:
+        problems.append(f"--compile-timing-dry-run: {error}")
     except Exception as error:
         version = getattr(importlib.import_module(adapter.module), "__version__", "")
         cure = "a version that its adapter supports"

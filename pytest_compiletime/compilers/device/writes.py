@@ -93,7 +93,7 @@ def install(folder: str) -> None:
 
 def add_temporary(path: str | bytes) -> None:
     """Let all processes of the run write to a file, or anywhere in a folder."""
-    with _unheard(), contextlib.suppress(OSError):
+    with unheard(), contextlib.suppress(OSError):
         raw_files.write(_list_of_temporaries(), os.fsencode(os.path.realpath(path)) + b"\0", os.O_CREAT | os.O_APPEND)
 
 
@@ -117,9 +117,14 @@ def undone_if_stopped() -> Iterator[None]:
         yield
     except BaseException:
         if journal is not None and tally.launched():
-            with _unheard():
+            with unheard():
                 journal.undo_from(position)
         raise
+
+
+def own_folder() -> str:
+    """Return the run's own temporary folder."""
+    return _State.folder
 
 
 def switch_off() -> None:
@@ -185,7 +190,7 @@ def _changing(path: Any, folder: int | None = None, may_only_read: bool = False)
     if is_made_up and not can_be_undone:
         raise WriteRefused(errno.EACCES, "a dry run keeps no result outside temporary folders", os.fsdecode(path))
     if journal is not None:
-        with _unheard():
+        with unheard():
             journal.note_file(real, _State.phase is not Phase.CALL, _State.folder)
 
 
@@ -255,7 +260,8 @@ def _list_of_temporaries() -> str:
 
 
 @contextlib.contextmanager
-def _unheard() -> Iterator[None]:
+def unheard() -> Iterator[None]:
+    """Let this thread write as it likes in this block, which keeps no result of a kernel."""
     was_busy, _guard.is_busy = _guard.is_busy, True
     try:
         yield

@@ -1,0 +1,26 @@
+"""PyTorch in a dry run. Any build of it gets a CUDA device, which its dispatcher, autograd and compiler all see."""
+
+from __future__ import annotations
+
+import torch
+
+from pytest_compiletime.api import DeviceHooks, Function
+from pytest_compiletime.compilers.device import writes
+from pytest_compiletime.compilers.torch.dry_run import backend, bindings, inductor, operations
+from pytest_compiletime.model.arch import Arch
+
+
+def install(hooks: DeviceHooks) -> None:
+    """Stand in for a GPU in PyTorch."""
+    backend.install()
+    bindings.install(Arch.parse(hooks.arch), _keep_from_dynamo)
+    operations.install(_keep_from_dynamo)
+    inductor.install(hooks)
+    writes.watch_writer("torch:save", path_at=(1, "f"))
+
+
+def _keep_from_dynamo(function: Function) -> None:
+    """Keep torch.compile from compiling a function, and what it calls, as a kernel. At a graph break it would."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
