@@ -143,11 +143,52 @@ static PyObject *rewrite(PyObject *module, PyObject *args) {
     return PyErr_Occurred() ? NULL : PyLong_FromLong(job.found);
 }
 
+/* The types whose calls are watched. No Python frame is on the stack during the real call, so its warnings and
+ * tracebacks still point at the caller. */
+#define MOST_WATCHED 8
+static struct {
+    PyTypeObject *type;
+    ternaryfunc real_call;
+    PyObject *watcher;
+} watched[MOST_WATCHED];
+static int watched_count;
+
+static PyObject *watched_call(PyObject *self, PyObject *args, PyObject *kwargs) {
+    int at = 0;
+    while (!PyObject_TypeCheck(self, watched[at].type)) at++;
+    if (!Py_IsInitialized()) return watched[at].real_call(self, args, kwargs);
+    PyObject *finish = PyObject_CallOneArg(watched[at].watcher, self);
+    if (finish == NULL) return NULL;
+    PyObject *result = watched[at].real_call(self, args, kwargs);
+    if (result != NULL && finish != Py_None) {
+        PyObject *ignored = PyObject_CallFunctionObjArgs(finish, result, args, kwargs ? kwargs : Py_None, NULL);
+        if (ignored == NULL) Py_CLEAR(result);
+        Py_XDECREF(ignored);
+    }
+    Py_DECREF(finish);
+    return result;
+}
+
+static PyObject *watch_calls(PyObject *module, PyObject *args) {
+    PyTypeObject *type;
+    PyObject *watcher;
+    if (!PyArg_ParseTuple(args, "O!O", &PyType_Type, &type, &watcher)) return NULL;
+    if (type->tp_call == NULL || type->tp_call == watched_call || watched_count == MOST_WATCHED) {
+        return PyErr_Format(PyExc_ValueError, "the calls of %R cannot be watched", type);
+    }
+    watched[watched_count].type = (PyTypeObject *)Py_NewRef((PyObject *)type);
+    watched[watched_count].real_call = type->tp_call;
+    watched[watched_count++].watcher = Py_NewRef(watcher);
+    type->tp_call = watched_call;
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef methods[] = {
     {"make", make, METH_VARARGS, NULL},
     {"read_capsule", read_capsule, METH_O, NULL},
     {"write_capsule", write_capsule, METH_VARARGS, NULL},
     {"rewrite", rewrite, METH_VARARGS, NULL},
+    {"watch_calls", watch_calls, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

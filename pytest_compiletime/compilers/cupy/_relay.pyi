@@ -12,3 +12,9 @@ def write_capsule(capsule: object, address: int, /) -> None:
 
 def rewrite(path: str, changes: dict[int, int], /) -> int:
     """Replace the addresses that a loaded module has imported already, and return how many there were."""
+
+def watch_calls(kind: type, watcher: Callable[[Any], Callable[[Any, Any, Any], None] | None], /) -> None:
+    """Call `watcher(instance)` before each call of an instance of a compiled type.
+
+    If that returns a function, a successful call ends by giving it the result, arguments and keywords (or None).
+    """

@@ -13,7 +13,7 @@ import cupy
 from cupy_backends.cuda.api import runtime as real_runtime
 
 from pytest_compiletime.api import DeviceHooks, Function
-from pytest_compiletime.compilers.cupy import _relay, cache, libraries, runtime
+from pytest_compiletime.compilers.cupy import _relay, cache, libraries, results, runtime
 from pytest_compiletime.compilers.device import driver, tally
 from pytest_compiletime.model.arch import Arch
 from pytest_compiletime.record.patching import targets
@@ -43,6 +43,7 @@ def install(hooks: DeviceHooks) -> None:
     for module in _PRECOMPILED:
         when_imported(module, functools.partial(_count_launches_of, module))
     libraries.install()
+    results.install()
     cache.wrap_saving(_only_if_linked)
     cupy.cuda.set_allocator(_allocate_zeros)
 

@@ -10,14 +10,15 @@ from collections.abc import Callable
 from typing import Any
 
 from pytest_compiletime.api import Function
+from pytest_compiletime.compilers.cupy import fft
 from pytest_compiletime.compilers.device import tally
 from pytest_compiletime.record.patching import imports, targets
 
 _LIBRARIES = "cupy_backends.cuda.libs"
 # CuPy allocates the results of these, so the test can go on when they do nothing.
 _IDLE = (f"{_LIBRARIES}.cublas", f"{_LIBRARIES}.curand", f"{_LIBRARIES}.cusolver", f"{_LIBRARIES}.cusparse")
-# These make their results themselves, or ask NVIDIA's runtime about the device.
-_REFUSED = {"cupy.cuda.cufft": "cuFFT", "cupy.cuda.jitify": "Jitify"}
+# This asks NVIDIA's runtime about the device.
+_REFUSED = {"cupy.cuda.jitify": "Jitify"}
 _SORTS = ("sort", "lexsort", "argsort")
 _BOOKKEEPING = ("create", "destroy", "get", "set")  # how the names begin of the functions that launch nothing
 _NEWEST_VERSION = 999_999
@@ -30,6 +31,7 @@ def install() -> None:
     solver = "cupyx._cusolver" if imports.exists("cupyx._cusolver") else "cupyx.cusolver"  # as up to CuPy 14.0
     for name, library in (_REFUSED | {solver: "this part of cuSOLVER"}).items():
         _replace_module(name, functools.partial(_refused_class, library))
+    _replace_module("cupy.cuda.cufft", _fft_member)
     for name in _SORTS:
         targets.replace_value(f"cupy.cuda.thrust:{name}", lambda original: _idle_function("sort"))
 
@@ -41,6 +43,8 @@ def _replace_module(name: str, make_callable: Callable[[str], Any]) -> None:
     def member(attribute: str) -> Any:
         if attribute.startswith("__"):
             raise AttributeError(attribute)
+        if attribute in fft.CONSTANTS:
+            return fft.CONSTANTS[attribute]
         if attribute.startswith("CU") and "_" in attribute:  # a constant, of which only its identity matters
             return zlib.crc32(attribute.encode()) // 2
         if attribute.endswith("Error"):
@@ -69,6 +73,14 @@ def _idle_function(name: str) -> Function:
         return answer
 
     return function
+
+
+def _fft_member(name: str) -> Any:
+    if name in fft.MEMBERS:
+        return fft.MEMBERS[name]
+    if name.startswith(("exec", "XtExec", "getVersion")):
+        return _idle_function(name)
+    return _refused_class(f"cuFFT's {name}", name)
 
 
 def _refused_class(library: str, name: str) -> type:
