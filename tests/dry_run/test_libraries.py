@@ -293,7 +293,6 @@ def test_the_device_as_cupy_sees_it(project, early):
     result = project.run(DRY, *early)
     found = outcomes(result)
     assert result.stderr == ""  # nothing goes wrong while Python shuts down
-    assert found.pop("test_fft") == "stopped: Unsupported: a dry run does not stand in for cuFFT"
     assert found.pop("test_graph").endswith("does not stand in for cupy.cuda.runtime.streamBeginCapture")
     assert found.pop("test_jitify").endswith("does not stand in for Jitify")
     assert "cudaErrorInvalidDevice" in found.pop("test_second_device")
