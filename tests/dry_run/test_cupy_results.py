@@ -124,7 +124,14 @@ def test_what_is_computed_and_what_is_not(project):
         x = cupy.lib.stride_tricks.as_strided(cupy.asarray([2, 3]), (2,), (2**30,))
         require((-x).tolist() == [0, 0])
 
+    def test_descending():
+        x = cupy.asarray([1, numpy.nan, 2, 1])
+        if "descending" in cupy.argsort.__code__.co_varnames:  # since CuPy 14.3
+            require(cupy.argsort(x, descending=True).tolist() == [2, 0, 3, 1])
+        require(cupy.argsort(x).tolist() == [0, 3, 2, 1])
+
     def test_only_cupy_warns_and_at_the_caller(recwarn):
+        numpy.ComplexWarning = numpy.exceptions.ComplexWarning  # where CuPy 13.6 looks for it
         require(cupy.asarray([1 + 2j]).astype(float).tolist() == [1])
         require([warning.filename for warning in recwarn] == [__file__], recwarn.list)
 """
@@ -133,12 +140,12 @@ def test_what_is_computed_and_what_is_not(project):
     found = outcomes(result)
     assert found.pop("test_error_after_right_results") == "failed"
     assert found.pop("test_error_after_a_large_array").startswith("stopped: CompileException")
-    assert list(found.values()) == [ONLY] * 5
+    assert list(found.values()) == [ONLY] * 6
     assert {"length_5", "cupy_negative__int64_int64"} <= kernels(result)
 
 
 def test_the_private_names_are_still_cupys(project):
-    """A kernel that CuPy has renamed would lose its results in silence. A function that moves ends the run."""
+    """A kernel or a function that CuPy has renamed would lose its results in silence."""
     project.write(
         test_it=HEADER
         + """
@@ -154,10 +161,14 @@ def test_the_private_names_are_still_cupys(project):
         own = {kernel.name for kernel in found if results._belongs_to_cupy(kernel)}
         optional = {f"cupy_{name}" for name, value in vars(numpy).items() if isinstance(value, numpy.ufunc)}
         assert table.keys() - own - optional == set(), "CuPy no longer has these kernels"
+
+    def test_functions():
+        for target in equivalents.FACTORIES | equivalents.FUNCTIONS:
+            assert targets.find(target).__code__.co_filename == results.__file__, target
 """
     )
     result = project.run(DRY)
-    assert list(outcomes(result).values()) == ["passed"] * 4, result.stdout
+    assert list(outcomes(result).values()) == ["passed"] * 5, result.stdout
 
 
 def test_cufft_does_nothing(project):

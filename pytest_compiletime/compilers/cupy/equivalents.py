@@ -17,7 +17,7 @@ from pytest_compiletime.api import Function
 
 Array = Any
 
-MOST_ELEMENTS = 2**20  # in any one array of a call; NumPy then needs some milliseconds at most
+MOST_ELEMENTS = 2**20  # in any one array of a call; larger ones would make a dry run slow
 _SCANS: tuple[Any, ...] = (numpy.add, numpy.multiply)  # in the order of CuPy's `scan_op`
 
 
@@ -190,12 +190,24 @@ def _concatenate(addresses: Array, axis: int, starts: Array, strides: Array, out
 # Sorting and searching. Thrust gets bare addresses.
 
 
-def _sort(result: None, dtype: Any, data: int, scratch: int, shape: Sequence[int]) -> None:
-    view(data, shape, dtype).sort()
+def _order(values: Array, descending: bool) -> Array:
+    """Return the indices of a stable sort along the last axis. NaNs come last in either direction."""
+    if not descending:
+        return values.argsort(kind="stable")
+    # Inverting an integer reverses the order too, and cannot overflow.
+    opposites = ~values if values.dtype.kind in "biu" else -values
+    return opposites.argsort(kind="stable")
 
 
-def _argsort(result: None, dtype: Any, out: int, data: int, scratch: int, shape: Sequence[int]) -> None:
-    _store(view(out, shape, numpy.intp), view(data, shape, dtype).argsort(kind="stable"))
+def _sort(result: None, dtype: Any, data: int, scratch: int, shape: Sequence[int], descending: bool = False) -> None:
+    values = view(data, shape, dtype)
+    _store(values, numpy.take_along_axis(values, _order(values, descending), -1))
+
+
+def _argsort(
+    result: None, dtype: Any, out: int, data: int, scratch: int, shape: Sequence[int], descending: bool = False
+) -> None:
+    _store(view(out, shape, numpy.intp), _order(view(data, shape, dtype), descending))
 
 
 def _lexsort(result: None, dtype: Any, out: int, keys: int, count: int, length: int) -> None:
@@ -233,7 +245,7 @@ _REDUCTIONS: dict[str, Function] = {
     "cupy_nanmin": numpy.fmin.reduce,
 }
 _GENERAL_REDUCTIONS: dict[str, Function] = {
-    **{f"cupy_var_core_{suffix}": _variance for suffix in ("float16", "float32", "float64", "out")},
+    **{f"cupy_var_core_{suffix}": _variance for suffix in ("float16", "float32", "float64")},
     "_tensordot_core_mul_sum": lambda x, y, axis: numpy.sum(x * y, axis),
     "_exists_nan": lambda x, axis: numpy.isnan(x).any(axis),
 }
