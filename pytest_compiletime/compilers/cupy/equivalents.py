@@ -146,9 +146,10 @@ def _nonzero(a: Array, scanned: Array, out: Array) -> None:
     _store(out, numpy.argwhere(a))
 
 
-def _take(a: Array, indices: Any, before: int, count: int, after: int, length: int, out: Array) -> None:
+def _take(a: Array, indices: Any, *rest: Any) -> None:
+    after, length, out = rest[-3:]  # the sizes before these depend on CuPy's version
     wrapped = numpy.ravel(indices).astype(numpy.intp) % length
-    _store(out, a.reshape(before, length, after)[:, wrapped].reshape(out.shape))
+    _store(out, a.reshape(-1, length, after)[:, wrapped].reshape(out.shape))
 
 
 def _scatter(combine: Any, values: Array, indices: Array, count: int, after: int, length: int, out: Array) -> None:

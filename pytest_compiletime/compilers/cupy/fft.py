@@ -13,7 +13,8 @@ from pytest_compiletime.compilers.device import tally
 _C2C, _R2C, _C2R, _Z2Z, _D2Z, _Z2D = 0x29, 0x2A, 0x2C, 0x69, 0x6A, 0x6C
 CONSTANTS = {"CUFFT_C2C": _C2C, "CUFFT_R2C": _R2C, "CUFFT_C2R": _C2R, "CUFFT_FORWARD": -1}
 CONSTANTS |= {"CUFFT_Z2Z": _Z2Z, "CUFFT_D2Z": _D2Z, "CUFFT_Z2D": _Z2D, "CUFFT_INVERSE": 1}
-_RESULT_DTYPES = {_C2C: "F", _R2C: "F", _C2R: "f", _Z2Z: "D", _D2Z: "D", _Z2D: "d"}
+_TYPE_OF_DTYPES = {"FF": _C2C, "fF": _R2C, "Ff": _C2R, "DD": _Z2Z, "dD": _D2Z, "Dd": _Z2D}  # of input and output
+_RESULT_DTYPES = {fft_type: dtypes[1] for dtypes, fft_type in _TYPE_OF_DTYPES.items()}
 
 _thread = threading.local()
 
@@ -23,13 +24,31 @@ def get_current_plan() -> _Plan | None:
     return getattr(_thread, "plan", None)
 
 
+def _result(a: Any, fft_type: int, last_axis: int, last_size: int | None) -> tuple[tuple[int, ...], Any]:
+    """Return the shape and dtype of a transform of `a`. One to or from real numbers changes the length of an axis."""
+    shape = list(a.shape)
+    if fft_type not in (_C2C, _Z2Z):
+        shape[last_axis] = last_size
+    return tuple(shape), cupy.dtype(_RESULT_DTYPES[fft_type])
+
+
+def _check_result(a: Any, out: Any, fft_type: int, last_axis: int, last_size: int | None) -> None:
+    shape, dtype = _result(a, fft_type, last_axis, last_size)
+    if out is not a and (out.shape != shape or out.dtype != dtype):
+        raise ValueError(f"out must have shape {shape} and dtype {dtype}")
+
+
 class _Plan:
     handle = 1
     gpus = None
     work_area = None
+    fft_type: int
     last_axis: int
-    last_size: int | None  # the result's length along `last_axis`; a transform between complex numbers needs none
-    _result_dtype: Any
+    last_size: int | None  # the result's length along `last_axis`
+
+    @classmethod
+    def _create(cls, *args: Any, **kwargs: Any) -> Self:  # how CuPy 14.3 makes a plan
+        return cls(*args, **kwargs)
 
     def __enter__(self) -> Self:
         _thread.plan = self
@@ -44,20 +63,12 @@ class _Plan:
 
     def get_output_array(self, a: Any, order: str = "C") -> Any:
         """Return a new array for the transform of `a`."""
-        return cupy.empty(self._result_shape(a), self._result_dtype, order=order)
+        shape, dtype = _result(a, self.fft_type, self.last_axis, self.last_size)
+        return cupy.empty(shape, dtype, order=order)
 
     def check_output_array(self, a: Any, out: Any) -> None:
         """Raise ValueError if `out` cannot hold the transform of `a`."""
-        shape = self._result_shape(a)
-        dtype = cupy.dtype(self._result_dtype)
-        if out is not a and (out.shape != shape or out.dtype != dtype):
-            raise ValueError(f"out must have shape {shape} and dtype {dtype}")
-
-    def _result_shape(self, a: Any) -> tuple[int, ...]:
-        shape = list(a.shape)
-        if self.last_size is not None:
-            shape[self.last_axis] = self.last_size
-        return tuple(shape)
+        _check_result(a, out, self.fft_type, self.last_axis, self.last_size)
 
 
 class Plan1d(_Plan):
@@ -70,8 +81,7 @@ class Plan1d(_Plan):
         self.fft_type = fft_type
         self.batch = batch
         self.last_axis = -1
-        self.last_size = {_R2C: nx // 2 + 1, _D2Z: nx // 2 + 1, _C2R: nx, _Z2D: nx}.get(fft_type)
-        self._result_dtype = _RESULT_DTYPES[fft_type]
+        self.last_size = nx // 2 + 1 if fft_type in (_R2C, _D2Z) else nx
 
 
 class PlanNd(_Plan):
@@ -79,9 +89,10 @@ class PlanNd(_Plan):
 
     def __init__(self, shape: Sequence[int], *args: Any, **unused: Any) -> None:
         self.shape = tuple(shape)
-        # Before these come six arguments that say how the input and the output lie in memory.
-        self.fft_type, _batch, self.order, self.last_axis, self.last_size = args[6:]
-        self._result_dtype = _RESULT_DTYPES[self.fft_type]
+        self._plan_key = (self.shape, *args[:8])  # CuPy 14.3 checks a given plan by this
+        # The first six say how the input and the output lie in memory. CuPy 14.3 leaves out the last three.
+        self.fft_type = args[6]
+        self.order, self.last_axis, self.last_size = args[8:] or ("C", -1, None)
 
 
 class XtPlanNd(_Plan):
@@ -94,7 +105,12 @@ class XtPlanNd(_Plan):
         self.order = order
         self.last_axis = last_axis
         self.last_size = last_size
-        self._result_dtype = args[7]  # the input and then the output each have three for their layout, and a dtype
+        # The input and then the output each have three arguments for their layout, and a dtype.
+        try:
+            self.fft_type = _TYPE_OF_DTYPES[cupy.dtype(args[3]).char + cupy.dtype(args[7]).char]
+        except (KeyError, TypeError):
+            raise tally.refusal("cuFFT in half precision") from None
 
 
 MEMBERS = {"Plan1d": Plan1d, "PlanNd": PlanNd, "XtPlanNd": XtPlanNd, "get_current_plan": get_current_plan}
+MEMBERS |= {"_get_output_shape_and_dtype": _result, "_check_output_array": _check_result}  # for CuPy 14.3

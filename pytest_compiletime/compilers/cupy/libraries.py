@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 import types
@@ -32,6 +33,8 @@ def install() -> None:
     for name, library in (_REFUSED | {solver: "this part of cuSOLVER"}).items():
         _replace_module(name, functools.partial(_refused_class, library))
     _replace_module("cupy.cuda.cufft", _fft_member)
+    with contextlib.suppress(AttributeError):  # CuPy 14.3 prefers to reach cuFFT through nvmath-python
+        targets.replace_value("cupy.fft._fft:_use_nvmath", lambda original: lambda: False)
     for name in _SORTS:
         targets.replace_value(f"cupy.cuda.thrust:{name}", lambda original: _idle_function("sort"))
 
@@ -78,7 +81,7 @@ def _idle_function(name: str) -> Function:
 def _fft_member(name: str) -> Any:
     if name in fft.MEMBERS:
         return fft.MEMBERS[name]
-    if name.startswith(("exec", "XtExec", "getVersion")):
+    if name.startswith(("exec", "XtExec", "getVersion", "get_version")):
         return _idle_function(name)
     return _refused_class(f"cuFFT's {name}", name)
 
