@@ -26,15 +26,28 @@ ALLOCATION_COUNTERS = [
         optional=OPTIONAL,
     ),
 ]
+CUBIN_SOURCE, CUBIN_HEADER = "pytest_compiletime/record/cubin.c", "pytest_compiletime/record/cubin.h"
+CUBIN_READER = Extension(
+    "pytest_compiletime.record._cubin",
+    ["pytest_compiletime/record/_cubin.c", CUBIN_SOURCE],
+    depends=[CUBIN_HEADER],
+    optional=OPTIONAL,
+)
 DRY_RUN = [
     Extension(
         "pytest_compiletime.compilers.device._stub",
-        sorted(glob("pytest_compiletime/compilers/device/stub/*.c")),
-        depends=["pytest_compiletime/compilers/device/stub/stub.h"],
+        [*sorted(glob("pytest_compiletime/compilers/device/stub/*.c")), CUBIN_SOURCE],
+        depends=["pytest_compiletime/compilers/device/stub/stub.h", CUBIN_HEADER],
         libraries=SYSTEM_LIBRARIES,
         extra_compile_args=["-fvisibility=hidden"],
         # It takes the driver's name. Its calls of its own functions must not go to a real driver's.
         extra_link_args=["-Wl,-soname,libcuda.so.1", "-Wl,-Bsymbolic"],
+        optional=OPTIONAL,
+    ),
+    Extension(
+        "pytest_compiletime.compilers.device._alias",
+        ["pytest_compiletime/compilers/device/_alias.c"],
+        extra_link_args=["-Wl,-soname,libcuda.so", "-Wl,--auxiliary=libcuda.so.1"],
         optional=OPTIONAL,
     ),
     Extension(
@@ -44,7 +57,7 @@ DRY_RUN = [
 
 setup(
     distclass=WithData,
-    ext_modules=ALLOCATION_COUNTERS + (DRY_RUN if ON_LINUX else []),
+    ext_modules=[*ALLOCATION_COUNTERS, CUBIN_READER] + (DRY_RUN if ON_LINUX else []),
     # From a wheel's data folder, this is the way to site-packages, in an editable install too.
     data_files=[("../purelib", ["pytest_compiletime.pth"])],
 )

@@ -13,7 +13,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-EXTENSIONS = ["record._counter", "record._native"]
+EXTENSIONS = ["record._counter", "record._native", "record._cubin"]
 if sys.platform == "linux":
     EXTENSIONS += ["compilers.device._stub", "compilers.cupy._relay"]
 INI = """

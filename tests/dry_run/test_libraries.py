@@ -222,7 +222,7 @@ def test_the_device_as_numba_cuda_sees_it(project, capability):
     )
     result = project.run(DRY, f"--compile-timing-arch={arch}")
     found = outcomes(result)
-    assert "CUDA_ERROR_NOT_SUPPORTED" in found.pop("test_sharing_memory")
+    assert "does not stand in for cuIpcGetMemHandle; then" in found.pop("test_sharing_memory")
     assert "limit of 100,000 reads" in found.pop("test_polling")
     assert found == {
         **dict.fromkeys(["test_two_kernels", "test_debug", "test_child"], ONLY),
@@ -296,7 +296,7 @@ def test_the_device_as_cupy_sees_it(project, early):
     assert found.pop("test_graph").endswith("does not stand in for cupy.cuda.runtime.streamBeginCapture")
     assert found.pop("test_jitify").endswith("does not stand in for Jitify")
     assert "cudaErrorInvalidDevice" in found.pop("test_second_device")
-    assert "cudaErrorNotSupported" in found.pop("test_runtime")
+    assert "does not stand in for cuda.bindings.runtime.cudaMalloc" in found.pop("test_runtime")
     for name, outcome in found.items():
         is_host_only = name.startswith(("test_copies", "test_memory"))
         assert outcome == ("passed" if is_host_only else "failed" if "bad" in name else ONLY), name

@@ -42,14 +42,14 @@ def functions(arch: Arch) -> dict[str, Function]:
         "getDeviceCount": lambda: 1,
         "setDevice": _set_device,
         "getDeviceProperties": functools.partial(_properties, arch),
-        "deviceGetAttribute": lambda attrib, device: _ask("cuDeviceGetAttribute", attrib, device),
+        "deviceGetAttribute": _attribute,
         "deviceGetPCIBusId": lambda device: "0000:00:00.0",
         "deviceGetByPCIBusId": lambda pci_bus_id: 0,
         "deviceCanAccessPeer": lambda device, peerDevice: 0,
         "deviceGetLimit": lambda limit: limits.get(limit, 1024),
         "deviceSetLimit": limits.__setitem__,
         "deviceSynchronize": lambda: _call("cuCtxSynchronize"),
-        "memGetInfo": lambda: (specs.MEMORY_BYTES, specs.MEMORY_BYTES),
+        "memGetInfo": lambda: (specs.memory_bytes(arch), specs.memory_bytes(arch)),
         "malloc": functools.partial(_allocate, "cuMemAlloc_v2"),
         "mallocAsync": functools.partial(_allocate, "cuMemAlloc_v2"),
         "mallocManaged": functools.partial(_allocate, "cuMemAllocManaged"),
@@ -106,14 +106,23 @@ def _set_device(device: int) -> None:
     _call("cuCtxSetCurrent", _ask("cuDevicePrimaryCtxRetain", device))
 
 
+def _attribute(attrib: int, device: int) -> int:
+    return ctypes.c_int(_ask("cuDeviceGetAttribute", attrib, device)).value  # it may be negative
+
+
 def _properties(arch: Arch, device: int) -> dict[str, Any]:
-    _ask("cuDeviceGet", device)
-    found: dict[str, Any] = dict(specs.properties(arch))
-    found["name"] = specs.NAME.encode()
-    found["totalGlobalMem"] = specs.MEMORY_BYTES
-    found["maxThreadsDim"] = tuple(found.pop(f"maxBlockDim{axis}") for axis in "XYZ")
-    found["maxGridSize"] = tuple(found.pop(f"maxGridDim{axis}") for axis in "XYZ")
-    return found
+    uuid = ctypes.create_string_buffer(16)
+    _call("cuDeviceGetUuid_v2", ctypes.addressof(uuid), device)
+    return {
+        **specs.properties(arch),
+        **{name: tuple(sizes.values()) for name, sizes in specs.SIZES.items()},
+        "name": specs.name(arch).encode(),
+        "totalGlobalMem": specs.memory_bytes(arch),
+        "uuid": uuid.raw,
+        "luid": b"",  # only Windows has one
+        "luidDeviceNodeMask": 0,
+        "cooperativeMultiDeviceLaunch": False,
+    }
 
 
 def _allocate(function: str, size: int, *args: int, **kwargs: int) -> int:

@@ -17,6 +17,12 @@ def counters() -> memoryview:
 def add_one(counter: int, /) -> bool:
     """Add one to a counter, and say whether it is still within its limit."""
 
+def add_refusal(what: str, /) -> None:
+    """Count a refusal, and keep its name if the count was 0."""
+
+def first_refusal() -> str:
+    """Return the name that was kept last."""
+
 def watch(watcher: Callable[[str, _Sizes, _Sizes, int, int, bool, int], object] | None, /) -> None:
     """Call `watcher(name, grid, block, shared bytes, stream, cooperative, parameter array)` at each launch."""
 

@@ -14,6 +14,7 @@ from pytest_compiletime.model.spans import Span
 from pytest_compiletime.record.recorder import recorder
 
 _MARK = "_compiletime_real_failure"
+_TOO_LARGE = ("CUDA_ERROR_INVALID_VALUE", "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES", "invalid argument")
 
 
 @dataclass
@@ -58,10 +59,10 @@ def explains(error: BaseException) -> bool:
 
 
 def _is_from_compiler(error: BaseException | None, seen: set[int]) -> bool:
-    if error is None or id(error) in seen or isinstance(error, tally.Unsupported):
+    if error is None or id(error) in seen or tally.reports_refusal(error):
         return False
     seen.add(id(error))
-    if _MARK in vars(error):
+    if _MARK in vars(error) or _is_too_large(error):
         return True
     for frame, _ in traceback.walk_tb(error.__traceback__):
         function = frame.f_code.co_name.rpartition(".")[2]  # Cython's names begin with the module's
@@ -69,6 +70,13 @@ def _is_from_compiler(error: BaseException | None, seen: set[int]) -> bool:
             return True
     members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
     return any(_is_from_compiler(other, seen) for other in (error.__cause__, *members))
+
+
+def _is_too_large(error: BaseException) -> bool:
+    """Say whether an error is the driver's answer to a kernel that does not fit the device."""
+    if not tally.read(tally.Counter.TOO_LARGE) or _may_be_steered():
+        return False
+    return any(phrase in str(error) for phrase in _TOO_LARGE)
 
 
 def _may_be_steered() -> bool:
@@ -95,7 +103,7 @@ def _hear(span: Span) -> None:
     if not span.failed or span.compiler is None or is_compiling():
         return
     error = sys.exception()  # the span has ended because this is on its way up
-    if isinstance(error, tally.Unsupported) or _may_be_steered():  # no fault of the kernel's
+    if tally.reports_refusal(error) or _may_be_steered():  # no fault of the kernel's
         return
     if error is not None:
         mark(error)

@@ -10,6 +10,11 @@ from pytest_compiletime.compilers.device import _stub
 LAUNCH_LIMIT = 10_000
 WAIT_LIMIT = 100_000
 
+# A library's own error is a refusal if it holds one of these texts. NVIDIA's runtime fails without telling us.
+refusal_phrases = ["cudaErrorNotSupported"]
+# A machine with one GPU gives these too, so a test may probe for them. One that ends on them needs a second device.
+_NO_SUCH_DEVICE = ("cudaErrorInvalidDevice:", "CUDA_ERROR_INVALID_DEVICE")
+
 
 class Counter(enum.IntEnum):
     """One of the counts. `stub/stub.h` has the same order."""
@@ -22,6 +27,7 @@ class Counter(enum.IntEnum):
     FIRST_LAUNCH = 5  # no count, but that launch's time in nanoseconds since the epoch
     COMPUTED = 6  # those of the launches whose results were worked out on the host
     MADE_UP_READS = 7  # calls of `note_read` after any other launch, except those of assertions
+    TOO_LARGE = 8  # kernels that needed more shared memory, registers or threads than the device allows them
 
 
 class CutOff(RuntimeError):
@@ -88,13 +94,29 @@ def has_made_up_results() -> bool:
 
 def refusal(what: str) -> Unsupported:
     """Count a call of something that we do not stand in for, and return the error to raise."""
-    add_one(Counter.REFUSALS)
-    return Unsupported(f"a dry run does not stand in for {what}")
+    _stub.add_refusal(what)
+    return Unsupported(sentence_for(what))
+
+
+def refused() -> str:
+    """Return the name of the first thing that the test was refused, in any thread or process, or else nothing."""
+    return _stub.first_refusal() if read(Counter.REFUSALS) > 0 else ""
+
+
+def sentence_for(what: str) -> str:
+    """Say that we do not stand in for something."""
+    return f"a dry run does not stand in for {what}"
 
 
 def is_refusal(error: BaseException) -> bool:
-    """Say whether an error may come of what we do not stand in for. NVIDIA's runtime fails without telling us."""
-    return read(Counter.REFUSALS) > 0 or "cudaErrorNotSupported" in str(error)
+    """Say whether an error may come of what we do not stand in for."""
+    return read(Counter.REFUSALS) > 0 or any(phrase in str(error) for phrase in (*refusal_phrases, *_NO_SUCH_DEVICE))
+
+
+def reports_refusal(error: BaseException | None) -> bool:
+    """Say whether an error is itself a refusal, in our words, the driver's or a library's."""
+    phrases = (*refusal_phrases, "CUDA_ERROR_NOT_SUPPORTED")
+    return isinstance(error, Unsupported) or any(phrase in str(error) for phrase in phrases)
 
 
 def why_cut_off() -> str | None:

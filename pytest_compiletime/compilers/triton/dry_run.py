@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,13 +12,17 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.driver import CudaDriver
 
 from pytest_compiletime.api import DeviceHooks, Function
-from pytest_compiletime.compilers.device import compile_errors, specs, tally
+from pytest_compiletime.compilers.device import compile_errors, driver, specs, tally
 from pytest_compiletime.model.arch import Arch
 from pytest_compiletime.record.patching import targets
 
 _AUTOTUNER = "triton.runtime.autotuner:Autotuner"
 _FUNCTION = "triton.runtime.jit:JITFunction"
-_REGISTERS = 32
+# The driver's numbers for the attributes of a function.
+_MOST_THREADS, _STATIC_SHARED, _LOCAL_BYTES, _REGISTERS, _MOST_DYNAMIC_SHARED = 0, 1, 3, 4, 8
+_REGISTER_BYTES = 4
+_LARGEST_UNSIGNED = 2**32 - 1
+_TENSOR_MAP_BYTES = 128
 
 
 def install(hooks: DeviceHooks) -> None:
@@ -96,7 +102,18 @@ class _Utilities:
 
     def load_binary(self, name: str, cubin: bytes, shared: int, device: int) -> tuple[int, int, int, int, int]:
         """Return the handles of the module and the function, and its registers, spills and most threads."""
-        return 1, 1, _REGISTERS, 0, self.properties["maxThreadsPerBlock"]
+        image, symbol = ctypes.create_string_buffer(cubin), ctypes.create_string_buffer(name.encode())
+        module = driver.ask("cuModuleLoadData", ctypes.addressof(image))
+        function = driver.ask("cuModuleGetFunction", module, ctypes.addressof(symbol))
+
+        def attribute(number: int) -> int:
+            return driver.ask("cuFuncGetAttribute", number, function)
+
+        if shared > self.properties["sharedMemPerBlock"]:
+            most = self.properties["sharedMemPerBlockOptin"] - attribute(_STATIC_SHARED)
+            driver.call("cuFuncSetAttribute", function, _MOST_DYNAMIC_SHARED, most)
+        spills = attribute(_LOCAL_BYTES) // _REGISTER_BYTES
+        return module, function, attribute(_REGISTERS), spills, attribute(_MOST_THREADS)
 
     def unload_module(self, module: int) -> None:
         pass
@@ -107,15 +124,27 @@ class _Utilities:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        if name.startswith("fill_") and "tma_descriptor" in name:  # only a kernel reads one
+            return lambda *args: bytes(_TENSOR_MAP_BYTES)
         raise tally.refusal(f"Triton's {name}")
 
 
 class _Launcher:
-    def __init__(self, source: Any, metadata: Any) -> None:
-        pass
+    """Launches through the stand-in driver, which checks the sizes. The kernel's arguments are not needed."""
 
-    def __call__(self, *arguments: Any) -> None:
-        tally.count_launch()
+    def __init__(self, source: Any, metadata: Any) -> None:
+        self._metadata = metadata
+
+    def __call__(self, x: int, y: int, z: int, stream: int, function: int, *arguments: Any) -> None:
+        if x * y * z <= 0:  # Triton leaves such a launch out
+            return
+        metadata = self._metadata
+        grid = [min(operator.index(size), _LARGEST_UNSIGNED) for size in (x * metadata.num_ctas, y, z)]
+        block = metadata.num_warps * metadata.target.warp_size, 1, 1
+        launch = "cuLaunchCooperativeKernel" if metadata.launch_cooperative_grid else "cuLaunchKernel"
+        status = driver.call(launch, function, *grid, *block, metadata.shared, 0, 0)
+        if status:
+            raise RuntimeError(f"Triton Error [CUDA]: {driver.error_text(status)}")
 
 
 class _Driver(CudaDriver):  # type: ignore[misc]

@@ -60,6 +60,7 @@ class Device:
     def __init__(self, arch: Arch, library: Any) -> None:
         self._library = library
         self._properties = specs.properties(arch)
+        self._memory_bytes = specs.memory_bytes(arch)
         self._constants = _constants(arch)
         self._contexts = _Contexts()
         self._captures: dict[int, int] = {}  # the id of each stream's capture in progress
@@ -110,7 +111,7 @@ class Device:
         """Say that all memory is free."""
         for result in (free, total):
             if result is not None:
-                ctypes.cast(result, ctypes.POINTER(ctypes.c_size_t))[0] = specs.MEMORY_BYTES
+                ctypes.cast(result, ctypes.POINTER(ctypes.c_size_t))[0] = self._memory_bytes
 
     def cuda_context_get_current(self) -> int | None:
         """Return this thread's context."""
@@ -146,6 +147,8 @@ class Device:
     ) -> int:
         """Count a launch, unless the device would refuse its sizes."""
         fits = self.cuda_configure_kernel_shared_memory(kernel, shared_bytes)
+        if not fits:
+            tally.add_one(tally.Counter.TOO_LARGE)
         if not fits or block_dim > self._properties["maxThreadsPerBlock"]:
             self._error = b"Warp CUDA error 1: invalid argument (the launch's sizes exceed the device's limits)"
             return _INVALID_VALUE
@@ -190,7 +193,7 @@ def _constants(arch: Arch) -> dict[str, object]:
         "cuda_driver_is_initialized": True,
         "cuda_driver_version": specs.DRIVER_VERSION,
         "cuda_device_get_count": 1,
-        "cuda_device_get_name": specs.NAME.encode(),
+        "cuda_device_get_name": specs.name(arch).encode(),
         "cuda_device_get_arch": 10 * arch.major + arch.minor,
         "cuda_device_get_sm_count": properties["multiProcessorCount"],
         "cuda_device_get_max_shared_memory": properties["sharedMemPerBlockOptin"],

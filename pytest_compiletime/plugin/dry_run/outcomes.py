@@ -24,6 +24,7 @@ from pytest_compiletime.record.identity import printable
 from pytest_compiletime.record.private import hidden
 
 _REASON_LENGTH = 160
+_IMPORTS_KEY = "compiletime_refused_imports"  # of a report, which is how a worker tells its controller
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # numba highlights its messages
 
 
@@ -34,6 +35,9 @@ class DryRun:
         self._refuse_run = refuse_run
         self._fixtures: set[pytest.FixtureDef[Any]] = set()  # those that have launched, until they are torn down
         self._files: set[Path] = set()  # those whose import has launched
+        self._refused_fixtures: dict[pytest.FixtureDef[Any], str] = {}  # what each has gone on without
+        self._refused_imports: dict[str, str] = {}  # likewise, by what was being imported
+        self._note_refused_import("a conftest or a plugin")
         self._item: pytest.Item | None = None
         self._passed = False
         self._uses_result = False  # the test can get at one that an earlier launch has left
@@ -71,13 +75,29 @@ class DryRun:
             report = yield
         self._close_journal()
         self._shared.imports_ended(tally.launched())
-        if not tally.launched() or not isinstance(collector, pytest.File):
+        self._note_refused_import(collector.nodeid)
+        if not isinstance(collector, pytest.File):
             return report
-        self._files.add(collector.path)
-        if report.failed and not compile_errors.explains(error := report.call.excinfo.value):
+        if tally.launched():
+            self._files.add(collector.path)
+        if report.failed and _is_excused(error := report.call.excinfo.value):
             report.outcome = "skipped"
             report.longrepr = (str(collector.path), 1, _reason(_why_stopped(error)))
         return report
+
+    def _note_refused_import(self, importer: str) -> None:
+        if tally.refused():
+            self._refused_imports[importer] = tally.refused()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Learn what a worker's imports were refused."""
+        self._refused_imports.update(getattr(report, _IMPORTS_KEY, {}))
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        """Name what imports were refused. Their code may have chosen a CPU path for all tests."""
+        for importer, what in self._refused_imports.items():
+            line = f"WARNING {tally.sentence_for(what)}, which importing {importer} called; kernels may be missed"
+            terminalreporter.write_line(printable(line), yellow=True)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -115,6 +135,7 @@ class DryRun:
         """Note a fixture that launches, or that asks for one which has."""
         self._inherit_launches()
         before = tally.read(Counter.LAUNCHES)
+        refusals = tally.read(Counter.REFUSALS)
         others = set(_fixtures_of(self._item))
         try:
             with writes.undone_if_stopped():
@@ -123,6 +144,8 @@ class DryRun:
             asked_for = set(_fixtures_of(self._item)) - others
             if tally.read(Counter.LAUNCHES) > before or asked_for & self._fixtures:
                 self._note_result_in(fixturedef)
+            if tally.read(Counter.REFUSALS) > refusals:
+                self._refused_fixtures[fixturedef] = tally.refused()
 
     def _note_result_in(self, fixture: pytest.FixtureDef[Any]) -> None:
         self._fixtures.add(fixture)
@@ -130,6 +153,7 @@ class DryRun:
 
     def pytest_fixture_post_finalizer(self, fixturedef: pytest.FixtureDef[Any]) -> None:
         """Forget a fixture, which may launch nothing the next time."""
+        self._refused_fixtures.pop(fixturedef, None)
         if fixturedef in self._fixtures:
             self._fixtures.remove(fixturedef)
             tally.write(Counter.LAUNCHES, self._launches_before_finalizer)
@@ -161,8 +185,10 @@ class DryRun:
         error = call.excinfo.value if call.excinfo else None
         if call.when != "teardown":
             self._inherit_launches()
-        was_refused = error is not None and tally.is_refusal(error)
-        if (tally.launched() or was_refused) and not (error is not None and compile_errors.explains(error)):
+            self._inherit_refusals(item)
+        elif self._refused_imports:
+            vars(report)[_IMPORTS_KEY] = dict(self._refused_imports)
+        if _is_excused(error):
             self._change(item, report, error)
         self._passed = report.when == "call" and report.passed
         return report
@@ -187,7 +213,7 @@ class DryRun:
             report.outcome, report.longrepr = "passed", None
             vars(report).pop("wasxfail", None)
             if self._passed:
-                _report_as_compiled_only(item, report, stopped="")
+                _report_as_compiled_only(item, report, stopped=_why_stopped(None))
         elif report.when == "call" or error is not None:
             _report_as_compiled_only(item, report, stopped=_why_stopped(error))
 
@@ -198,6 +224,20 @@ class DryRun:
             return
         if self._uses_result or item.path in self._files or not self._fixtures.isdisjoint(_fixtures_of(item)):
             tally.count_launch()
+
+    def _inherit_refusals(self, item: pytest.Item) -> None:
+        """Count a refusal for the test if a shared fixture of its has gone on after one."""
+        if self._refused_fixtures:
+            for fixture in _fixtures_of(item):
+                if fixture in self._refused_fixtures:
+                    tally.refusal(self._refused_fixtures[fixture])
+
+
+def _is_excused(error: BaseException | None) -> bool:
+    """Say whether an outcome, with this error or with none, may be other than it would be on a GPU."""
+    if error is None:
+        return tally.launched() or bool(tally.refused())
+    return (tally.launched() or tally.is_refusal(error)) and not compile_errors.explains(error)
 
 
 def _start_afresh() -> None:
@@ -220,7 +260,18 @@ def _state_of(fixture: pytest.FixtureDef[Any]) -> object:
 
 
 def _why_stopped(error: BaseException | None) -> str:
-    """Say what has ended a test before its last line, or return nothing if it got there."""
+    """Say what has kept a test from the end of its GPU path, or return nothing if it got there."""
+    ending = _ending(error)
+    if not tally.refused():
+        return ending
+    refusal = printable(tally.sentence_for(tally.refused()))
+    if refusal in ending:
+        return ending
+    return f"{refusal}; then {ending}" if ending else f"{refusal}, and the test went on without it"
+
+
+def _ending(error: BaseException | None) -> str:
+    """Say what has ended a test before its last line, if anything has."""
     if error is None:
         return ""
     if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):

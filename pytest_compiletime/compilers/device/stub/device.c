@@ -13,11 +13,7 @@ const Handle the_context = &device;
 static __thread Handle contexts[STACK_DEPTH];
 static __thread int depth;
 
-static CUresult check(int ordinal) {
-    if (ordinal == 0) return SUCCESS;
-    count(REFUSALS);
-    return INVALID_DEVICE;
-}
+static CUresult check(int ordinal) { return ordinal == 0 ? SUCCESS : INVALID_DEVICE; }
 
 DOES_NOTHING(cuInit)
 DOES_NOTHING(cuProfilerStart)
@@ -41,7 +37,7 @@ API cuDeviceGetPCIBusId(char *text, int size, int ordinal) {
 }
 
 API cuDeviceGetAttribute(int *value, int attribute, int ordinal) {
-    if (attribute < 0 || attribute >= ATTRIBUTES) return INVALID_VALUE;
+    if (attribute < 1 || attribute >= ATTRIBUTES) return INVALID_VALUE;
     *value = device.attributes[attribute];
     return check(ordinal);
 }

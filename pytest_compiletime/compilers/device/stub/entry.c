@@ -8,8 +8,11 @@
 
 /* From this version on, cuStreamGetCtx has one more result. */
 #define GREEN_CONTEXTS_VERSION 12050
+/* From this one on, cuGetProcAddress has. */
+#define STATUS_VERSION 12000
+#define SYMBOL_NOT_FOUND 1
 
-static int64_t own_tally[COUNTERS];
+static int64_t own_tally[TALLY_BYTES / sizeof(int64_t)];
 int64_t *tally = own_tally;
 int64_t limits[COUNTERS];
 
@@ -27,9 +30,17 @@ CUresult count(int counter) {
 /* Before the first launch, nothing can be waiting for a kernel. */
 CUresult count_wait(void) { return tally[LAUNCHES] > 0 ? count(WAITS) : SUCCESS; }
 
-static CUresult refuse(void) {
-    count(REFUSALS);
+/* Count a call of something that is not stood in for, and keep its name if it is the test's first. */
+CUresult refuse(const char *what) {
+    int is_first = __atomic_add_fetch(&tally[REFUSALS], 1, __ATOMIC_RELAXED) == 1;
+    if (is_first) snprintf((char *)&tally[COUNTERS], REFUSED_BYTES, "%s", what);
     return NOT_SUPPORTED;
+}
+
+/* Count a kernel that needs more than the device has, and return the error. */
+CUresult too_large(CUresult error) {
+    count(TOO_LARGE);
+    return error;
 }
 
 /* NVIDIA's own libraries reach undocumented parts of the driver through this. They give up when it fails. */
@@ -44,11 +55,18 @@ API cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t
     char second_version[256];
     snprintf(second_version, sizeof(second_version), "%s_v2", name);
     int wants_first = strcmp(name, "cuStreamGetCtx") == 0 && version < GREEN_CONTEXTS_VERSION;
+    wants_first |= strcmp(name, "cuGetProcAddress") == 0 && version < STATUS_VERSION;
     *function = wants_first ? NULL : dlsym(library, second_version);
     if (*function == NULL) *function = dlsym(library, name);
-    if (*function == NULL) *function = (void *)refuse;
-    if (status != NULL) *status = 0;
+    if (strncmp(name, "cu", 2) != 0) *function = NULL; /* dlsym finds the C library's functions too */
+    if (status != NULL) *status = *function == NULL ? SYMBOL_NOT_FOUND : 0;
     return SUCCESS;
+}
+
+/* The first version has no status, and fails instead. */
+API cuGetProcAddress(const char *name, void **function, int version, uint64_t flags) {
+    cuGetProcAddress_v2(name, function, version, flags, NULL);
+    return *function == NULL ? NOT_FOUND : SUCCESS;
 }
 
 static const struct {
@@ -64,6 +82,7 @@ static const struct {
     {FILE_NOT_FOUND, "CUDA_ERROR_FILE_NOT_FOUND", "file not found"},
     {INVALID_HANDLE, "CUDA_ERROR_INVALID_HANDLE", "invalid resource handle"},
     {NOT_FOUND, "CUDA_ERROR_NOT_FOUND", "named symbol not found"},
+    {LAUNCH_OUT_OF_RESOURCES, "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES", "too many resources requested for launch"},
     {LAUNCH_TIMEOUT, "CUDA_ERROR_LAUNCH_TIMEOUT", "the test has reached a limit of the dry run"},
     {ALREADY_REGISTERED, "CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED", "the memory is already mapped"},
     {NOT_REGISTERED, "CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED", "the memory is not registered"},

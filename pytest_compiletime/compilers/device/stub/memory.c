@@ -140,6 +140,29 @@ API cuMemFreeHost(CUdeviceptr pointer) { return release(pointer); }
 API cuMemHostUnregister(CUdeviceptr pointer) { return release(pointer) == SUCCESS ? SUCCESS : NOT_REGISTERED; }
 API cuMemGetInfo_v2(size_t *unused, size_t *total) { *unused = *total = device.memory; return SUCCESS; }
 
+/* The device's own pool, which libraries use once they see that it has one. It keeps no memory back. */
+
+enum { RELEASE_THRESHOLD = 4 };
+static uint64_t release_threshold;
+
+DOES_NOTHING(cuMemPoolTrimTo)
+
+API cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t size) { return allocate(pointer, size, DEVICE); }
+API cuDeviceGetMemPool(Handle *pool) { *pool = &release_threshold; return SUCCESS; }
+API cuDeviceGetDefaultMemPool(Handle *pool) { return cuDeviceGetMemPool(pool); }
+
+API cuMemPoolGetAttribute(Handle pool, int attribute, uint64_t *value) {
+    if (attribute != RELEASE_THRESHOLD) return refuse("this attribute of cuMemPoolGetAttribute");
+    *value = release_threshold;
+    return SUCCESS;
+}
+
+API cuMemPoolSetAttribute(Handle pool, int attribute, const uint64_t *value) {
+    if (attribute != RELEASE_THRESHOLD) return refuse("this attribute of cuMemPoolSetAttribute");
+    release_threshold = *value;
+    return SUCCESS;
+}
+
 API cuMemHostRegister_v2(CUdeviceptr start, size_t size) {
     if (start == 0 || size == 0) return INVALID_VALUE;
     return add((Block){start, size, REGISTERED});
@@ -190,7 +213,7 @@ static CUresult describe(void *value, int attribute, CUdeviceptr pointer, const 
         case RANGE_START: *(CUdeviceptr *)value = block->start; break;
         case RANGE_SIZE: *(size_t *)value = block->size; break;
         case MEMORY_POOL: *(Handle *)value = NULL; break;
-        default: count(REFUSALS); return NOT_SUPPORTED;
+        default: return refuse("this attribute of cuPointerGetAttribute");
     }
     return SUCCESS;
 }

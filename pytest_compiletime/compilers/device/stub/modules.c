@@ -5,10 +5,12 @@
  */
 #include "stub.h"
 
-#include <elf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+
+#include "../../../record/cubin.h"
 
 #define REGISTERS 32
 /* Only a cubin lists its symbols. In PTX or a fat binary every name is found, and a variable gets this size. */
@@ -19,7 +21,7 @@ typedef struct {
     size_t size;
 } Link;
 
-Symbol *add_symbol(Module *module, const char *name, size_t size) {
+static Symbol *add_symbol(Module *module, const char *name, size_t size) {
     Symbol *symbol = calloc(1, sizeof(Symbol));
     if (symbol == NULL || (symbol->name = strdup(name)) == NULL) return NULL;
     int version = 10 * device.attributes[COMPUTE_CAPABILITY_MAJOR] + device.attributes[COMPUTE_CAPABILITY_MINOR];
@@ -28,9 +30,27 @@ Symbol *add_symbol(Module *module, const char *name, size_t size) {
     symbol->attributes[FUNCTION_REGISTERS] = REGISTERS;
     symbol->attributes[FUNCTION_PTX_VERSION] = symbol->attributes[FUNCTION_BINARY_VERSION] = version;
     symbol->attributes[FUNCTION_MAX_DYNAMIC_SHARED] = device.attributes[MAX_SHARED_MEMORY_PER_BLOCK];
+    symbol->attributes[FUNCTION_CARVEOUT] = -1; /* no preference */
     symbol->next = module->symbols;
     module->symbols = symbol;
     return symbol;
+}
+
+static void add_from_cubin(const CubinSymbol *found, void *module) {
+    Symbol *symbol = add_symbol(module, found->name, found->size);
+    if (symbol == NULL || !found->is_kernel) return;
+    int has_reserved = device.attributes[COMPUTE_CAPABILITY_MAJOR] >= 9;
+    unsigned reserved = has_reserved ? device.attributes[RESERVED_SHARED_MEMORY_PER_BLOCK] : 0;
+    int shared = found->shared_bytes > reserved ? found->shared_bytes - reserved : 0;
+    unsigned threads = threads_by_registers(found->registers);
+    if (found->most_threads > 0 && found->most_threads < threads) threads = found->most_threads;
+    symbol->launch_bound = found->most_threads;
+    symbol->attributes[FUNCTION_MAX_THREADS] = threads;
+    symbol->attributes[FUNCTION_REGISTERS] = found->registers;
+    symbol->attributes[FUNCTION_LOCAL_BYTES] = found->stack_bytes;
+    symbol->attributes[FUNCTION_CONSTANT_BYTES] = found->constant_bytes;
+    symbol->attributes[FUNCTION_SHARED_BYTES] = shared;
+    symbol->attributes[FUNCTION_MAX_DYNAMIC_SHARED] -= shared;
 }
 
 static Symbol *find_symbol(Module *module, const char *name) {
@@ -42,20 +62,26 @@ static Symbol *find_symbol(Module *module, const char *name) {
     return symbol;
 }
 
-API cuModuleLoadData(Module **module, const char *image) {
-    if (image == NULL || image[0] == '\0') return INVALID_IMAGE;
+static CUresult load(Module **module, const char *image, size_t size) {
+    if (image == NULL || size == 0 || image[0] == '\0') return INVALID_IMAGE;
     *module = calloc(1, sizeof(Module));
     if (*module == NULL) return OUT_OF_MEMORY;
-    (*module)->is_cubin = strncmp(image, ELFMAG, SELFMAG) == 0;
-    if ((*module)->is_cubin) read_cubin(*module, image);
+    (*module)->is_cubin = read_cubin(image, size, add_from_cubin, *module);
     return SUCCESS;
 }
 
+/* The driver is not told an image's size, so it has to trust the image. */
+API cuModuleLoadData(Module **module, const char *image) { return load(module, image, SIZE_MAX); }
+
 API cuModuleLoad(Module **module, const char *path) {
-    FILE *file = fopen(path, "rb");
+    struct stat status;
+    FILE *file = stat(path, &status) == 0 ? fopen(path, "rb") : NULL;
     if (file == NULL) return FILE_NOT_FOUND;
+    char *image = malloc(status.st_size + 1);
+    CUresult result = image == NULL ? OUT_OF_MEMORY : load(module, image, fread(image, 1, status.st_size, file));
+    free(image);
     fclose(file);
-    return cuModuleLoadData(module, "unread");
+    return result;
 }
 
 API cuModuleGetFunction(Symbol **function, Module *module, const char *name) {
@@ -82,10 +108,11 @@ API cuFuncGetAttribute(int *value, int attribute, Symbol *function) {
 }
 
 API cuFuncSetAttribute(Symbol *function, int attribute, int value) {
-    int most_shared = device.attributes[MAX_SHARED_MEMORY_PER_BLOCK_OPTIN];
     if (function == NULL) return INVALID_HANDLE;
+    int most_shared = device.attributes[MAX_SHARED_MEMORY_PER_BLOCK_OPTIN];
+    most_shared -= function->attributes[FUNCTION_SHARED_BYTES];
     if (attribute < FUNCTION_MAX_DYNAMIC_SHARED || attribute >= FUNCTION_ATTRIBUTES) return INVALID_VALUE;
-    if (attribute == FUNCTION_MAX_DYNAMIC_SHARED && value > most_shared) return INVALID_VALUE;
+    if (attribute == FUNCTION_MAX_DYNAMIC_SHARED && value > most_shared) return too_large(INVALID_VALUE);
     function->attributes[attribute] = value;
     return SUCCESS;
 }

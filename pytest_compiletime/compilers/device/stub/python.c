@@ -38,7 +38,7 @@ static PyObject *describe(PyObject *module, PyObject *args) {
 
 static PyObject *share_tally(PyObject *module, PyObject *args) {
     PyObject *path;
-    size_t size = COUNTERS * sizeof(int64_t);
+    size_t size = TALLY_BYTES;
     if (!PyArg_ParseTuple(args, "O&LL", PyUnicode_FSConverter, &path, &limits[LAUNCHES], &limits[WAITS])) return NULL;
     int file = open(PyBytes_AS_STRING(path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     Py_DECREF(path);
@@ -59,6 +59,18 @@ static PyObject *add_one(PyObject *module, PyObject *counter) {
     size_t number = PyLong_AsSize_t(counter);
     if (PyErr_Occurred()) return NULL;
     return PyBool_FromLong(count(number % COUNTERS) == SUCCESS);
+}
+
+static PyObject *add_refusal(PyObject *module, PyObject *what) {
+    const char *text = PyUnicode_AsUTF8(what);
+    if (text == NULL) return NULL;
+    refuse(text);
+    Py_RETURN_NONE;
+}
+
+static PyObject *first_refusal(PyObject *module, PyObject *unused) {
+    const char *text = (const char *)&tally[COUNTERS];
+    return PyUnicode_DecodeUTF8(text, strnlen(text, REFUSED_BYTES), "replace");
 }
 
 static void call_watcher(const Launch *launch) {
@@ -104,6 +116,8 @@ static PyMethodDef methods[] = {
     {"share_tally", share_tally, METH_VARARGS, NULL},
     {"counters", counters, METH_NOARGS, NULL},
     {"add_one", add_one, METH_O, NULL},
+    {"add_refusal", add_refusal, METH_O, NULL},
+    {"first_refusal", first_refusal, METH_NOARGS, NULL},
     {"watch", watch, METH_O, NULL},
     {"audit", audit, METH_O, NULL},
     {NULL, NULL, 0, NULL},

@@ -22,6 +22,7 @@ enum {
     FILE_NOT_FOUND = 301,
     INVALID_HANDLE = 400,
     NOT_FOUND = 500,
+    LAUNCH_OUT_OF_RESOURCES = 701,
     LAUNCH_TIMEOUT = 702,
     ALREADY_REGISTERED = 712,
     NOT_REGISTERED = 713,
@@ -33,17 +34,19 @@ enum {
 #define DOES_NOTHING(name) API name(void) { return SUCCESS; }
 
 /* The device, as `specs.py` describes it. */
-#define ATTRIBUTES 256
+#define ATTRIBUTES 148 /* those of CUDA 13.0, on which the answers were recorded */
 enum {
     MAX_THREADS_PER_BLOCK = 1,
     MAX_BLOCK_DIM_X = 2,
     MAX_GRID_DIM_X = 5,
     MAX_SHARED_MEMORY_PER_BLOCK = 8,
+    WARP_SIZE = 10,
     MULTIPROCESSOR_COUNT = 16,
     MAX_THREADS_PER_MULTIPROCESSOR = 39,
     COMPUTE_CAPABILITY_MAJOR = 75,
     COMPUTE_CAPABILITY_MINOR = 76,
     MAX_SHARED_MEMORY_PER_MULTIPROCESSOR = 81,
+    MAX_REGISTERS_PER_MULTIPROCESSOR = 82,
     MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
     MAX_BLOCKS_PER_MULTIPROCESSOR = 106,
     RESERVED_SHARED_MEMORY_PER_BLOCK = 111,
@@ -59,11 +62,18 @@ extern Device device;
 extern const Handle the_context;
 
 /* What the running test has done, in memory that its child processes share. `tally.py` has the same order. */
-enum { LAUNCHES, WAITS, REFUSALS, FAILED_COMPILES, UNLINKED, FIRST_LAUNCH, COMPUTED, MADE_UP_READS, COUNTERS };
+enum {
+    LAUNCHES, WAITS, REFUSALS, FAILED_COMPILES, UNLINKED, FIRST_LAUNCH, COMPUTED, MADE_UP_READS, TOO_LARGE, COUNTERS
+};
+/* The counters are followed by the name of the first thing that was refused. */
+#define REFUSED_BYTES 128
+#define TALLY_BYTES (COUNTERS * sizeof(int64_t) + REFUSED_BYTES)
 extern int64_t *tally;
 extern int64_t limits[COUNTERS];
 CUresult count(int counter);
 CUresult count_wait(void);
+CUresult refuse(const char *what);
+CUresult too_large(CUresult error);
 
 /* A kernel or a variable of a loaded module. */
 #define FUNCTION_ATTRIBUTES 32
@@ -76,12 +86,14 @@ enum {
     FUNCTION_PTX_VERSION = 5,
     FUNCTION_BINARY_VERSION = 6,
     FUNCTION_MAX_DYNAMIC_SHARED = 8,
+    FUNCTION_CARVEOUT = 9,
 };
 typedef struct Symbol {
     struct Symbol *next;
     char *name;
     size_t size;
     CUdeviceptr address;
+    unsigned launch_bound; /* the most threads that its source allows, or 0 */
     int attributes[FUNCTION_ATTRIBUTES];
 } Symbol;
 
@@ -89,8 +101,7 @@ typedef struct {
     Symbol *symbols;
     int is_cubin;
 } Module;
-Symbol *add_symbol(Module *module, const char *name, size_t size);
-void read_cubin(Module *module, const char *cubin);
+int threads_by_registers(int registers);
 
 typedef struct {
     const Symbol *function;
