@@ -197,6 +197,12 @@ class Hooks(Protocol):
     def set_target(self, target: str) -> None:
         """Say what the open compilation generates code for, such as `sm_90`. Native allocations hold for one target."""
 
+    def set_resources(self, cubin: bytes, kernels: Mapping[str, str] | None = None) -> None:
+        """Record what the open compilation's kernels use of a GPU, from their cubin. Other code, as PTX, is ignored.
+
+        Where only some of the cubin's kernels are this compilation's, `kernels` has the user's name for each symbol.
+        """
+
     def add_input(self, name: str, value: int | str | CodeType) -> None:
         """Note something that the open compilation depends on, such as an inlined function. A failure names changes."""
 

@@ -61,7 +61,9 @@ HEAVY["torch"] = Corner(
     (".", "pytest-xdist", "torch==2.13.0", "triton", "numpy"),
     only=("tests/heavy/test_torch.py", "tests/heavy/test_torch_dry_run.py"),
 )
-HEAVY["warp"] = Corner("3.11", (".", "pytest-xdist", "warp-lang"), only=("tests/heavy/test_warp.py",))
+HEAVY["warp"] = Corner(
+    "3.11", (".", "pytest-xdist", "warp-lang", "nvidia-cuda-cuobjdump"), only=("tests/heavy/test_warp.py",)
+)
 ALL = CORNERS | HEAVY
 
 

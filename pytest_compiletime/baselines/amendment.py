@@ -29,7 +29,6 @@ from pytest_compiletime.report import wording
 
 # Taking one change can bring another over its limit. In practice the second round finds nothing.
 _MAX_ROUNDS = 5
-_UNPROVEN = (Status.INCONCLUSIVE, Status.NOTICE)
 _ANY_BASELINE = Reference.parse("baseline")
 # A gain that is no finding is worth a line in the file if it is this share of its kernel's time.
 _LEAST_GAIN = 0.02
@@ -78,7 +77,7 @@ class Amending:
         self._tests = TestOverlap(self._base, self._snapshot)
         # The baseline may have changed since, so the run is gated again. What took fresh runs is only in its verdict.
         of_this_base = verdict.findings if verdict.baseline_run == base.info.uuid else ()
-        self._unproven = [each for each in of_this_base if each.status in _UNPROVEN]
+        self._unproven = [each for each in of_this_base if _is_unproven(each)]
         self._comparison = self._compare(self._base, self._confirmed(verdict) if of_this_base else [])
         # After a merge or a pull, an old run would undo what others have accepted since.
         shown = _covered(_proven(verdict))
@@ -283,7 +282,12 @@ class Amending:
 
 def _proven(comparison: Comparison) -> list[Finding]:
     """Return the regressions, tolerated or not, and the improvements. A budget is no matter of the baseline."""
-    return [each for each in comparison.findings if each.status not in _UNPROVEN and each.cause is not Cause.BUDGET]
+    return [each for each in comparison.findings if not _is_unproven(each) and each.cause is not Cause.BUDGET]
+
+
+def _is_unproven(finding: Finding) -> bool:
+    """Say whether a finding may be noise. A spill is none, even as a notice."""
+    return finding.status in (Status.INCONCLUSIVE, Status.NOTICE) and finding.cause is not Cause.SPILL
 
 
 def _covered(findings: Iterable[Finding]) -> set[str]:

@@ -222,7 +222,7 @@ def _same_member(old: Member, new: Member) -> bool:
         return False
     if (old.code, old.cache, old.interference, old.target) != (new.code, new.cache, new.interference, new.target):
         return False
-    if _gated_events(old) != _gated_events(new):
+    if _gated_events(old) != _gated_events(new) or old.resources != new.resources:
         return False
     old_outline, new_outline = outlines.from_text(old.outline), outlines.from_text(new.outline)
     # The marks may differ, so that a new comment does not change the file.

@@ -10,7 +10,19 @@ from pytest_compiletime.gate.attribute.accounts import Ledger
 from pytest_compiletime.gate.attribute.charges import charge, work_factors
 from pytest_compiletime.gate.match.entries import pair_up
 from pytest_compiletime.gate.match.tests import find_moves, followed, with_moves
-from pytest_compiletime.gate.rules import budget, count, events, needs, order, rough, time, tolerance, totals, work
+from pytest_compiletime.gate.rules import (
+    budget,
+    count,
+    events,
+    needs,
+    order,
+    rough,
+    spills,
+    time,
+    tolerance,
+    totals,
+    work,
+)
 from pytest_compiletime.gate.rules.limits import GateLimits, limits_for
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model import facts
@@ -93,6 +105,7 @@ def compare(
         findings += budget.check(new)
         if not any(finding.status is Status.REGRESSED for finding in findings):
             doubts = _unknown_needs(ledger, new, limits)
+    findings = spills.with_resources([*findings, *spills.check(ledger.matching, limits)], ledger.matching)
 
     comparison = verdict.conclude(ledger, findings, doubts, net, limits, reference)
     if moves:
@@ -146,9 +159,8 @@ def growth_between(base: Snapshot, run: Snapshot, tests: Sequence[TestResult], p
 
 def decided_by_fresh_runs(comparisons: Sequence[Comparison], new: Run | Snapshot) -> list[Finding]:
     """Return those findings of a run's earlier verdicts that are of a kind that fresh runs decide."""
-    findings = [
-        each for comparison in comparisons for each in comparison.findings if each.status is not Status.IMPROVED
-    ]
+    findings = [each for comparison in comparisons for each in comparison.findings]
+    findings = [each for each in findings if each.status is not Status.IMPROVED and each.cause is not Cause.SPILL]
     if not findings:
         return []
     run = take_snapshot(new) if isinstance(new, Run) else new
@@ -213,6 +225,6 @@ def _overlaps(finding: Finding, entries: set[str]) -> bool:
 
 
 def _same_question(earlier: Comparison, base: Snapshot, policy: Policy) -> bool:
-    # Which verdicts fail the run has no bearing on the findings.
+    # Which verdicts fail the run has no bearing on what fresh runs decide.
     same_limits = earlier.policy._replace(fail_on=policy.fail_on) == policy
     return same_limits and earlier.baseline_run == base.info.uuid

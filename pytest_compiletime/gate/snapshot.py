@@ -14,6 +14,7 @@ from pytest_compiletime.gate.pricing import (
 )
 from pytest_compiletime.model.events import EventKind
 from pytest_compiletime.model.phases import IMPORT_PASS_PREFIX, STEPS, UNGATED_STARTUP_PASSES
+from pytest_compiletime.model.resources import resources_of
 from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.model.snapshots import STARTUP_ID, Entry, Member, Occurrence, PhaseCost, Scope, Snapshot
 from pytest_compiletime.model.spans import Span
@@ -167,6 +168,7 @@ def _member(span: Span, parent: str | None = None) -> Member:
         target=span.target,
         outline=span.outline,
         events=span.events,
+        resources=resources_of(span),
     )
 
 
@@ -197,7 +199,10 @@ def _typical(cluster: Sequence[Occurrence]) -> Member:
         for event in occurrence.member.events:
             reason = event.reason if event.kind is EventKind.GRAPH_BREAK else ""  # one line can have two
             events[event.kind, event.file, event.line, reason] = event
-    first = cluster[0].member._replace(events=tuple(events.values()))
+    # An option such as a limit on registers can change these and not the work. The order of the tests must not choose.
+    known = [each.member.resources for each in cluster if each.member.resources]
+    resources = max(known, key=lambda each: (each.spill_bytes, each), default=None)
+    first = cluster[0].member._replace(events=tuple(events.values()), resources=resources)
     return first._replace(phases=median.phases, pace=median.pace, pace_reliable=median.pace_reliable)
 
 
@@ -346,5 +351,6 @@ def _join(parts: Sequence[Occurrence]) -> Occurrence:
         calls=sorted({name for member in members for name in member.calls}),
         after_clear=any(member.after_clear for member in members),
         target=max(member.target for member in members),  # the steps before code generation have none
+        resources=next((member.resources for member in members if member.resources), None),
     )
     return last._replace(member=whole, span_ids=[span_id for part in parts for span_id in part.span_ids])

@@ -9,6 +9,7 @@ from pytest_compiletime.gate import figures, notes, setups, share
 from pytest_compiletime.gate.attribute.accounts import Ledger, seconds_of
 from pytest_compiletime.gate.match.missing import why_missing
 from pytest_compiletime.gate.match.result import Matching
+from pytest_compiletime.gate.rules import spills
 from pytest_compiletime.gate.rules.limits import GateLimits
 from pytest_compiletime.gate.rules.tolerance import Net
 from pytest_compiletime.gate.selection import would_run
@@ -16,7 +17,7 @@ from pytest_compiletime.model import facts, support
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.runs import RunStatus
 from pytest_compiletime.model.snapshots import Entry, Member, Scope, Snapshot
-from pytest_compiletime.model.verdicts import Comparison, FailOn, Finding, Status, Verdict
+from pytest_compiletime.model.verdicts import Cause, Comparison, FailOn, Finding, Status, Verdict
 
 _STATUS_ORDER = list(Status)
 # The share of a suite's compile time that may go ungated before its baseline is stale.
@@ -37,7 +38,8 @@ def conclude(
     policy = limits.policy
     if any(map(support.is_unsupported, run.info.problems)):
         # The figures are false, so there is nothing to say but that.
-        unjudged = Comparison(Verdict.INCONCLUSIVE, policy, FailOn.INCONCLUSIVE in policy.fail_on, reference)
+        failed = FailOn.INCONCLUSIVE in policy.fail_on or FailOn.SPILL in policy.fail_on
+        unjudged = Comparison(Verdict.INCONCLUSIVE, policy, failed, reference)
         return unjudged._replace(
             baseline_run=base.info.uuid,
             baseline_commit=base.info.commit,
@@ -47,8 +49,9 @@ def conclude(
             reasons=list(_gaps_in_the_run(matching)),
             differences=setups.differences(base.info.environment, run.info.environment),
         )
-    reasons = [*_gaps_in_the_run(matching), *_gaps_in_the_comparison(matching), *doubts]
-    all_notes = list(notes.notes(matching, policy))
+    unjudged_spills = spills.why_not_judged(matching, limits)
+    reasons = [*_gaps_in_the_run(matching), *_gaps_in_the_comparison(matching), *doubts, *unjudged_spills]
+    all_notes = [*notes.notes(matching, policy), *spills.without_cubin(matching, limits)]
     compared = share.account_for_baseline(ledger, limits)
     if compared.gaps and compared.compared < share.NEEDED:
         reasons += [facts.TooLittleCompared(share.NEEDED), *compared.gaps]
@@ -65,6 +68,8 @@ def conclude(
         outcomes.add(FailOn.NEW_TEST)
     if why_stale:
         outcomes.add(FailOn.STALE)
+    if unjudged_spills or any(each.cause is Cause.SPILL and each.status is Status.REGRESSED for each in findings):
+        outcomes.add(FailOn.SPILL)
     if reasons or Status.INCONCLUSIVE in statuses:
         verdict = Verdict.INCONCLUSIVE
         outcomes.add(FailOn.INCONCLUSIVE)
@@ -174,8 +179,9 @@ def _new_tests(matching: Matching) -> list[str]:
     return [test for test in matching.run.tests if test not in matching.tests.base_tests and test in paying]
 
 
-def _gravest_first(finding: Finding) -> tuple[int, float]:
-    return _STATUS_ORDER.index(finding.status), -abs(finding.added_seconds)
+def _gravest_first(finding: Finding) -> tuple[int, bool, float]:
+    # A spill adds no seconds, and would be the first to be cut from a report.
+    return _STATUS_ORDER.index(finding.status), finding.cause is not Cause.SPILL, -abs(finding.added_seconds)
 
 
 def _kernels_compared(matching: Matching) -> int:

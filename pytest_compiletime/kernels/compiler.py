@@ -106,6 +106,8 @@ class KernelCompiler:
                 answer = _look_up(self._cache, job) or _build(self._cache, job)
             if span:
                 span.cache = answer.cache
+                if answer.artifact.cubin:
+                    spans.set_resources(span, answer.artifact.cubin, answer.artifact.symbol)
                 if isinstance(job, FunctionJob):
                     spans.name(span, job, answer.artifact.signature)
         if answer.cache == "off" and answer.reason:
@@ -123,10 +125,11 @@ class KernelCompiler:
                 warnings.warn(message, CacheWarning, stacklevel=4)
             if key and (found := cache.get(key, bytes)):
                 return found[0]
-        with spans.link(job, built.signature, "miss" if key else "off"):
+        with spans.link(job, built.signature, "miss" if key else "off") as span:
             from pytest_compiletime.kernels.frontend import build
 
             cubin = build.link(job, built)
+            spans.set_resources(span, cubin, built.symbol)
             with spans.bookkeeping("save"):
                 if cache and key and key == link_key():
                     cache.put(key, cubin, cubin)

@@ -13,6 +13,7 @@ from pytest_compiletime.kernels.job import FunctionJob, SourceJob
 from pytest_compiletime.model.phases import DEVICE_PASS
 from pytest_compiletime.model.spans import LINK_SUFFIX
 from pytest_compiletime.record import identity
+from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.record.stack import OpenSpan
 
@@ -46,6 +47,11 @@ def link(job: FunctionJob, signature: str, cache: str) -> AbstractContextManager
     span = OpenSpan(numba_cuda.COMPILER, lambda: _identity(job, signature + LINK_SUFFIX))
     span.cache = cache
     return recorder.span(span)
+
+
+def set_resources(span: OpenSpan, cubin: bytes, symbol: str) -> None:
+    """Record what a kernel uses of a GPU, in the span that is open."""
+    CompilerHooks(str(span.compiler)).set_resources(cubin, {symbol: symbol})
 
 
 def bookkeeping(what: str, phase: str = "cache", timed: bool = True) -> AbstractContextManager[None]:

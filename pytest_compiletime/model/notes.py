@@ -11,6 +11,8 @@ from collections.abc import Iterable
 
 import msgspec
 
+from pytest_compiletime.model.resources import Resources
+
 
 class Place(msgspec.Struct, frozen=True, order=True, array_like=True):
     """A line of the user's source, a construct on that line, or a construct that belongs to no line."""
@@ -115,6 +117,12 @@ class FormerId(_Note, frozen=True):
     kernel_id: str
 
 
+class Uses(_Note, frozen=True):
+    """What the compiled kernels use of a GPU."""
+
+    resources: Resources
+
+
 Note = (
     Measured
     | Weight
@@ -129,6 +137,7 @@ Note = (
     | Missed
     | FormerId
     | Retraced
+    | Uses
 )
 
 

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from pytest_compiletime.model.events import Event, EventKind, of_kind
+from pytest_compiletime.model.resources import Resources
 from pytest_compiletime.model.runs import Outcome, RunInfo
 from pytest_compiletime.model.spans import CACHE_HITS, Interference
 
@@ -64,6 +65,7 @@ class Member(NamedTuple):
     target: str = ""
     outline: str = ""
     events: Sequence[Event] = ()
+    resources: Resources | None = None
     # `accept` sets these two in a baseline, where a run of only some tests could not tell all.
     outdated: bool = False  # its figures are from before an accepted change; `source` is the new one, if known
     dropped: bool = False  # its test needs it no longer, though one that did not run may

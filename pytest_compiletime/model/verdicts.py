@@ -33,6 +33,7 @@ class FailOn(StrEnum):
     NO_BASELINE = "no-baseline"
     NEW_TEST = "new-test"
     STALE = "stale"
+    SPILL = "spill"
 
 
 class Status(StrEnum):
@@ -41,7 +42,7 @@ class Status(StrEnum):
     REGRESSED = "regressed"
     INCONCLUSIVE = "inconclusive"
     TOLERATED = "tolerated"  # a regression that the policy lets pass
-    NOTICE = "notice"  # a change in time alone that is too small to prove
+    NOTICE = "notice"  # a change in time alone that is too small to prove, or a spill that may not fail the run
     IMPROVED = "improved"
 
     @property
@@ -71,6 +72,7 @@ class Cause(StrEnum):
     DROPPED = "dropped"
     GRAPH_BREAK = "graph-break"
     FALLBACK = "fallback"
+    SPILL = "spill"
 
 
 class Policy(NamedTuple):

@@ -32,7 +32,7 @@ OPTIONS = (
     ("net-threshold", "PERCENT", "tolerate regressions until the whole suite, gains included, has grown by this much"),
     ("ignore", "PATTERN", "tolerate the kernels and builds whose names match this glob; repeatable"),
     ("basis", "LIST", "the evidence that may fail a run: any of count, work, time (default: all three)"),
-    ("fail-on", "LIST", "any of regressed, inconclusive, no-baseline, new-test, stale; or never (default: first two)"),
+    ("fail-on", "LIST", "regressed,inconclusive (the default), no-baseline, new-test, stale, spill; or never"),
     ("confirm", "TIME", "most time to spend re-measuring suspects; 0 switches it off (default: as they need)"),
     ("explain", "TIME", "most time to spend finding the lines behind a failure; 0 switches it off (default: 2min)"),
     ("cache", "cold|keep", "cold gives every compiler a new, empty disk cache (default: cold)"),

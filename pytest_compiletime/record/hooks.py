@@ -299,6 +299,12 @@ class CompilerHooks:
         if span is not None:
             span.target = identity.printable(target)
 
+    def set_resources(self, cubin: bytes, kernels: Mapping[str, str] | None = None) -> None:
+        """Record what the open compilation's kernels use of a GPU."""
+        span = self.open_span
+        if span is not None:
+            _note_cubin(span, cubin, kernels)
+
     def add_input(self, name: str, value: int | str | CodeType) -> None:
         """Add to the outline of the open compilation."""
         span = self.open_span
@@ -507,6 +513,13 @@ class CompilerHooks:
 def begin_device_setup(*args: Any, **kwargs: Any) -> None:
     """Begin the pass that takes the cost of a GPU's driver. As a `before` callback, this ignores its arguments."""
     recorder.enter("startup", DEVICE_PASS, counted=False, timed=False)
+
+
+@wrappers.unmeasured
+def _note_cubin(span: OpenSpan, cubin: bytes, kernels: Mapping[str, str] | None) -> None:
+    from pytest_compiletime.record import cubins  # a run on a CPU can do without it
+
+    cubins.note(span, cubin, kernels)
 
 
 def _observed(

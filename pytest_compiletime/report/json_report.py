@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 
 from pytest_compiletime.model.events import Event
+from pytest_compiletime.model.resources import Resources, resources_of
 from pytest_compiletime.model.runs import Run, TestResult
 from pytest_compiletime.model.spans import Span
 from pytest_compiletime.model.verdicts import BlamedLine, Comparison, Finding, Measured
@@ -161,6 +162,18 @@ def _compilation(span: Span) -> dict[str, object]:
         "internal": span.internal,
         "worker": span.worker,
         "events": [_event(event) for event in span.events],
+        "resources": _resources(resources_of(span)),
+    }
+
+
+def _resources(resources: Resources | None) -> dict[str, int] | None:
+    if resources is None:
+        return None
+    return {
+        "registers": resources.registers,
+        "spill_bytes": resources.spill_bytes,
+        "shared_bytes": resources.shared_bytes,
+        "code_bytes": resources.code_bytes,
     }
 
 

@@ -31,6 +31,7 @@ _CAUSE_WORDS = {
     Cause.DROPPED: "Compiled less",
     Cause.GRAPH_BREAK: "New graph break",
     Cause.FALLBACK: "No longer compiled",
+    Cause.SPILL: "Spills more",
 }
 _BASIS_WORDS = {Basis.WORK: "work", Basis.COUNT: "cost", Basis.TIME: "time for the same work"}
 # A finding names at most this many phases, and only those with this share of its change.
@@ -142,6 +143,8 @@ def likewise(group: Sequence[Finding]) -> str:
         which = "in other tests"
     else:
         which = "its other signatures"
+    if first.cause is Cause.SPILL:
+        return f"likewise {len(others):,} more: {which}"
     added = duration(sum(finding.added_seconds for finding in others), signed=True)
     return f"likewise {len(others):,} more (about {added} in all): {which}"
 
@@ -149,11 +152,11 @@ def likewise(group: Sequence[Finding]) -> str:
 def cause(finding: Finding) -> str:
     """Return a finding's cause in two or three words."""
     if finding.status is Status.IMPROVED and finding.cause is not Cause.DROPPED:
-        return "Less work"
+        return "Spills less" if finding.cause is Cause.SPILL else "Less work"
     words = _CAUSE_WORDS[finding.cause]
     if finding.cause is Cause.NEW_KERNEL and not finding.baseline_seconds:
         words = f"New {finding.scope}"
-    if finding.status in (Status.INCONCLUSIVE, Status.NOTICE):
+    if finding.status in (Status.INCONCLUSIVE, Status.NOTICE) and finding.cause is not Cause.SPILL:
         words += ", unconfirmed"
     elif finding.status is Status.TOLERATED:
         words += ", tolerated"
@@ -189,6 +192,9 @@ def explanation(finding: Finding) -> list[str]:
 
     if finding.cause is Cause.BUDGET:
         return sentences(finding.details)
+    if finding.cause is Cause.SPILL:
+        hint = ["--compile-timing-fail-on=regressed,inconclusive,spill fails the run on this"]
+        return sentences(finding.details) + (hint if finding.status is Status.NOTICE else [])
     constructs = [detail for detail in finding.details if isinstance(detail, facts.ConstructShare)]
     lines = [figures(finding), *sentences(constructs), *blamed_lines.sentences(finding)]
     details = [detail for detail in finding.details if detail not in constructs]
@@ -248,6 +254,8 @@ def _few_kernels(names: Sequence[str]) -> str:
 
 def _root_cause(finding: Finding) -> Hashable | None:
     """Return a key that findings with the same cause share, or None for a finding that stands alone."""
+    if finding.cause is Cause.SPILL:
+        return finding.name, finding.cause
     for detail in finding.details:
         if isinstance(detail, facts.PooledOperation):
             return detail
@@ -271,6 +279,8 @@ def _root_cause(finding: Finding) -> Hashable | None:
 
 def figures(finding: Finding) -> str:
     """Say from what to what a finding has moved."""
+    if finding.cause is Cause.SPILL:
+        return sentence(finding.details[0])
     what = "new"
     if finding.cause in (Cause.GRAPH_BREAK, Cause.FALLBACK):
         what = _CAUSE_WORDS[finding.cause].lower()

@@ -346,3 +346,11 @@ def test_a_dry_run_reaches_the_kernels_that_tests_launch(project):
     result = project.run("--compile-timing-dry-run")
     assert {"kernels.wave", "kernels.scale"} <= {each["kernel"] for each in passed(result)}
     assert [(test["outcome"], test["stopped_early"]) for test in result.report["tests"]] == [("compiled-only", None)]
+
+
+def test_a_kernel_has_resources_and_a_device_function_has_none(project):
+    project.write(kernels=KERNELS, test_kernels=TESTS)
+    found = {each["kernel"]: each["resources"] for each in project.run(ARCH, "-k", "wave").report["compilations"]}
+    assert found["kernels.wave"]["registers"] > 0
+    assert found["kernels.wave"]["code_bytes"] > 0
+    assert found["kernels.leaf"] is None

@@ -3,6 +3,7 @@
 Each process that builds for the CPU spends seconds on Warp's headers, so most tests build CUDA code in a dry run.
 """
 
+import cubins
 import pytest
 from checks import every_hook_is_there, files, findings, passed
 
@@ -386,3 +387,37 @@ def test_a_missing_hook_warns_and_the_tests_go_on(project, monkeypatch):
     result.assert_outcomes(passed=1)
     assert "has no warp._src.context:Module._run_codegen" in flat(result)
     assert names(result.report["compilations"]) == ["test_kernels(cubin, block_dim=256)"]
+
+
+CUBIN = """
+    import warp as wp
+
+    wp.config.cuda_output = "cubin"
+
+    @wp.kernel
+    def pick(a: wp.array(dtype=float), at: int):
+        table = wp.vector(dtype=float, length=64)
+        table[at] = a[0]
+        a[1] = table[at + 1]
+
+    def test_pick():
+        @wp.kernel
+        def late(a: wp.array(dtype=float)):
+            a[0] = 1.0
+
+        wp.launch(late, 1, [wp.zeros(2)])
+"""
+
+
+@pytest.mark.parametrize("arch", cubins.ARCHITECTURES)
+def test_each_unit_has_the_resources_that_cuobjdump_shows(project, monkeypatch, arch):
+    monkeypatch.setenv("WARP_CACHE_PATH", str(project.path / "cache"))
+    project.write(test_it=CUBIN)
+    for cache in ("miss", "disk"):
+        result = project.run(DRY, f"--compile-timing-arch={arch}", "--compile-timing-cache=keep")
+        [path] = project.path.glob("cache/**/*.cubin")
+        units = [each for each in result.report["compilations"] if not each["internal"]]
+        assert {each["kernel"].rpartition(".")[2]: (each["cache"], each["resources"]) for each in units} == {
+            "test_it": (cache, cubins.resources(path, "pick")),
+            "late": (cache, cubins.resources(path, "test_pick")),
+        }

@@ -38,8 +38,8 @@ def install(hooks: CompilerHooks) -> None:
     hooks.span(f"{_MODULE}:_compile_module_with_cache", _module)
     with hooks.optional():  # without it, the compilation begins only with NVRTC's call
         hooks.span(f"{_MODULE}:_compile_using_nvrtc_no_warning", _module)
-    hooks.observe(ENTRANCE, _nvrtc)
-    hooks.observe(f"{_MODULE}:compile_using_nvcc", _nvcc, elsewhere="processes")
+    hooks.observe(ENTRANCE, _nvrtc, functools.partial(_compiled, hooks))
+    hooks.observe(f"{_MODULE}:compile_using_nvcc", _nvcc, functools.partial(_compiled, hooks), elsewhere="processes")
     hooks.phase(f"{_MODULE}:_preprocess", "startup", "probe NVRTC")
     cache.install(hooks)
     hooks.compilation(f"{_JIT}:transpile", _translation, phase="frontend")
@@ -96,6 +96,18 @@ def _nvrtc(program: Any, options: Any = (), *args: Any, **kwargs: Any) -> None:
         nvidia.count_unless_cached(span, "libnvrtc", "codegen", program.src, program.name_expressions, options)
 
 
+def _compiled(hooks: CompilerHooks, result: Any, *args: Any, **kwargs: Any) -> None:
+    """Note what the new code uses. NVRTC's comes with its mangled names, and PTX may come as text."""
+    code = result[0] if isinstance(result, tuple) else result
+    if isinstance(code, bytes):
+        hooks.set_resources(code)
+
+
+def _loaded(hooks: CompilerHooks, result: None, module: Any, cubin: bytes) -> None:
+    """Note what a module uses, which may have come from the cache or from the driver's linker."""
+    hooks.set_resources(cubin)
+
+
 def _nvcc(source: str, options: Any = (), arch: str | None = None, *args: Any, **kwargs: Any) -> None:
     if not source:  # the probe
         return
@@ -130,26 +142,28 @@ def _hook_device_setup(hooks: CompilerHooks) -> None:
     """Hook the calls of the driver that CuPy's compiler module makes."""
     hooks.device_setup(f"{_COMPILER}:_get_arch")
     hooks.device_setup(f"{_COMPILER}:_get_arch_for_options_for_nvrtc")  # its answers are kept by current device
-    targets.replace_value(f"{_COMPILER}:function", _Functions)
+    targets.replace_value(f"{_COMPILER}:function", functools.partial(_Functions, hooks))
 
 
 class _Functions:
     """`cupy.cuda.function`, as CuPy's compiler sees it. Its classes are immutable, so subclasses carry the hooks."""
 
-    def __init__(self, real: Any) -> None:
+    def __init__(self, hooks: CompilerHooks, real: Any) -> None:
+        self._hooks = hooks
         self._real = real
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._real, name)
         if name in _DRIVER_CALLS and isinstance(found, type):
-            return _hooked(found, _DRIVER_CALLS[name])
+            return _hooked(self._hooks, found, _DRIVER_CALLS[name])
         return found
 
 
 @functools.cache
-def _hooked(real: type, methods: tuple[str, ...]) -> type:
+def _hooked(hooks: CompilerHooks, real: type, methods: tuple[str, ...]) -> type:
     members: dict[str, Any] = {"__module__": real.__module__, "__doc__": real.__doc__, "__slots__": ()}
     for name in methods:
         if hasattr(real, name):
-            members[name] = with_callbacks(getattr(real, name), "the cupy adapter", begin_device_setup, None)
+            after = functools.partial(_loaded, hooks) if name == "load" else None
+            members[name] = with_callbacks(getattr(real, name), "the cupy adapter", begin_device_setup, after)
     return type(real.__name__, (real,), members)

@@ -19,6 +19,7 @@ from pytest_compiletime.record.stack import OpenSpan
 
 COMPILER = "numba-cuda"
 _CUDA = "numba.cuda"
+_COMPILE = f"{_CUDA}.dispatcher:CUDADispatcher.compile"
 
 _NVJITLINK = "libnvJitLink"
 _WARM_UP_ARCHITECTURE = "sm_90"  # every CUDA 12 and 13 has it, and the tables serve all the others too
@@ -49,7 +50,9 @@ def install(hooks: CompilerHooks) -> None:
     pipeline.install(hooks, f"{_CUDA}.core", f"{_CUDA}.typing", f"{_CUDA}.target:CUDATargetContext")
 
     lock = sys.modules["numba.core.compiler_lock"].global_compiler_lock._lock
-    hooks.span(f"{_CUDA}.dispatcher:CUDADispatcher.compile", _jit, lock)
+    # First, so that this wrapper is inside the one that opens the span.
+    hooks.observe(_COMPILE, after=functools.partial(_compiled, hooks))
+    hooks.span(_COMPILE, _jit, lock)
     hooks.span(f"{_CUDA}.dispatcher:CUDADispatcher.compile_device", _device_function)
     hooks.span(f"{_CUDA}.compiler:compile", _ahead_of_time, lock)
     with hooks.optional():  # numba-cuda 0.20 has no such way to compile
@@ -75,6 +78,18 @@ def install(hooks: CompilerHooks) -> None:
 
 def _jit(dispatcher: Any, sig: Any) -> OpenSpan | None:
     return pipeline.request(COMPILER, dispatcher.py_func, sig, dispatcher.targetoptions)
+
+
+def _compiled(hooks: CompilerHooks, kernel: Any, *args: Any, **kwargs: Any) -> None:
+    span = hooks.open_span
+    if span is not None and not span.tentative:
+        hooks.unmeasured(_note_cubin)(hooks, kernel.library)
+
+
+def _note_cubin(hooks: CompilerHooks, library: Any) -> None:
+    """Take the cubin that was linked or loaded, since asking for one might link again. Linked files add kernels."""
+    for cubin in library._cubin_cache.values():
+        hooks.set_resources(getattr(cubin, "code", cubin), {library._entry_name: library._entry_name})
 
 
 def _device_function(dispatcher: Any, args: Any, return_type: Any = None) -> OpenSpan | None:

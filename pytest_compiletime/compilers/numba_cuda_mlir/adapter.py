@@ -34,7 +34,7 @@ def install(hooks: CompilerHooks) -> None:
     transformed = functools.partial(_transformed, hooks)
     hooks.phase(f"{_MLIR}.mlir_compiler:apply_ast_transforms", "frontend", "AST transforms", after=transformed)
 
-    hooks.phase(f"{_BACK_END}:optimize", "optimize", "MLIR passes", after=_optimized)
+    hooks.phase(f"{_BACK_END}:optimize", "optimize", "MLIR passes", after=functools.partial(_optimized, hooks))
     hooks.phase(f"{_BACK_END}:run_pre_codegen_patterns", "lowering", "pre-codegen patterns")
     hooks.phase(f"{_BACK_END}:_call_llvm70_capi", "codegen", "LLVM 7 and nvvm", _module_size)
     hooks.phase(f"{_BACK_END}:_prepare_llvm_ir", "codegen", "translate to LLVM", _module_size)
@@ -83,6 +83,7 @@ def _begin_pipeline(hooks: CompilerHooks, pyfunc: Any, return_type: Any, args: A
 def _loaded(hooks: CompilerHooks, result: Any, *args: Any, **kwargs: Any) -> None:
     if result is not None:
         _set_signature(hooks, result.signature.args)
+        _note_cubin(hooks, result)
 
 
 def _set_signature(hooks: CompilerHooks, arguments: Any, suffix: str = "") -> None:
@@ -108,10 +109,15 @@ def _module_size(module: Any, *args: Any, **kwargs: Any) -> int:
     return size
 
 
-def _optimized(result: None, cres: Any) -> None:
+def _optimized(hooks: CompilerHooks, result: None, cres: Any) -> None:
     # These passes inline every call and then clean up, so the input alone would say too little.
     if recorder.current is not None:
         recorder.add_size(_size(cres.metadata["mlir_module_str"], cres.metadata["mlir_module_optimized"]))
+        _note_cubin(hooks, cres)
+
+
+def _note_cubin(hooks: CompilerHooks, cres: Any) -> None:
+    hooks.set_resources(cres.metadata.get("cubin") or b"")
 
 
 def _size_being_compiled(unit: Any) -> int:

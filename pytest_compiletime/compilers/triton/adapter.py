@@ -42,7 +42,7 @@ def install(hooks: Hooks) -> None:
         hooks.device_setup(f"{backend.driver.__module__}:{backend.driver.__qualname__}.get_current_target")
     _hook_cache(hooks)
     hooks.count_native("libtriton", "optimize", "lowering", "codegen")
-    hooks.observe(f"{_COMPILER}:CompiledKernel.__init__", after=functools.partial(_note_target, hooks))
+    hooks.observe(f"{_COMPILER}:CompiledKernel.__init__", after=functools.partial(_note_binary, hooks))
     hooks.device_setup("triton.runtime.driver:_create_driver")
     hooks.device_setup(f"{_COMPILER}:CompiledKernel._init_handles")
 
@@ -131,10 +131,11 @@ def _argument(hooks: Hooks, src: Any, path: tuple[int, ...], name: str, kind: An
     return f"{kind}" + "".join(f":{value}" for _, value in src.attrs.get(path, ()))
 
 
-def _note_target(hooks: Hooks, result: None, kernel: Any, *args: Any, **kwargs: Any) -> None:
-    """Note the architecture that a kernel was compiled for. An option can override that of the target."""
+def _note_binary(hooks: Hooks, result: None, kernel: Any, *args: Any, **kwargs: Any) -> None:
+    """Note what a kernel uses, and its architecture. An option can override that of the target."""
     architecture = str(getattr(kernel.metadata, "arch", None) or kernel.metadata.target.arch)
     hooks.set_target(cuda_target(architecture) or architecture)
+    hooks.set_resources(kernel.kernel)
 
 
 def _time_stages(hooks: Hooks, result: None, backend: Any, stages: dict[str, Function], *args: Any, **kw: Any) -> str:

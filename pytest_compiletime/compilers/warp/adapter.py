@@ -24,6 +24,7 @@ def install(hooks: Hooks) -> None:
     _hook_code_generation(hooks, builds)
     _hook_native_builds(hooks, builds)
     _hook_math_libraries(hooks)
+    _hook_binaries(hooks, builds)
     hooks.device_setup(f"{CONTEXT}:Runtime.__init__")
     hooks.device_setup(f"{BUILD}:load_cuda")
 
@@ -138,6 +139,17 @@ def _hook_native_builds(hooks: Hooks, builds: Builds) -> None:
     hooks.replace(f"{BUILD}:build_cuda", functools.partial(recorded, "NVRTC", headers.before_cuda_builds))
     hooks.count_native("warp-clang", "codegen")
     hooks.count_native("warp", "codegen")  # NVRTC and nvJitLink are linked into it
+
+
+def _hook_binaries(hooks: Hooks, builds: Builds) -> None:
+    """A build for a GPU makes its file, loads it, or both."""
+    note = hooks.unmeasured(builds.note_binary)
+
+    def built(result: None, cu_path: str, arch: int, output_path: str, *args: Any, **kwargs: Any) -> None:
+        note(output_path)
+
+    hooks.observe(f"{BUILD}:build_cuda", after=built)
+    hooks.observe(f"{BUILD}:load_cuda", lambda input_path, device: note(input_path))
 
 
 def _hook_math_libraries(hooks: Hooks) -> None:

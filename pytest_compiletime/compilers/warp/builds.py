@@ -9,11 +9,12 @@ from __future__ import annotations
 import functools
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from pytest_compiletime.api import Function, Hooks, Part
+from pytest_compiletime.api import Hooks, Part
 from pytest_compiletime.compilers.warp import modules, units
 from pytest_compiletime.compilers.warp.generated import GeneratedCode
 from pytest_compiletime.compilers.warp.modules import Variant
@@ -43,6 +44,7 @@ class Build:
     is_one_unit: bool
     began_in: str  # the target whose call has begun it, and will end it
     code: GeneratedCode = field(default_factory=GeneratedCode)
+    cubin: bytes = b""  # by default Warp builds PTX, and leaves the rest to the driver
 
 
 class Builds:
@@ -100,6 +102,12 @@ class Builds:
         if not self._hooks.compiling:
             self._thread.build = None
 
+    def note_binary(self, path: str) -> None:
+        """Keep the file that the build in progress has made or is loading, if it is a cubin."""
+        build = self.current
+        if build is not None and str(path).endswith(".cubin") and Path(path).is_file():
+            build.cubin = Path(path).read_bytes()
+
     def note_launch(self, loaded: Any, kernel: Any) -> None:
         """Record a kernel at its first launch, if it was built along with another. Every launch calls this."""
         for history in list(self._histories.get(kernel.module, {}).values()):
@@ -147,15 +155,23 @@ class Builds:
 
     def _part_for_later(self, build: Build, unit: Unit) -> Part:
         """Return a part that refers to Python functions only, and so keeps none of Warp's kernels in its module."""
-        outline = functools.partial(self._outline, build.code.functions_of(unit.kernels), unit.options)
-        return Part(unit.described, build.code.size_of(unit.kernels), inside=outline)
+        return Part(unit.described, build.code.size_of(unit.kernels), inside=self._describer(build, unit))
 
-    def _outline(self, functions: Sequence[Function], options: Mapping[str, object]) -> None:
-        self._hooks.set_functions(functions)
-        for name, value in options.items():
-            self._hooks.add_option(name, value)
+    def _describer(self, build: Build, unit: Unit) -> Callable[[], None]:
+        """Return a function that gives the open compilation a unit's functions, options and resources."""
+        functions, options, cubin = build.code.functions_of(unit.kernels), unit.options, build.cubin
+        symbols = self._hooks.unmeasured(modules.symbols_of)(unit.kernels, build.variant.block_dim) if cubin else {}
+
+        def describe() -> None:
+            self._hooks.set_functions(functions)
+            for name, value in options.items():
+                self._hooks.add_option(name, value)
+            if cubin:
+                self._hooks.set_resources(cubin, symbols)
+
+        return describe
 
     def _note_source(self, build: Build, unit: Unit) -> None:
-        self._outline(build.code.functions_of(unit.kernels), unit.options)
+        self._describer(build, unit)()
         if self._hooks.profiling_lines:
             self._hooks.unmeasured(build.code.weigh_lines)(self._hooks, unit.kernels)

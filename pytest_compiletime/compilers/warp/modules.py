@@ -100,6 +100,17 @@ def kernel_hash(kernel: Any, block_dim: int) -> bytes:
     return bytes(hasher.kernel_hashes.get(kernel, b""))
 
 
+def symbols_of(kernels: list[Any], block_dim: int) -> dict[str, str]:
+    """Return the symbols that these kernels may have in a cubin, each with a name for the user."""
+    codegen = sys.modules["warp._src.codegen"]
+    names = {}
+    for kernel in kernels:
+        mangled = kernel.get_mangled_name(kernel_hash=kernel_hash(kernel, block_dim))
+        names[codegen.cuda_kernel_forward_name(kernel, mangled)] = kernel.func.__name__
+        names[codegen.cuda_kernel_backward_name(kernel, mangled)] = f"{kernel.func.__name__}'s backward pass"
+    return names
+
+
 def options_of(module: Any, block_dim: int) -> dict[str, Any]:
     """Return the options that a hashed module is built with."""
     return dict(module.resolved_options[block_dim])

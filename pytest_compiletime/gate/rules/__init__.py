@@ -9,6 +9,7 @@ Each rule is a module with a `check` function that returns findings. They run in
 - `time`: the same work took longer. `margins` has its numbers.
 - `tolerance`: lets pass what the policy excuses, such as growth within the net threshold.
 - `budget`: the budgets in a test's marker.
+- `spills`: a GPU kernel that starts to spill, or spills much more.
 
 `compiletime ab` uses `interleaved` in place of `time`. All rules share `limits` and `findings`.
 """

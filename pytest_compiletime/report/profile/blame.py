@@ -54,7 +54,7 @@ def has_lines(finding: Finding) -> bool:
         return False
     if finding.cause in (Cause.NEW_SIGNATURE, Cause.RECOMPILED, Cause.NEW_KERNEL, Cause.FALLBACK):
         return True
-    if finding.cause in (Cause.CACHE_MISS, Cause.GRAPH_BREAK):  # a graph break has its line already
+    if finding.cause in (Cause.CACHE_MISS, Cause.SPILL, Cause.GRAPH_BREAK):  # a graph break has its line already
         return False
     if facts.SourceCompared(changed=True) in finding.details:
         return True

@@ -7,6 +7,7 @@ import sys
 import msgspec
 
 from pytest_compiletime.model import events
+from pytest_compiletime.model.resources import Resources
 from pytest_compiletime.model.snapshots import Member, PhaseCost
 from pytest_compiletime.record import flat_fields
 from pytest_compiletime.store.decoding import Amount, Count, Number, WholeAmount
@@ -52,6 +53,8 @@ class StoredMember(msgspec.Struct, omit_defaults=True):
     target: str = ""
     outline: str = ""
     events: list[tuple[str, str, str, int, str, str]] = []
+    resources: tuple[Count, Count, Count, Count] | None = None
+    spills: dict[str, Count] = {}  # the last field of `Resources`, which few have
     outdated: bool = False
     dropped: bool = False
     retired: bool = False
@@ -88,6 +91,8 @@ def to_stored(member: Member) -> StoredMember:
         target=member.target,
         outline=member.outline,
         events=events.to_rows(member.events),
+        resources=member.resources and member.resources[:4],
+        spills=dict(member.resources.spills) if member.resources else {},
         outdated=member.outdated,
         dropped=member.dropped,
         retired=member.retired,
@@ -123,10 +128,19 @@ def from_stored(stored: StoredMember) -> Member:
         target=sys.intern(stored.target),
         outline=sys.intern(stored.outline),
         events=events.from_rows(stored.events),
+        resources=_resources_from_stored(stored),
         outdated=stored.outdated,
         dropped=stored.dropped,
         retired=stored.retired,
     )
+
+
+def _resources_from_stored(stored: StoredMember) -> Resources | None:
+    if stored.resources is None:
+        return None
+    registers, spill_bytes, shared_bytes, code_bytes = map(int, stored.resources)
+    spills = tuple((name, int(size)) for name, size in stored.spills.items())
+    return Resources(registers, spill_bytes, shared_bytes, code_bytes, spills)
 
 
 def _phase_to_stored(cost: PhaseCost) -> _Phase:

@@ -3,6 +3,8 @@
 Every fact is kept as the sentence that reports showed, so writing needs the function that words a fact. Those that code
 inspects are kept as data too; see `stored_facts.py`. A record of the model that a struct holds as it is, such as
 `Measured`, is stored as the list of its fields, so their order must stay.
+
+A reader of this format may not know the value `spill` of a cause or a policy, so each is kept in a field of its own.
 """
 
 from __future__ import annotations
@@ -82,6 +84,7 @@ class _Finding(msgspec.Struct, omit_defaults=True):
     measured: Measured | None = None
     listing: tuple[ListedLine, ...] = ()
     detail_facts: stored_facts.Data = ()
+    is_spill: bool = False
 
 
 class StoredComparison(msgspec.Struct, omit_defaults=True):
@@ -115,6 +118,7 @@ class StoredComparison(msgspec.Struct, omit_defaults=True):
     figures: changes_format.StoredChanges | None = None
     reason_facts: stored_facts.Data = ()
     note_facts: stored_facts.Data = ()
+    fails_on_spill: bool = False
     # Format 1 had these two in place of `figures`.
     entries: dict[str, changes_format.OldChange] = {}
     phases: dict[str, changes_format.OldChange] = {}
@@ -122,10 +126,12 @@ class StoredComparison(msgspec.Struct, omit_defaults=True):
 
 def to_stored(comparison: Comparison, in_words: InWords) -> StoredComparison:
     """Map a verdict to format 2."""
+    fail_on = tuple(outcome for outcome in comparison.policy.fail_on if outcome is not FailOn.SPILL)
     return to_struct(
         comparison,
         StoredComparison,
-        policy=to_struct(comparison.policy, _Policy),
+        policy=to_struct(comparison.policy, _Policy, fail_on=fail_on),
+        fails_on_spill=FailOn.SPILL in comparison.policy.fail_on,
         baseline=None if comparison.baseline is None else comparison.baseline.text,
         findings=[_finding_to_stored(finding, in_words) for finding in comparison.findings],
         reasons=[in_words(reason) for reason in comparison.reasons],
@@ -143,10 +149,11 @@ def from_stored(stored: StoredComparison) -> Comparison:
     # Release 0.1 stored `movable` for a run that was given by its UUID, and where nothing had been compared.
     can_accept = stored.can_accept and stored.baseline_run is not None and baseline is not None and baseline.writable
     figures = stored.figures or changes_format.upgraded(stored.entries, stored.phases)
+    fail_on = stored.policy.fail_on + ((FailOn.SPILL,) if stored.fails_on_spill else ())
     return to_record(
         stored,
         Comparison,
-        policy=to_record(stored.policy, Policy),
+        policy=to_record(stored.policy, Policy, fail_on=fail_on),
         baseline=baseline,
         can_accept=can_accept,
         findings=[_finding_from_stored(finding) for finding in stored.findings],
@@ -161,6 +168,8 @@ def _finding_to_stored(finding: Finding, in_words: InWords) -> _Finding:
     return to_struct(
         finding,
         _Finding,
+        cause=Cause.MORE_WORK if finding.cause is Cause.SPILL else finding.cause,
+        is_spill=finding.cause is Cause.SPILL,
         details=[in_words(detail) for detail in finding.details],
         entries=list(finding.entries),
         lines=[to_struct(line, _Line) for line in finding.lines],
@@ -172,6 +181,7 @@ def _finding_from_stored(stored: _Finding) -> Finding:
     return to_record(
         stored,
         Finding,
+        cause=Cause.SPILL if stored.is_spill else stored.cause,
         details=stored_facts.details_from_stored(stored.details, stored.detail_facts),
         lines=tuple(to_record(line, BlamedLine) for line in stored.lines),
     )
