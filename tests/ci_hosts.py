@@ -89,8 +89,9 @@ def github_jobs(recipe, event):
         kept = upload.get("if") == "${{ !cancelled() }}" and upload["with"].get("include-hidden-files")
         folder = job.get("defaults", {}).get("run", {}).get("working-directory", ".")
         depth = used["checkout"]["with"].get("fetch-depth", 1)
-        for shard in job.get("strategy", {}).get("matrix", {}).get("shard", [None]):
-            values = {"${{ matrix.shard }}": str(shard)}
+        [(axis, choices)] = job.get("strategy", {}).get("matrix", {"none": [None]}).items()
+        for choice in choices:
+            values = {"${{ matrix." + axis + " }}": str(choice)}
             scripts = []
             for step in steps:
                 variables = {name: values[value] for name, value in step.get("env", {}).items()}
@@ -164,16 +165,23 @@ def gitlab_pipeline(config, variables):
     return jobs
 
 
+def gitlab_nodes(parallel):
+    """Return the variables of each copy of a job, for a number of copies or a matrix of one variable."""
+    if isinstance(parallel, int):
+        return [{"CI_NODE_INDEX": str(index + 1), "CI_NODE_TOTAL": str(parallel)} for index in range(parallel)]
+    [(name, choices)] = parallel["matrix"][0].items()
+    return [{name: choice} for choice in choices]
+
+
 def gitlab_jobs(recipe, variables):
     """Yield the recipe's jobs, in a project that has a job of its own in every kind of pipeline."""
     own = {"own": {"stage": "test", "rules": [{"if": "$CI_PIPELINE_SOURCE"}]}}
     for name, job in gitlab_pipeline(own | recipe, variables).items():
         if name in own:
             continue
-        cache, total = job.get("cache", {}), job.get("parallel", 1)
+        cache = job.get("cache", {})
         depth = int(job.get("variables", {}).get("GIT_DEPTH", 1))
-        for index in range(1, total + 1):
-            node = {"CI_NODE_INDEX": str(index), "CI_NODE_TOTAL": str(total)}
+        for node in gitlab_nodes(job.get("parallel", 1)):
             yield Job(
                 [("\n".join(job["before_script"] + job["script"]), ".", variables | node)],
                 [f"--depth={depth}"] if depth else ["--single-branch"],  # other branches may be missing

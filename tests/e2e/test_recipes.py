@@ -152,6 +152,28 @@ def test_gpu_on_cpu(service):
     service.check_gate("gpu-on-cpu", small, large)
 
 
+SHARING = """
+import cupy
+
+def scene():
+    kernel = cupy.RawKernel('extern "C" __global__ void scene(float *x) {{ x[0] = 1; }}', "scene")
+    kernel.max_dynamic_shared_size_bytes = {0}
+    kernel((1,), (1,), (cupy.zeros(1, "float32"),), shared_mem={0})
+"""
+
+
+def test_architectures(service):
+    project = service.project
+    tests = "import lib\n\ndef test_scene():\n    lib.scene()\n"
+    project.write(**{"lib": SHARING.format(90_000), "tests/test_lib": tests})
+    for arch in ("sm_86", "sm_120"):
+        assert project.pytest(SAVE, "--compile-timing-dry-run", f"--compile-timing-arch={arch}").ret == 0
+    service.start(SHARING.format(90_000), tests, SAVE, "--compile-timing-dry-run")
+    too_large = service.propose("architectures", SHARING.format(200_000))
+    assert too_large.codes == [1, 0, 1], too_large.text
+    assert "CUDA_ERROR_INVALID_VALUE" in too_large.text
+
+
 def scripts_of(system, recipe):
     """Return the shell script of each job, without its installing."""
     jobs = load(ROOT / "recipes" / system / f"{recipe}.yml")
