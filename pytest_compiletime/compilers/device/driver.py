@@ -59,7 +59,12 @@ def error_text(status: int) -> str:
 def _take_other_names() -> None:
     """Keep a real driver from code that asks for libcuda.so, or that gives ctypes the path of either file."""
     folder, file = os.path.split(_stub.__file__)
-    ctypes.CDLL(os.path.join(folder, file.replace("_stub", "_alias")))
+    try:
+        ctypes.CDLL(os.path.join(folder, file.replace("_stub", "_alias")))
+    except OSError as error:
+        raise UserError(
+            f"--compile-timing-dry-run: part of the stand-in driver is missing ({error}); reinstall pytest-compiletime"
+        ) from None
 
     def redirected(original: Function) -> Function:
         @functools.wraps(original)
