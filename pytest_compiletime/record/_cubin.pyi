@@ -1,2 +1,2 @@
-def kernels(cubin: bytes, /) -> list[tuple[str, int, int, int, int]]:
+def kernels(cubin: bytes | bytearray | memoryview, /) -> list[tuple[str, int, int, int, int]]:
     """Return each kernel's symbol, its registers, and its bytes of stack, shared memory and code. PTX has none."""

@@ -10,11 +10,13 @@ from pytest_compiletime.record.identity import printable
 from pytest_compiletime.record.stack import OpenSpan
 
 
-def note(span: OpenSpan, cubin: bytes, names: Mapping[str, str] | None) -> None:
+def note(span: OpenSpan, cubin: object, names: Mapping[str, str] | None) -> None:
     """Give a span the resources of the kernels whose symbols are in `names`, or of all, in place of any that it had."""
     try:
         from pytest_compiletime.record import _cubin
     except ImportError:  # it was installed with no C compiler
+        return
+    if not isinstance(cubin, bytes | bytearray | memoryview):  # such as PTX as a text
         return
     kernels = [kernel for kernel in _cubin.kernels(cubin) if names is None or kernel[0] in names]
     if not kernels:

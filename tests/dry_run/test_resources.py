@@ -186,3 +186,12 @@ def test_a_kernel_that_is_too_large_fails_on_the_smaller_gpu_even_after_a_launch
     }
     assert "Triton Error [CUDA]: invalid argument" in result.text
     assert ("out of resource: shared memory" in result.text) == (outcome == "failed")
+
+
+def test_cupys_cache_hit_has_resources_where_only_compiling_is_stood_in_for(project, monkeypatch):
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(project.path / "cache"))
+    project.write(test_it="import cupy\ndef test_it(): cupy.RawModule(code='__global__ void k() {}').compile()")
+    args = ("--compile-timing-arch=sm_80", "--compile-timing-cache=keep")
+    [built], [loaded] = (project.run(*args).report["compilations"] for _ in range(2))
+    assert built["resources"]["registers"] > 0
+    assert (loaded["cache"], loaded["resources"]) == ("disk", built["resources"])

@@ -97,10 +97,8 @@ def _nvrtc(program: Any, options: Any = (), *args: Any, **kwargs: Any) -> None:
 
 
 def _compiled(hooks: CompilerHooks, result: Any, *args: Any, **kwargs: Any) -> None:
-    """Note what the new code uses. NVRTC's comes with its mangled names, and PTX may come as text."""
-    code = result[0] if isinstance(result, tuple) else result
-    if isinstance(code, bytes):
-        hooks.set_resources(code)
+    """Note what the new code uses. NVRTC's comes with its mangled names."""
+    hooks.set_resources(result[0] if isinstance(result, tuple) else result)
 
 
 def _loaded(hooks: CompilerHooks, result: None, module: Any, cubin: bytes) -> None:

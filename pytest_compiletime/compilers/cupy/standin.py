@@ -47,6 +47,7 @@ class _Unloaded:
 
     def load(self, cubin: bytes) -> None:
         self.cubin = cubin
+        CompilerHooks("cupy").set_resources(cubin)  # the adapter sees only the loads of a real module
 
 
 class _Functions:
