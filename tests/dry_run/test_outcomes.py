@@ -203,6 +203,11 @@ def test_no_bytecode_on_disk_changes(suite, project, monkeypatch):
     assert path.read_bytes() == written
 
 
+def test_a_marked_skip_stays_one_though_its_file_has_launched(suite):
+    result = suite("        launch()\n        @pytest.mark.skip\n        def test_skipped(): pass")
+    assert outcomes(result) == {"test_skipped": "skipped"}
+
+
 def test_a_kernel_that_does_not_compile_fails_its_test(suite):
     result = suite(
         """

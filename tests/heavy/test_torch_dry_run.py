@@ -243,6 +243,7 @@ def test_everyday_calls_answer_as_on_a_gpu(project):
             assert torch.cuda.memory_allocated() == before + 4096 and x.data_ptr() % 512 == 0
             del x
             assert (torch.cuda.memory_allocated(), torch.cuda.max_memory_allocated()) == (before, before + 4096)
+            assert torch.cuda.mem_get_info() == (85_017_493_504 - before, 85_017_493_504)
             with pytest.raises(torch.OutOfMemoryError):
                 torch.empty(2**40, device="cuda")
 
@@ -322,12 +323,15 @@ def test_large_tensors_have_only_shapes(project):
         x = torch.ones(2**20, device="cuda")
         launch(forward, x[: int(x.max()) + 3])
 
+    def test_sparse_operation(): torch.sparse_coo_tensor([[0]], [1.0], device="cuda").sum()
+
     def test_sparse(): torch.ones(2, device="cuda").to_sparse()
     """,
     )
     found = outcomes(result)
     assert found.pop("test_a_made_up_length_does").startswith("CompilationError")
     assert "does not stand in for PyTorch's sparse" in found.pop("test_sparse")
+    assert "Sparse" in found.pop("test_sparse_operation")
     assert found == {
         "test_product": "compiled-only",
         "test_no_memory_was_used": "passed",

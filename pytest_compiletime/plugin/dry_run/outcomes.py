@@ -183,10 +183,11 @@ class DryRun:
         """Change the report, after all other plugins have had their say."""
         report = yield
         error = call.excinfo.value if call.excinfo else None
-        if call.when != "teardown":
+        has_not_begun = call.when == "setup" and report.skipped  # so it has used nothing that its module holds
+        if call.when != "teardown" and not has_not_begun:
             self._inherit_launches()
             self._inherit_refusals(item)
-        elif self._refused_imports:
+        if call.when == "teardown" and self._refused_imports:
             vars(report)[_IMPORTS_KEY] = dict(self._refused_imports)
         if _is_excused(error):
             self._change(item, report, error)

@@ -5,9 +5,23 @@ from __future__ import annotations
 import torch
 
 from pytest_compiletime.api import DeviceHooks, Function
-from pytest_compiletime.compilers.device import writes
+from pytest_compiletime.compilers.device import tally, writes
 from pytest_compiletime.compilers.torch.dry_run import backend, bindings, inductor, operations
 from pytest_compiletime.model.arch import Arch
+
+# How PyTorch's C++ says that it needs a real CUDA build or a real driver.
+_REFUSALS = (
+    "CUDA' backend",  # an extension's operation, or one on sparse tensors, has no kernel
+    "without ATen_cuda library",
+    "DispatchStub",
+    "without USE_CUDA",
+    "not compiled with CUDA",
+    "doesn't have NCCL built in",
+    "CUDA error: operation not supported",
+    "CUDA driver",
+    "NVIDIA driver",
+    "cudaGetDeviceCount()",
+)
 
 
 def install(hooks: DeviceHooks) -> None:
@@ -16,6 +30,7 @@ def install(hooks: DeviceHooks) -> None:
     bindings.install(Arch.parse(hooks.arch), _keep_from_dynamo)
     operations.install(_keep_from_dynamo)
     inductor.install(hooks)
+    tally.refusal_phrases.extend(_REFUSALS)
     writes.watch_writer("torch:save", path_at=(1, "f"))
 
 

@@ -141,8 +141,10 @@ def install(arch: Arch, keep_from_dynamo: Callable[[Function], None]) -> None:
     torch.version.cuda = torch.version.cuda or f"{_CUDA_VERSION // 1000}.0"
 
     properties = _properties(arch)
+    runtime = _Refusing("torch.cuda.cudart()")
+    vars(runtime)["cudaMemGetInfo"] = functions["_accelerator_getMemoryInfo"]
     vars(torch.cuda).update(
-        _cudart=_Refusing("torch.cuda.cudart()"),
+        _cudart=runtime,
         _exchange_device=_exchange_device,
         _maybe_exchange_device=lambda index: _exchange_device(index),  # Dynamo needs the two to differ
         _is_in_bad_fork=lambda: False,
@@ -235,11 +237,11 @@ def _identity(stream: Any) -> tuple[int, int, int]:
 def _properties(arch: Arch) -> Any:
     device = specs.properties(arch)
     return types.SimpleNamespace(
-        name=specs.NAME,
-        gcnArchName=specs.NAME,
-        total_memory=specs.MEMORY_BYTES,
+        name=specs.name(arch),
+        gcnArchName=specs.name(arch),
+        total_memory=specs.memory_bytes(arch),
         uuid=_CUuuid(int=0),
-        **{ours: device.get(theirs, 0) for ours, theirs in _PROPERTIES.items()},
+        **{ours: device[theirs] for ours, theirs in _PROPERTIES.items()},
     )
 
 
@@ -253,7 +255,7 @@ def _reset_peak(index: int) -> None:
 
 
 def _free_and_total(arch: Arch, index: int) -> tuple[int, int]:
-    total = specs.MEMORY_BYTES
+    total = specs.memory_bytes(arch)
     return total - backend.counter("allocated_bytes").value, total
 
 
