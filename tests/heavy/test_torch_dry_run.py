@@ -182,10 +182,16 @@ def test_the_dispatcher_reaches_cuda_implementations(project):
                 custom(x)
         graph.replay()
 
+    class Broken(Double):
+        backward = staticmethod(lambda context, gradient: launch(backward, gradient[:3]))
+
     def test_broken_backward():
-        class Broken(Double):
-            backward = staticmethod(lambda context, gradient: launch(backward, gradient[:3]))
         Broken.apply(ones().requires_grad_()).sum().backward()
+
+    def test_expected_error():
+        with pytest.raises(triton.CompilationError):
+            test_broken_backward()
+        assert custom(ones()).any()
     """,
     )
     launching = ("test_library", "test_custom_op", "test_thread", "test_override_in_a_backward_pass", "test_graph")
@@ -193,6 +199,7 @@ def test_the_dispatcher_reaches_cuda_implementations(project):
         **dict.fromkeys(launching, "compiled-only"),
         "test_the_override_is_gone": "passed",
         "test_broken_backward": "failed",
+        "test_expected_error": "compiled-only",
     }
     compiled = [(each["kernel"], each["signature"]) for each in result.report["compilations"]]
     assert any(kernel == "kernels.backward" and "SIZE=16" in signature for kernel, signature in compiled)
@@ -379,3 +386,37 @@ def test_without_a_cpp_compiler_the_run_is_refused(project, monkeypatch, compile
     result = project.run(DRY)
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     assert cure in result.text and "Traceback" not in result.text
+
+
+def test_what_is_not_stood_in_for_is_named(project):
+    project.write(
+        test_it="""
+        import torch
+
+        def test_nvml(): torch.cuda.utilization()
+        def test_default_type(): torch.set_default_tensor_type("torch.cuda.FloatTensor")
+        def test_nccl(): torch.distributed.init_process_group("nccl", store=torch.distributed.HashStore(), **ALONE)
+
+        ALONE = {"rank": 0, "world_size": 1}
+        """
+    )
+    found = outcomes(project.run(DRY))
+    assert "NVML" in found["test_nvml"] and "set_default_tensor_type" in found["test_default_type"]
+    assert "NCCL" in found["test_nccl"]
+
+
+def test_cuda_core_finds_the_current_stream(project):
+    (project.path / "cuda").mkdir()
+    (project.path / "cuda" / "core.py").touch()
+    project.write(
+        test_it="""
+        import ctypes, torch, cuda.core
+
+        def test_it():
+            found = ctypes.c_void_p()
+            with torch.cuda.Stream() as side:
+                assert ctypes.CDLL(None).aoti_torch_get_current_cuda_stream(0, ctypes.byref(found)) == 0
+            assert found.value == side.cuda_stream
+        """
+    )
+    assert outcomes(project.run(DRY)) == {"test_it": "passed"}

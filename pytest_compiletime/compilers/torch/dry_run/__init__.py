@@ -19,6 +19,7 @@ _REFUSALS = (
     "doesn't have NCCL built in",
     "CUDA error: operation not supported",
     "CUDA driver",
+    "CUDA is not available",
     "NVIDIA driver",
     "cudaGetDeviceCount()",
 )
@@ -30,6 +31,9 @@ def install(hooks: DeviceHooks) -> None:
     bindings.install(Arch.parse(hooks.arch), _keep_from_dynamo)
     operations.install(_keep_from_dynamo)
     inductor.install(hooks)
+    # A compile error in another thread counts as unseen, even if an autotuner in a backward pass has handled it.
+    torch.autograd.set_multithreading_enabled(False)
+    hooks.when_imported("cuda.core", backend.export_symbols)
     tally.refusal_phrases.extend(_REFUSALS)
     writes.watch_writer("torch:save", path_at=(1, "f"))
 

@@ -20,7 +20,7 @@ int cuEventElapsedTime_v2(float *milliseconds);
 using namespace c10;
 
 // The bytes that tensors hold on the device, and the most that they have held.
-std::atomic<int64_t> allocated_bytes, peak_bytes;
+std::atomic<int64_t> stand_in_allocated_bytes, stand_in_peak_bytes;
 
 namespace {
 
@@ -37,14 +37,14 @@ struct GpuAllocator : DriverAllocator {
         void *start = nullptr;
         size = (size + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES;
         TORCH_CHECK_WITH(OutOfMemoryError, size == 0 || cuMemAlloc_v2(&start, size) == 0, "CUDA out of memory.");
-        peak_bytes = std::max<int64_t>(peak_bytes, allocated_bytes += size);
+        stand_in_peak_bytes = std::max<int64_t>(stand_in_peak_bytes, stand_in_allocated_bytes += size);
         return {start, start, release, GPU};
     }
 
     static void release(void *start) {
         size_t size = 0;
         cuMemGetAddressRange_v2(nullptr, &size, start);
-        allocated_bytes -= size;
+        stand_in_allocated_bytes -= size;
         cuMemFree_v2(start);
     }
 };
@@ -153,7 +153,10 @@ struct Hooks : at::CUDAHooksInterface {
     std::string showConfig() const { return ""; }
     Allocator *getCUDADeviceAllocator() const { return gpu_allocator; }
     Allocator *getPinnedMemoryAllocator() const { return pinned_allocator; }
-    at::Generator getNewGenerator(DeviceIndex index) const { return at::make_generator<GpuGenerator>(Device(kCUDA, index)); }
+
+    at::Generator getNewGenerator(DeviceIndex index) const {
+        return at::make_generator<GpuGenerator>(Device(kCUDA, index));
+    }
 
     bool isPinnedPtr(const void *pointer) const {
         int type = 0;
@@ -166,7 +169,7 @@ static_assert(sizeof(Hooks) == sizeof(at::CUDAHooksInterface), "it is built in t
 
 extern "C" {
 
-void install() {
+void stand_in_install() {
     impl::device_guard_impl_registry[static_cast<size_t>(kCUDA)] = new Guard;
     SetAllocator(kCUDA, gpu_allocator, UINT8_MAX);
     // PyTorch keeps the first hooks that it has made, and has no way to set others.
@@ -174,7 +177,7 @@ void install() {
 }
 
 // Turn a new tensor of the meta device into one on the GPU, full of zeros. Return false if it does not fit.
-bool place_on_gpu(TensorImpl *tensor) try {
+bool stand_in_place_on_gpu(TensorImpl *tensor) try {
     Storage storage(Storage::use_byte_size_t(), tensor->storage().nbytes(), gpu_allocator, true);
     tensor->_change_backend_component_keys(GPU);
     tensor->set_storage_keep_dtype(std::move(storage));
@@ -184,7 +187,7 @@ bool place_on_gpu(TensorImpl *tensor) try {
 }
 
 // Turn a new tensor of the CPU into a view of a GPU tensor's memory. It does not keep that memory alive.
-void view_from_cpu(TensorImpl *view, TensorImpl *tensor) {
+void stand_in_view_from_cpu(TensorImpl *view, TensorImpl *tensor) {
     const Storage &memory = tensor->storage();
     DataPtr pointer(const_cast<void *>(memory.data()), kCPU);
     view->set_storage_keep_dtype(Storage({}, memory.nbytes(), std::move(pointer), GetCPUAllocator(), true));
@@ -194,7 +197,7 @@ void view_from_cpu(TensorImpl *view, TensorImpl *tensor) {
 }
 
 // Give a storage on the GPU another size. Return false if that does not fit.
-bool resize(StorageImpl *storage, size_t size) try {
+bool stand_in_resize(StorageImpl *storage, size_t size) try {
     DataPtr memory = gpu_allocator->allocate(size);
     size_t kept = std::min(size, storage->nbytes());
     if (kept > 0) std::memcpy(memory.get(), storage->data(), kept);
@@ -205,6 +208,12 @@ bool resize(StorageImpl *storage, size_t size) try {
     return false;
 }
 
+// A CUDA build's function, which cuda.core calls for each tensor that numba-cuda is given.
+int32_t aoti_torch_get_current_cuda_stream(int32_t, void **stream) {
+    *stream = reinterpret_cast<void *>(Guard::current_stream);
+    return 0;
+}
+
 // Have a tensor of no dimensions promote types as a Python number does.
-void mark_as_number(TensorImpl *tensor) { tensor->set_wrapped_number(true); }
+void stand_in_mark_as_number(TensorImpl *tensor) { tensor->set_wrapped_number(true); }
 }

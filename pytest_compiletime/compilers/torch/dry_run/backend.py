@@ -26,26 +26,31 @@ _NO_ROOM = "CUDA out of memory."
 
 def install() -> None:
     """Become PyTorch's CUDA device, in place of a CUDA build's own."""
-    _library().install()
+    _library().stand_in_install()
+
+
+def export_symbols() -> None:
+    """Let other libraries find our functions by name, as they would find those of a CUDA build."""
+    ctypes.PyDLL(_library()._name, ctypes.RTLD_GLOBAL)
 
 
 def place_on_gpu(tensor: Any) -> Any:
     """Turn a new tensor of the meta device into one on the GPU, full of zeros, and return it."""
-    if not _library().place_on_gpu(tensor._cdata):
+    if not _library().stand_in_place_on_gpu(tensor._cdata):
         raise torch.OutOfMemoryError(_NO_ROOM)
     return tensor
 
 
 def resize(storage: Any, size: int) -> None:
     """Give a storage on the GPU another size in bytes."""
-    if not _library().resize(storage._cdata, size):
+    if not _library().stand_in_resize(storage._cdata, size):
         raise torch.OutOfMemoryError(_NO_ROOM)
 
 
 def view_from_cpu(tensor: Any) -> Any:
     """Return a CPU tensor in the memory of a GPU tensor, which must outlive it."""
     view = torch.empty(0, dtype=tensor.dtype)
-    _library().view_from_cpu(view._cdata, tensor._cdata)
+    _library().stand_in_view_from_cpu(view._cdata, tensor._cdata)
     return view
 
 
@@ -53,23 +58,23 @@ def number_as_tensor(number: complex) -> Any:
     """Return the tensor that PyTorch makes of a number, where an operation takes a tensor."""
     dtypes = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
     tensor = torch.scalar_tensor(number, dtype=dtypes[type(number)])
-    _library().mark_as_number(tensor._cdata)
+    _library().stand_in_mark_as_number(tensor._cdata)
     return tensor
 
 
 def counter(name: str) -> ctypes.c_int64:
     """Return `allocated_bytes` or `peak_bytes`, to read and write."""
-    return ctypes.c_int64.in_dll(_library(), name)
+    return ctypes.c_int64.in_dll(_library(), f"stand_in_{name}")
 
 
 @functools.cache
 def _library() -> ctypes.PyDLL:
     with writes.unheard():
         library = ctypes.PyDLL(str(_built()))
-    library.resize.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-    library.place_on_gpu.restype = library.resize.restype = ctypes.c_bool
-    library.place_on_gpu.argtypes = library.mark_as_number.argtypes = [ctypes.c_void_p]
-    library.view_from_cpu.argtypes = [ctypes.c_void_p, ctypes.c_void_p]
+    library.stand_in_resize.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+    library.stand_in_place_on_gpu.restype = library.stand_in_resize.restype = ctypes.c_bool
+    library.stand_in_place_on_gpu.argtypes = library.stand_in_mark_as_number.argtypes = [ctypes.c_void_p]
+    library.stand_in_view_from_cpu.argtypes = [ctypes.c_void_p, ctypes.c_void_p]
     return library
 
 

@@ -149,6 +149,8 @@ def install(arch: Arch, keep_from_dynamo: Callable[[Function], None]) -> None:
         _maybe_exchange_device=lambda index: _exchange_device(index),  # Dynamo needs the two to differ
         _is_in_bad_fork=lambda: False,
         _device_count_nvml=lambda: 1,  # NVML would tell of the machine's real GPUs
+        _get_pynvml_handler=_Refusing("NVML"),
+        memory_summary=_Refusing("torch.cuda.memory_summary"),
         _get_device_properties=lambda index: properties,
         default_generators=(torch.Generator(_GPU),),
     )
@@ -159,8 +161,7 @@ def install(arch: Arch, keep_from_dynamo: Callable[[Function], None]) -> None:
     marks = ("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA", "deviceRangeStart", "deviceRangeEnd")
     torch.cuda.nvtx._nvtx = types.SimpleNamespace(**dict.fromkeys(marks, lambda *args: 0))
     _stand_in_for_storages()
-    for name in [name for name in torch.cuda.__all__ if name.endswith("Tensor")]:
-        setattr(torch.cuda, name, _TensorType(getattr(torch.cuda, name)))
+    _stand_in_for_tensor_types()
 
 
 def _is_from(module: types.ModuleType, value: object) -> bool:
@@ -277,6 +278,19 @@ class _TensorType(type):
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         return torch.empty(0, dtype=cls.dtype, device=_GPU).new(*args, **kwargs)
+
+
+def _stand_in_for_tensor_types() -> None:
+    for name in [name for name in torch.cuda.__all__ if name.endswith("Tensor")]:
+        setattr(torch.cuda, name, _TensorType(getattr(torch.cuda, name)))
+    set_default = _C._set_default_tensor_type
+
+    def set_default_on_cpu(tensor_type: Any) -> None:
+        if tensor_type.is_cuda:
+            raise tally.refusal("a GPU's type in torch.set_default_tensor_type")
+        set_default(tensor_type)
+
+    _C._set_default_tensor_type = set_default_on_cpu
 
 
 def _stand_in_for_storages() -> None:
