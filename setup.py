@@ -47,7 +47,8 @@ DRY_RUN = [
     Extension(
         "pytest_compiletime.compilers.device._alias",
         ["pytest_compiletime/compilers/device/_alias.c"],
-        extra_link_args=["-Wl,-soname,libcuda.so", "-Wl,--auxiliary=libcuda.so.1"],
+        libraries=SYSTEM_LIBRARIES,
+        extra_link_args=["-Wl,-soname,libcuda.so"],
         optional=OPTIONAL,
     ),
     Extension(

@@ -167,7 +167,8 @@ def test_a_refusal_during_an_import_is_named(project, args):
 @pytest.mark.new_interpreter
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 def test_no_other_name_leads_to_a_real_driver(project, monkeypatch):
-    (project.path / "driver.c").write_text("int cuInit(void) { return 999; }")
+    source = "int cuInit(void) { return 999; } int cuGetProcAddress(char *name, void **to) { *to = cuInit; return 0; }"
+    (project.path / "driver.c").write_text(source)
     subprocess.run(["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "driver.c", "-o", "libcuda.so"], check=True)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(project.path))
     path = json.dumps(str(project.path / "libcuda.so"))
@@ -176,7 +177,12 @@ def test_no_other_name_leads_to_a_real_driver(project, monkeypatch):
         import ctypes, _ctypes
 
         def test_by_path(): assert ctypes.CDLL({path}).cuInit(0) == 0
-        def test_as_native_code_does(): assert ctypes.CDLL("", handle=_ctypes.dlopen("libcuda.so")).cuInit(0) == 0
+
+        def test_as_native_code_does():
+            start = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint)()
+            driver = ctypes.CDLL("", handle=_ctypes.dlopen("libcuda.so"))
+            driver.cuGetProcAddress(b"cuInit", ctypes.byref(start), 11000, ctypes.c_uint64())
+            assert start(0) == 0
         """
     )
     project.run(DRY).assert_outcomes(passed=2)

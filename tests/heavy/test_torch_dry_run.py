@@ -128,11 +128,15 @@ def test_torch_compile_records_only_the_users_functions(project):
     assert "1 graph break: test_it.py:6" in result.text
 
 
-def test_a_made_up_tensor_is_not_saved(project):
-    saving = """
+@pytest.mark.parametrize(
+    "save", ["torch.save(RESULT, FILE)", "torch.jit.save(torch.jit.script(torch.nn.ReLU()), FILE)"]
+)
+def test_a_made_up_tensor_is_not_saved(project, save):
+    saving = f"""
     def test_saving():
         x = torch.ones(16, device="cuda", dtype=torch.bfloat16)
-        torch.save(launch(forward, x).cpu(), "result.pt")
+        RESULT, FILE = launch(forward, x).cpu(), "result.pt"
+        {save}
     """
     project.write(test_it=TESTS + saving)
     [test] = project.run(DRY, "-k", "test_saving").report["tests"]
@@ -292,6 +296,13 @@ def test_everyday_calls_answer_as_on_a_gpu(project):
             "convolution": lambda x: F.conv1d(x[None], x[None]),
             "attention": lambda x: F.scaled_dot_product_attention(*[x[None, None]] * 3, is_causal=True),
             "masked attention": lambda x: F.scaled_dot_product_attention(x, x, x, x @ x.t() > 0),
+            "strided attention": lambda x: F.scaled_dot_product_attention(*[x.t()[None, None]] * 3),
+            "empty attention": lambda x: F.scaled_dot_product_attention(*[x[None, None, :0]] * 3),
+            "out in a buffer": lambda x: (buffer := x * 0, torch.neg(x[1], out=buffer.view(-1)[:0]))[0],
+            "device's size": torch.compile(
+                lambda x: x + torch.cuda.get_device_properties(0).multi_processor_count, backend="eager", fullgraph=True
+            ),
+            "gaps in a result": lambda x: torch.linalg.lstsq(x.t(), x.t()).solution,
             "gradient": lambda x: torch.func.grad(lambda y: F.layer_norm(y, [4]).sin().sum())(x),
         }
 
@@ -319,16 +330,25 @@ def test_large_tensors_have_only_shapes(project):
         lengths = torch.tensor([8, 32], device="cuda")
         launch(forward, x.grad[0, : lengths.max().item()])
 
+    def test_broadcast():
+        x = torch.ones(40_000, device="cuda")
+        torch.outer(x, x), x[:, None] @ x[None]
+
     def test_no_memory_was_used():
         assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 3 * 2**20
 
     def test_a_real_length_excuses_no_kernel():
         x = torch.randn(2**20, device="cuda")
+        x.cpu()
         launch(forward, x[: torch.tensor(3, device="cuda").item()])
 
     def test_a_made_up_length_does():
         x = torch.ones(2**20, device="cuda")
-        launch(forward, x[: int(x.max()) + 3])
+        launch(forward, x[: int(x.max() + 3)])
+
+    def test_a_made_up_shape_does():
+        x = torch.ones(2**20, device="cuda")
+        launch(forward, x[: len(x[:9].nonzero()) + 3])
 
     def test_sparse_operation(): torch.sparse_coo_tensor([[0]], [1.0], device="cuda").sum()
 
@@ -338,9 +358,11 @@ def test_large_tensors_have_only_shapes(project):
     found = outcomes(result)
     assert found.pop("test_a_made_up_length_does").startswith("CompilationError")
     assert "does not stand in for PyTorch's sparse" in found.pop("test_sparse")
+    assert found.pop("test_a_made_up_shape_does").startswith("CompilationError")
     assert "Sparse" in found.pop("test_sparse_operation")
     assert found == {
         "test_product": "compiled-only",
+        "test_broadcast": "compiled-only",
         "test_no_memory_was_used": "passed",
         "test_a_real_length_excuses_no_kernel": "failed",
     }
@@ -397,12 +419,17 @@ def test_what_is_not_stood_in_for_is_named(project):
         def test_default_type(): torch.set_default_tensor_type("torch.cuda.FloatTensor")
         def test_nccl(): torch.distributed.init_process_group("nccl", store=torch.distributed.HashStore(), **ALONE)
 
+        def test_gloo():
+            torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), **ALONE)
+            torch.distributed.barrier()
+            torch.distributed.all_reduce(torch.ones(1, device="cuda"))
+
         ALONE = {"rank": 0, "world_size": 1}
         """
     )
     found = outcomes(project.run(DRY))
     assert "NVML" in found["test_nvml"] and "set_default_tensor_type" in found["test_default_type"]
-    assert "NCCL" in found["test_nccl"]
+    assert "NCCL" in found["test_nccl"] and "torch.distributed on GPU tensors" in found["test_gloo"]
 
 
 def test_cuda_core_finds_the_current_stream(project):

@@ -18,6 +18,8 @@ _REFUSALS = (
     "not compiled with CUDA",
     "doesn't have NCCL built in",
     "CUDA error: operation not supported",
+    "NVRTC requires CUDA",
+    "instantiate dummy base class",
     "CUDA driver",
     "CUDA is not available",
     "NVIDIA driver",
@@ -35,7 +37,8 @@ def install(hooks: DeviceHooks) -> None:
     torch.autograd.set_multithreading_enabled(False)
     hooks.when_imported("cuda.core", backend.export_symbols)
     tally.refusal_phrases.extend(_REFUSALS)
-    writes.watch_writer("torch:save", path_at=(1, "f"))
+    for writer in ("torch:save", "torch.jit:RecursiveScriptModule.save", "torch.export:save"):
+        writes.watch_writer(writer, path_at=(1, "f"))
 
 
 def _keep_from_dynamo(function: Function) -> None:

@@ -57,7 +57,8 @@ def view_from_cpu(tensor: Any) -> Any:
 def number_as_tensor(number: complex) -> Any:
     """Return the tensor that PyTorch makes of a number, where an operation takes a tensor."""
     dtypes = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
-    tensor = torch.scalar_tensor(number, dtype=dtypes[type(number)])
+    is_unsigned = isinstance(number, int) and number >= 2**63
+    tensor = torch.scalar_tensor(number, dtype=torch.uint64 if is_unsigned else dtypes[type(number)])
     _library().stand_in_mark_as_number(tensor._cdata)
     return tensor
 

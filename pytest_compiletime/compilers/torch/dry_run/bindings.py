@@ -16,6 +16,7 @@ from pytest_compiletime.api import Function
 from pytest_compiletime.compilers.device import specs, tally
 from pytest_compiletime.compilers.torch.dry_run import backend
 from pytest_compiletime.model.arch import Arch
+from pytest_compiletime.record.patching import targets
 
 _C = torch._C
 _GPU = torch.device("cuda", 0)
@@ -30,6 +31,7 @@ _DO_NOTHING = (
         "_accelerator_resetAccumulatedStats",
     ),
 )
+_BETWEEN_DEVICES = ("_scatter", "_gather", "_broadcast", "_broadcast_coalesced")
 # PyTorch's names for CuPy's
 _PROPERTIES = {
     "major": "major",
@@ -116,6 +118,12 @@ class _Graph:
     raw_cuda_graph_exec = debug_dump = raw_cuda_graph
 
 
+class _CudaDeviceProperties(types.SimpleNamespace):
+    """Dynamo takes an instance of the class with this name for a constant."""
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
+
 class _CUuuid(uuid.UUID):
     pass
 
@@ -130,13 +138,14 @@ def _new_pool() -> tuple[int, int]:
 def install(arch: Arch, keep_from_dynamo: Callable[[Function], None]) -> None:
     """Put our members into `torch._C`, and into the modules that have copied its own."""
     for name in [name for name in vars(_C) if name.startswith("_cuda_")]:  # a CUDA build's
-        delattr(_C, name)
+        del vars(_C)[name]
     functions = _functions(arch)
     for name, function in functions.items():
         if isinstance(function, types.FunctionType):
             keep_from_dynamo(function)
-        setattr(_C, name, function)
-    vars(_C).update(_has_cuda=True, _CudaStreamBase=_Stream, _CudaEventBase=_Event, _CUDAGraph=_Graph)
+        vars(_C)[name] = function
+    vars(_C).update(_has_cuda=True, _has_cudnn=False)
+    vars(_C).update(_CudaStreamBase=_Stream, _CudaEventBase=_Event, _CUDAGraph=_Graph)
     vars(_C)["__getattr__"] = _missing_member
     torch.version.cuda = torch.version.cuda or f"{_CUDA_VERSION // 1000}.0"
 
@@ -144,6 +153,7 @@ def install(arch: Arch, keep_from_dynamo: Callable[[Function], None]) -> None:
     runtime = _Refusing("torch.cuda.cudart()")
     vars(runtime)["cudaMemGetInfo"] = functions["_accelerator_getMemoryInfo"]
     vars(torch.cuda).update(
+        _CudaDeviceProperties=_CudaDeviceProperties,
         _cudart=runtime,
         _exchange_device=_exchange_device,
         _maybe_exchange_device=lambda index: _exchange_device(index),  # Dynamo needs the two to differ
@@ -205,7 +215,7 @@ def _functions(arch: Arch) -> dict[str, Function]:
 
 def _missing_member(name: str) -> Function:
     """Return what stands for any other function of a CUDA build."""
-    if name.startswith("_cuda_"):
+    if name.startswith("_cuda_") or name in _BETWEEN_DEVICES:
         return _Refusing(f"torch._C.{name}")
     raise AttributeError(f"module 'torch._C' has no attribute {name!r}")
 
@@ -237,7 +247,7 @@ def _identity(stream: Any) -> tuple[int, int, int]:
 
 def _properties(arch: Arch) -> Any:
     device = specs.properties(arch)
-    return types.SimpleNamespace(
+    return _CudaDeviceProperties(
         name=specs.name(arch),
         gcnArchName=specs.name(arch),
         total_memory=specs.memory_bytes(arch),
@@ -282,7 +292,7 @@ class _TensorType(type):
 
 def _stand_in_for_tensor_types() -> None:
     for name in [name for name in torch.cuda.__all__ if name.endswith("Tensor")]:
-        setattr(torch.cuda, name, _TensorType(getattr(torch.cuda, name)))
+        targets.replace_value(f"torch.cuda:{name}", _TensorType)
     set_default = _C._set_default_tensor_type
 
     def set_default_on_cpu(tensor_type: Any) -> None:
@@ -290,7 +300,7 @@ def _stand_in_for_tensor_types() -> None:
             raise tally.refusal("a GPU's type in torch.set_default_tensor_type")
         set_default(tensor_type)
 
-    _C._set_default_tensor_type = set_default_on_cpu
+    targets.replace_value("torch._C:_set_default_tensor_type", lambda original: set_default_on_cpu)
 
 
 def _stand_in_for_storages() -> None:
@@ -313,5 +323,5 @@ def _stand_in_for_storages() -> None:
         backend.resize(self, size)
         return self
 
-    storage.__new__ = staticmethod(__new__)
-    storage.resize_ = resize_
+    targets.replace_value("torch:UntypedStorage.__new__", lambda original: staticmethod(__new__))
+    targets.replace_value("torch:UntypedStorage.resize_", lambda original: resize_)

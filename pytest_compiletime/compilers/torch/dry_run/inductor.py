@@ -11,6 +11,7 @@ import torch
 
 from pytest_compiletime.api import DeviceHooks, Function
 from pytest_compiletime.compilers.device import specs
+from pytest_compiletime.record.patching import targets
 
 _INDUCTOR = "torch._inductor"
 _BENCHMARKING = f"{_INDUCTOR}.runtime.benchmarking"
@@ -18,7 +19,7 @@ _BENCHMARKING = f"{_INDUCTOR}.runtime.benchmarking"
 
 def install(hooks: DeviceHooks) -> None:
     """Replace what Inductor does with a real GPU. Each hook waits for its module."""
-    torch._C._dynamo.guards._empty_strided_cuda = _empty_strided
+    targets.replace_value("torch._C:_dynamo.guards._empty_strided_cuda", lambda original: _empty_strided)
     hooks.when_imported(_BENCHMARKING, functools.partial(_find_all_equally_fast, hooks))
     replacements: dict[str, Callable[[Function], Function]] = {
         # The launcher that it prefers is part of a CUDA build's C++.

@@ -33,8 +33,10 @@ _BYPASSING = ("copy_", "convolution", "_convolution", "convolution_backward")
 # Like views, these touch no values, so the CPU's kernel works on a GPU tensor as it is.
 _LAYOUT_ONLY = ("set_", "resize_", "is_set_to")
 _ALLOCATING = ("empty", "empty_strided")
+_PRODUCTS = ("mm", "bmm", "addmm", "baddbmm")
 # Beside the pointwise operations, these refuse a mix of devices.
-_ONE_DEVICE = ("mm", "bmm", "addmm", "mv", "dot", "cat", "index_select", "gather")
+_ONE_DEVICE = (*_PRODUCTS, "mv", "dot", "cat", "index_select", "gather", "convolution", "native_layer_norm")
+_MADE_UP = "_compiletime_made_up"  # an attribute of a storage, so that views share it
 
 _libraries: list[object] = []  # a registration lasts as long as its library
 
@@ -50,6 +52,15 @@ def install(keep_from_dynamo: Callable[[Function], None]) -> None:
             library.impl(name, _KEYS.CUDA, functools.partial(_kernel, name), False)
         for key in (_KEYS.CUDA, _KEYS.AutogradCUDA):
             library.impl("scaled_dot_product_attention", key, _attention, False)
+        collectives = torch._C._dispatch_library("IMPL", "c10d", "")
+        _libraries.append(collectives)
+        for name in torch._C._dispatch_get_all_op_names():
+            if name.startswith("c10d::"):
+                collectives.impl(name.removeprefix("c10d::"), _KEYS.CUDA, _refuse_collective, False)
+
+
+def _refuse_collective(*args: Any, **kwargs: Any) -> None:
+    raise tally.refusal("torch.distributed on GPU tensors")
 
 
 def _names() -> set[str]:
@@ -99,13 +110,22 @@ def _attention(
     A CUDA build would ask NVIDIA's runtime which operation to take.
     """
     with torch._C.DisableTorchFunction():
-        is_plain = query.dim() == 4 and query.shape[:2] == key.shape[:2] and key.shape == value.shape
-        if is_plain and mask is None and not dropout:
+        if mask is None and not dropout and _can_be_fused(query, key, value):
             fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
             return fused(query, key, value, is_causal=is_causal, scale=options.get("scale"))[0]
         if mask is not None and mask.dtype == torch.bool:
             mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill(~mask, -torch.inf)
         return torch._scaled_dot_product_attention_math(query, key, value, mask, dropout, is_causal, **options)[0]
+
+
+def _can_be_fused(query: Any, key: Any, value: Any) -> bool:
+    """Say whether a GPU would attend in one operation, and the CPU's kernel can. That one checks nothing itself."""
+    if not torch.backends.cuda.flash_sdp_enabled() and not torch.backends.cuda.mem_efficient_sdp_enabled():
+        return False
+    if query.dim() != 4 or query.dtype == torch.float64 or key.shape != value.shape:
+        return False
+    has_same_heads = query.shape[:2] == key.shape[:2]
+    return has_same_heads and all(each.numel() and each.stride(-1) == 1 for each in (query, key, value))
 
 
 class _Computation:
@@ -117,7 +137,11 @@ class _Computation:
         self._parameters = operator._schema.arguments
         self._takes_tensor = [str(parameter.type) in ("Tensor", "Optional[Tensor]") for parameter in self._parameters]
         self._is_random = torch.Tag.nondeterministic_seeded in operator.tags
-        self._needs_one_device = torch.Tag.pointwise in operator.tags or name in _ONE_DEVICE
+        self._is_pointwise = torch.Tag.pointwise in operator.tags
+        self._needs_one_device = self._is_pointwise or name in _ONE_DEVICE
+        # Its result goes to Python, as a value or as a shape.
+        steering = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+        self._is_read = not steering.isdisjoint(operator.tags) and name != "index"  # a mask goes through `nonzero`
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
@@ -132,25 +156,40 @@ class _Computation:
             )
         if self._name == "_assert_async" and tally.has_made_up_results():
             return None
-        if self._name == "copy_" and args[0].is_cpu:
-            return _read(self._run(backend.view_from_cpu, _CPU, args, kwargs))
-        if self._name in ("_local_scalar_dense", "equal"):
-            return _read(self._run(backend.view_from_cpu, _CPU, args, kwargs))
+        is_download = self._name == "copy_" and args[0].is_cpu
+        if is_download or self._is_read:
+            _note_read([tensor for tensor in tensors if tensor.is_cuda])
         ways = [self._compute, self._make_up]
-        if any(map(_is_large, tensors)):
+        if not is_download and self._has_large_part(tensors, list(_tensors(args))):
             ways.reverse()  # a shape that follows from values, as that of `nonzero`, needs the CPU even so
         errors = {}
         for way in ways:
             try:
-                return way(args, kwargs)
+                result = way(args, kwargs)
             except (tally.CutOff, torch.OutOfMemoryError):
                 raise
             except Exception as error:
                 errors[way] = error
+                continue
+            if way == self._make_up or any(map(_is_marked, tensors)):
+                _mark(result)
+            return result
         if all(isinstance(error, NotImplementedError) for error in errors.values()):
             raise tally.refusal(f"PyTorch's {self._operator}")
         is_gpu_only = isinstance(errors[self._compute], NotImplementedError)
         raise errors[self._make_up if is_gpu_only else self._compute]
+
+    def _has_large_part(self, tensors: list[Any], inputs: list[Any]) -> bool:
+        """Say whether an argument is large, or the result of a broadcast or a product will be."""
+        if any(_is_large(tensor, tensor.numel()) for tensor in tensors):
+            return True
+        if self._name in _PRODUCTS:
+            left, right = inputs[-2:]
+            return _is_large(left, left.shape[:-1].numel() * right.shape[-1:].numel())
+        if self._is_pointwise and len(inputs) > 1:
+            shape = functools.reduce(torch._C._infer_size, [tensor.shape for tensor in inputs])
+            return _is_large(inputs[0], shape.numel())
+        return False
 
     def _compute(self, args: Any, kwargs: dict[str, Any]) -> Any:
         __tracebackhide__ = True
@@ -188,8 +227,10 @@ class _Computation:
         double_kwargs = {name: _mapped(to_double, value) for name, value in kwargs.items()}
         result = self._operator.redispatch(keys, *_mapped(to_double, args), **double_kwargs)
         for double, tensor in pairs.values():
-            if double.shape != tensor.shape:  # as an `out` argument can be
-                tensor.set_(_to_gpu(double))
+            if double.shape != tensor.shape:  # an `out` argument has been resized
+                values = _to_gpu(double)
+                span = _on_meta(double).untyped_storage().nbytes() // double.element_size()
+                tensor.resize_(span).as_strided_(double.shape, double.stride()).copy_(values)
         return _mapped(from_double, result)
 
 
@@ -200,9 +241,9 @@ def _prepare_meta_kernels() -> None:
         importlib.import_module("torch._dynamo")
 
 
-def _is_large(tensor: Any) -> bool:
+def _is_large(tensor: Any, elements: int) -> bool:
     is_float = tensor.is_floating_point() or tensor.is_complex()
-    return bool(tensor.numel() > (MOST_FLOATS if is_float else MOST_INTEGERS))
+    return elements > (MOST_FLOATS if is_float else MOST_INTEGERS)
 
 
 def _on_meta(tensor: Any) -> Any:
@@ -219,15 +260,29 @@ def _to_gpu(result: Any) -> Any:
     return tensor
 
 
-def _read(result: Any) -> Any:
-    """Count a result that goes to the host, and return it."""
+def _mark(result: Any) -> None:
+    for tensor in _tensors(result):
+        if tensor.is_cuda:
+            vars(tensor.untyped_storage())[_MADE_UP] = True
+
+
+def _is_marked(tensor: Any) -> bool:
+    return bool(tensor.is_cuda) and hasattr(tensor.untyped_storage(), _MADE_UP)
+
+
+def _note_read(tensors: list[Any]) -> None:
+    """Count a wait for some tensors, and note if they are made up and small enough to steer the code."""
     tally.count_wait()
-    # What no kernel has filled is zero. Any other value, such as a sequence's length, is taken to be real.
-    if tally.has_made_up_results():
-        values = torch.as_tensor(result)
-        if _is_large(values) or not values.nan_to_num().any():
+    if not tally.has_made_up_results():
+        return
+    for tensor in tensors:
+        # What a kernel should have filled is still zero. Any other value, such as a sequence's length, is real.
+        if not _is_large(tensor, tensor.numel()) and (_is_marked(tensor) or _is_zero(tensor)):
             tally.note_read()
-    return result
+
+
+def _is_zero(tensor: Any) -> bool:
+    return not backend.view_from_cpu(tensor).bool().any()
 
 
 @contextlib.contextmanager
