@@ -25,7 +25,7 @@ from pytest_compiletime.model.references import Reference, kernel_named
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Acceptance, Entry, Scope, Snapshot
 from pytest_compiletime.model.verdicts import Basis, Cause, Comparison, Finding, Status
-from pytest_compiletime.report import wording
+from pytest_compiletime.report import causes
 
 # Taking one change can bring another over its limit. In practice the second round finds nothing.
 _MAX_ROUNDS = 5
@@ -264,7 +264,7 @@ class Amending:
         notes = []
         for finding in taken.findings:
             entry = finding.kernel_id or _entry_named(finding.name, finding.entries, amended)
-            change = wording.figures(finding._replace(limit=None))
+            change = causes.change_of([finding])
             notes.append(note._replace(names=[finding.name], entry=entry, change=change))
         first_ids = {entry.name: key for key, entry in reversed(list(amended.entries.items())) if not entry.internal}
         for name in taken.further:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pytest_compiletime.baselines.lookup import Baselines, nearest
 from pytest_compiletime.model.errors import UserError
@@ -14,6 +15,9 @@ from pytest_compiletime.model.verdicts import Comparison
 from pytest_compiletime.report import formats, github
 from pytest_compiletime.report.commands import LAST_RUN, Origin
 from pytest_compiletime.store import baseline_files, database, files
+
+if TYPE_CHECKING:
+    from pytest_compiletime.report.advice.kinds import Advised
 
 # A command names a run by this much of its UUID. Its number would mean another run in another database.
 _UUID_DIGITS = 8
@@ -55,14 +59,17 @@ def origin_of(run: Run, db: Path, folder: Path, is_stored: bool, baseline: Refer
     return Origin(db_option, run.info.uuid[:_UUID_DIGITS], None if baseline is None else baseline.text)
 
 
+def advice_for(run: Run) -> Advised:
+    """Return the advice that a run's own figures can give."""
+    from pytest_compiletime.compilers import registry
+    from pytest_compiletime.report.advice import ranking  # a gated run needs it only for a page
+
+    return ranking.advise_from_figures(run, registry.cache_advice())
+
+
 def render(name: str, run: Run, comparison: Comparison, origin: Origin = LAST_RUN) -> str:
     """Return a report's text. The HTML page has the advice that the run's own figures can give."""
-    advised = None
-    if name == "html":
-        from pytest_compiletime.compilers import registry
-        from pytest_compiletime.report.advice import ranking  # most runs write no page
-
-        advised = ranking.advise_from_figures(run, registry.cache_advice())
+    advised = advice_for(run) if name == "html" else None
     return formats.render(name, run, comparison, formats.Context(origin, advised))
 
 

@@ -24,7 +24,7 @@ from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Acceptance, Setups, Snapshot
 from pytest_compiletime.model.verdicts import Comparison, Status
 from pytest_compiletime.model.words import first_few, plural
-from pytest_compiletime.report import wording
+from pytest_compiletime.report import causes
 from pytest_compiletime.report.text import Line, visible, wrapped
 from pytest_compiletime.report.wording import short_commit
 from pytest_compiletime.runner import git, sources
@@ -318,8 +318,8 @@ def _summary(taken: Taken) -> str:
 
 def _changes(taken: Taken) -> Iterator[Line]:
     for finding in taken.findings:
-        yield from wrapped(wording.title(finding), 2, bold=True)
-        yield from wrapped(wording.figures(finding._replace(limit=None)), 4)
+        yield from wrapped(causes.with_signature(finding), 2, bold=True)
+        yield from wrapped(causes.change_of([finding]), 4)
         if len(finding.entries) > 1:
             yield from wrapped(f"{len(finding.entries):,} entries, with all that is charged to it", 4)
     if taken.further:

@@ -18,7 +18,7 @@ from pytest_compiletime.model import units
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.verdicts import Basis, Comparison, FailOn, Policy
-from pytest_compiletime.report import terminal
+from pytest_compiletime.report import terminal, wording
 from pytest_compiletime.report.commands import Origin
 from pytest_compiletime.report.text import Line
 from pytest_compiletime.runner.commits import STOPPED
@@ -117,9 +117,14 @@ def show_progress(text: str) -> None:
 
 
 def echo(lines: Iterable[Line]) -> None:
-    """Print lines in their colours."""
+    """Print lines in their colours, on a terminal. The variables that pytest obeys switch those on or off."""
+    colour = None
+    if os.environ.get("PY_COLORS") in ("0", "1"):
+        colour = os.environ["PY_COLORS"] == "1"
+    elif os.environ.get("NO_COLOR") or os.environ.get("FORCE_COLOR"):
+        colour = not os.environ.get("NO_COLOR")
     for line in lines:
-        click.secho(line.text, fg=line.colour, bold=line.bold or None)
+        click.secho(line.text, fg=line.colour, bold=line.bold or None, color=colour)
 
 
 def conclude(run: Run, comparison: Comparison, origin: Origin, verbose: int, reports: Sequence[Path]) -> NoReturn:
@@ -132,7 +137,7 @@ def conclude(run: Run, comparison: Comparison, origin: Origin, verbose: int, rep
 
 def tell(run: Run, comparison: Comparison, origin: Origin, verbose: int) -> None:
     """Print the verdict, and under GitHub Actions publish it there."""
-    echo(terminal.verdict(comparison, verbose, origin))
+    echo(terminal.verdict(comparison, verbose, origin, wording.caveats(run)))
     for annotation in outputs.publish_to_github(run, comparison, Path.cwd(), os.environ, origin):
         click.echo(annotation)
 

@@ -14,6 +14,7 @@ from pytest_compiletime.gate.rules import (
     budget,
     count,
     events,
+    helpers,
     needs,
     order,
     rough,
@@ -99,7 +100,7 @@ def compare(
     if by_time:
         findings += by_time
         net = tolerance.net_change(ledger, limits, counted, findings)
-    findings = tolerance.check(findings, net, policy)
+    findings = helpers.fold(tolerance.check(findings, net, policy), ledger, limits)
     doubts = []
     if isinstance(new, Run):
         findings += budget.check(new)

@@ -22,6 +22,7 @@ from pytest_compiletime.model.verdicts import Cause, Comparison, FailOn, Finding
 _STATUS_ORDER = list(Status)
 # The share of a suite's compile time that may go ungated before its baseline is stale.
 _MOST_UNGATED = 0.1
+_REFRESH = "`compiletime accept` refreshes it"
 
 
 def conclude(
@@ -215,12 +216,13 @@ def _why_stale(ledger: Ledger, net: Net, limits: GateLimits) -> list[facts.Note]
     found: list[facts.Note] = []
     before = net.baseline_seconds + unreached
     if before and limits.policy.is_exceeded(gain, before, limits.policy.threshold):
-        why = f"the suite is {gain / before:.0%} cheaper now, and could lose that gain unnoticed"
-        found.append(facts.Message(f"the baseline is stale: {why}"))
+        what = "what is not ignored" if limits.policy.ignore else "the suite"
+        why = f"{what} compiles {gain / before:.0%} faster now, and could lose that gain unnoticed"
+        found.append(facts.Message(f"the baseline is stale: {why}; {_REFRESH}"))
     now = _sum_seconds(matching.run.entries.values(), limits) + unreached
     if ungated > limits.policy.min_delta and ungated >= _MOST_UNGATED * now > 0:
         why = f"it has no figures for {ungated / now:.0%} of the suite's compile time"
-        found.append(facts.Message(f"the baseline is stale: {why}"))
+        found.append(facts.Message(f"the baseline is stale: {why}; {_REFRESH}"))
     return found
 
 

@@ -15,13 +15,12 @@ from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Snapshot
-from pytest_compiletime.model.verdicts import Comparison, FailOn, Judged
+from pytest_compiletime.model.verdicts import Comparison, FailOn, Judged, Verdict
 from pytest_compiletime.model.words import plural
 from pytest_compiletime.plugin.assembly import Assembly
 from pytest_compiletime.plugin.worker import XDIST_KEY, Worker
 from pytest_compiletime.record.collector import collector_paused
-from pytest_compiletime.report import commands, terminal
-from pytest_compiletime.report.summary import summary
+from pytest_compiletime.report import commands, summary, terminal, wording
 from pytest_compiletime.report.text import Line, wrapped
 from pytest_compiletime.runner import git
 from pytest_compiletime.store import database
@@ -56,6 +55,7 @@ class Controller:
         self._judged: Judged | None = None
         self._origin = commands.LAST_RUN
         self._messages: list[Line] = []
+        self._has_shown_progress = False
         refusal = git.why_refused(config.rootpath) if self._assembly.info.commit is None else None
         if refusal is not None:
             self._say(f"WARNING the run is stored without its commit; {refusal}", "yellow")
@@ -130,24 +130,32 @@ class Controller:
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         """Print the summary, the verdict and our messages."""
-        lines: list[Line] = []
-        if self._judged is not None:
-            run, comparison = self._judged
-            verbosity = self._config.get_verbosity()
-            lines += summary(run, verbosity, self._origin._replace(run=None))
-            if self._settings.baseline is not None or comparison.failed or comparison.findings:
-                lines += [Line(), *self._verdict(comparison, verbosity)]
-            elif self._settings.save is None:
-                self._say("No baseline, so nothing was gated. Save one with --compile-timing-save=NAME.")
-            if comparison.baseline_run is None:  # otherwise they are among the verdict's reasons
-                for problem in run.info.problems:
-                    self._say(f"WARNING {problem}", "yellow")
+        lines = [] if self._judged is None else self._about(*self._judged)
         if not lines and not self._messages:
             return
         terminalreporter.write_sep("=", "compile time")
-        for line in (*lines, Line(), *self._messages):
+        for line in (*lines, *self._messages):
             markup = {line.colour: True} if line.colour else {}
             terminalreporter.write_line(line.text, **markup, bold=line.bold)
+
+    def _about(self, run: Run, comparison: Comparison) -> list[Line]:
+        """Return the verdict, or for a run that has none, what it shows by itself."""
+        verbosity, settings = self._config.get_verbosity(), self._settings
+        origin = self._origin._replace(run=None)  # right after the run it is the last one
+        is_judged = settings.baseline is not None or comparison.failed or bool(comparison.findings)
+        is_first_run = not is_judged and settings.save is None
+        lines = [*summary.summary(run, verbosity, origin), Line()] if verbosity > 0 else []
+        if is_judged:
+            lines += terminal.verdict(comparison, verbosity, origin, wording.caveats(run))
+        elif is_first_run or verbosity <= 0:
+            advised = outputs.advice_for(run) if is_first_run and run.compilations else None
+            lines += summary.first_run(run, advised, origin, with_caveats=verbosity <= 0)
+        if is_first_run:
+            lines.append(Line("  gate it:  pytest --compile-timing-save=compiletime.json"))
+        if comparison.baseline_run is None:  # otherwise they are among the verdict's reasons
+            for problem in run.info.problems:
+                self._say(f"WARNING {problem}", "yellow")
+        return lines
 
     def _judge(self, session: pytest.Session, exit_status: int) -> Judged:
         if self._worker is not None:
@@ -187,7 +195,7 @@ class Controller:
         """Store, save and report the run, and say so. Return whether all that the user asked for was done."""
         kept = finish.keep(self._plan, run, comparison)
         self._origin = kept.origin
-        save = self._settings.save
+        save, is_verbose = self._settings.save, self._config.get_verbosity() > 0
         saved_kind = save.kind if save is not None and kept.saved else None
         if kept.refusal is not None:
             self._say(f"REFUSED to save the baseline {save}: {kept.refusal}", "red")
@@ -195,7 +203,7 @@ class Controller:
             self._say(f"Stored what {plural(kept.killed_runs, 'killed run')} had measured, marked partial.")
         if saved_kind is ReferenceKind.NAME:
             self._say(f"Stored as run {kept.number}, and saved as the baseline {save}.")
-        elif kept.number is not None:
+        elif kept.number is not None and is_verbose:
             self._say(f"Stored as run {kept.number}.")
         if saved_kind is ReferenceKind.FILE:
             self._say(f"Saved the baseline {save}.")
@@ -204,7 +212,7 @@ class Controller:
                 self._say(text)
         if kept.saved and not run.compilations and not run.builds:
             self._say(terminal.EMPTY_BASELINE, "red")
-        for path in kept.reports:
+        for path in kept.reports if is_verbose or comparison.verdict is not Verdict.PASS else ():
             self._say(f"Wrote {self._as_typed(path)}.")
         for failure in kept.failures:
             self._say_failure(_NOT_DONE[failure.step], failure.error)
@@ -219,7 +227,7 @@ class Controller:
         except Exception as error:
             self._say_failure("the step summary was not written", error)
         if comparison.failed:
-            text = "\n".join(line.text for line in self._verdict(comparison, verbosity=1))
+            text = "\n".join(line.text for line in terminal.verdict(comparison, 1, self._origin._replace(run=None)))
             # Only this plugin hears of it. The others would count it as a test, and --lf would look for it.
             for plugin in self._config.pluginmanager.get_plugins():
                 if type(plugin).__name__ == "LogXML":
@@ -235,17 +243,15 @@ class Controller:
             if wrap.pass_name not in called:
                 self._say(f"WARNING {wrap.target} was never called; check --compile-timing-wrap", "yellow")
 
-    def _verdict(self, comparison: Comparison, verbosity: int) -> list[Line]:
-        # Right after the run it is the last one, so the commands need not name it.
-        return list(terminal.verdict(comparison, verbosity, self._origin._replace(run=None)))
-
     def _terminal_reporter(self) -> Any:
         return self._config.pluginmanager.get_plugin("terminalreporter")
 
     def _show_progress(self, text: str) -> None:
         reporter = self._terminal_reporter()
         if reporter is not None:
-            reporter.write(f"\ncompile time: {text}", flush=True)
+            # The first one has to end the line of pytest's own progress.
+            start, self._has_shown_progress = "" if self._has_shown_progress else "\n", True
+            reporter.write(f"{start}compile time: {text}\n", flush=True)
 
     def _say(self, text: str, colour: str | None = None) -> None:
         self._messages += wrapped(text, colour=colour, bold=colour is not None)

@@ -11,13 +11,15 @@ from typing import Any
 import pytest
 
 from pytest_compiletime.plugin.node_names import node_name
-from pytest_compiletime.record import lines, meters
+from pytest_compiletime.record import lines, meters, raw_files
 from pytest_compiletime.record.paths import Paths, loaded_files
+from pytest_compiletime.runner.progress import DONE_FILE
 from pytest_compiletime.runner.rerun import IMPORTED_PREFIX, PLAN_VARIABLE, with_options, without_outputs
 
 # Read now, since the tests may clear the environment.
 _PLAN_FILE = Path(os.environ[PLAN_VARIABLE])
 _PLAN = json.loads(_PLAN_FILE.read_text())
+_IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
@@ -59,6 +61,12 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         items[:] = [by_name.pop(test) for test in _PLAN["tests"] if test in by_name]
         config.hook.pytest_deselected(items=list(by_name.values()))
     return result
+
+
+def pytest_runtest_logfinish() -> None:
+    """Count a test as done, for the process that waits for this one."""
+    if not _IS_WORKER:  # xdist's controller hears of each test too
+        raw_files.write(str(_PLAN_FILE.parent / DONE_FILE), b".", os.O_CREAT | os.O_APPEND)
 
 
 def pytest_sessionfinish() -> None:

@@ -35,11 +35,11 @@ def offered(comparison: Comparison, origin: Origin = LAST_RUN) -> list[tuple[str
     commands = []
     culprit = _to_explain([finding for finding in regressed if finding.cause is not Cause.SPILL])
     if culprit is not None and _can_be_typed(culprit) and origin.is_stored:
-        commands.append(("why", command(["explain", culprit], origin)))
+        commands.append(("explain", command(["explain", culprit], origin)))
     notices = [finding for finding in comparison.with_status(Status.NOTICE) if finding.cause is not Cause.SPILL]
     spills = [finding for finding in comparison.with_status(Status.NOTICE) if finding.cause is Cause.SPILL]
     if notices:
-        commands.append(("settle", _ab_command(comparison, notices)))
+        commands.append(("measure", _ab_command(comparison, notices)))
     if not comparison.can_accept or not origin.is_stored:
         return commands
 
@@ -49,12 +49,11 @@ def offered(comparison: Comparison, origin: Origin = LAST_RUN) -> list[tuple[str
             return [*commands, ("drop", _accept_command(names, origin))]
     to_accept = regressed or spills or comparison.with_status(Status.IMPROVED)
     if comparison.stale and not regressed:
-        commands.append(("refresh", _accept_command([], origin)))
+        commands.append(("accept", _accept_command([], origin)))
     elif to_accept or (comparison.failed and comparison.new_tests):
-        label = "lock in" if to_accept and not (regressed or spills) else "accept"
-        commands.append((label, _accept_command(_names(to_accept), origin)))
+        commands.append(("accept", _accept_command(_names(to_accept), origin)))
     elif comparison.appeared and (comparison.verdict is Verdict.PASS or _has_unknown_needs(comparison)):
-        commands.append(("gate", _accept_command([], origin, "new tests")))
+        commands.append(("accept", _accept_command([], origin, "new tests")))
     return commands
 
 

@@ -31,7 +31,7 @@ def detail_sentence(fact: facts.Detail) -> str:
         case facts.MoreSignatures():
             return _more_signatures(fact)
         case facts.Recompiled(times):
-            return f"compiled again in one process, {how_often(times)} more than in the baseline"
+            return f"one process compiles it {how_often(times)} more than in the baseline"
         case facts.GuardFailed(reasons, cure):
             return f"it was compiled again because {reasons[0]}" + (f"; {cure}" if cure else "")
         case facts.FellBack(reason):

@@ -12,12 +12,14 @@ from pytest_compiletime.model.words import first_few
 _SAVE_HERE = "run pytest in this setup with --compile-timing-save"
 # Each says what ends it. {quoted} is the example as a shell needs it.
 _GAP_CAUSES = {
-    facts.GapCause.SKIPPED: "skipped, such as {example}; have it run, or leave it out with --deselect={quoted}",
-    facts.GapCause.FAILED: "failed, such as {example}; have it pass",
+    facts.GapCause.SKIPPED: (
+        "tests were skipped, such as {example}; have it run, or leave it out with --deselect={quoted}"
+    ),
+    facts.GapCause.FAILED: "tests failed, such as {example}; have it pass",
     facts.GapCause.RECORDS_LOST: "records lost, such as those of {example}; run the tests again",
     facts.GapCause.JIT_DISABLED: "JIT disabled by {example}; unset it, or pass --no-compile-timing",
     facts.GapCause.NOT_REACHED: (
-        "not reached, though its code is there, such as {example}; have a test reach it, "
+        "functions that no test reaches now, such as {example}; have a test reach it, "
         "or pass --compile-timing-ignore={quoted}"
     ),
     facts.GapCause.DRAWN: "a Hypothesis test drew none of its signatures again, such as {example}; add a plain test",
@@ -25,7 +27,9 @@ _GAP_CAUSES = {
         "not reached by a test that stopped early, such as {example}; have it run to its end, "
         "or leave it out with --deselect={quoted}"
     ),
-    facts.GapCause.CACHE: "not comparable between a cache load and a build, such as {example}",
+    facts.GapCause.CACHE: (
+        "not comparable between a cache load and a build, such as {example}; use --compile-timing-cache=cold for both"
+    ),
     facts.GapCause.PYTHON: f"not comparable between Python versions; {_SAVE_HERE}",
     facts.GapCause.PROCESS_MODE: f"not comparable with and without --forked; {_SAVE_HERE}",
     facts.GapCause.INTERFERENCE: f"not comparable with and without coverage or a profiler; {_SAVE_HERE}",

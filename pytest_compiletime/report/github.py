@@ -13,18 +13,20 @@ _MAX_ANNOTATIONS = 10  # of one kind, that GitHub shows for a step
 
 
 def annotation_commands(comparison: Comparison, root: Path, workspace: str | None) -> list[str]:
-    """Return a command for each regression, or one for a verdict that has none and is no pass.
+    """Return a command for each cause of a regression, or one for a verdict that has none and is no pass.
 
     Files in findings start at `root`, and GitHub's start at `workspace`.
     """
+    from pytest_compiletime.report import causes  # every run imports this module, and few are on GitHub
+
     level = "error" if comparison.failed else "warning"
     commands = []
-    for finding in comparison.with_status(Status.REGRESSED)[:_MAX_ANNOTATIONS]:
-        properties = _location(finding, root, workspace) | {"title": f"Compile time: {finding.name}"}
-        commands.append(command(level, wording.explanation(finding), properties))
+    for told in causes.tell(comparison.with_status(Status.REGRESSED))[:_MAX_ANNOTATIONS]:
+        properties = _location(told.findings[0], root, workspace) | {"title": f"Compile time: {told.title}"}
+        commands.append(command(level, [told.change, *told.what, f"help: {told.help}"], properties))
     no_pass = comparison.baseline is not None and comparison.verdict is not Verdict.PASS
     if not commands and (no_pass or comparison.failed):
-        lines = [wording.headline(comparison), *wording.warnings(comparison)]
+        lines = [wording.headline(comparison), *("; ".join(filter(None, each)) for each in wording.reasons(comparison))]
         commands.append(command(level, lines, {"title": "Compile time"}))
     return commands
 

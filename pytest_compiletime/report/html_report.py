@@ -7,13 +7,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from pytest_compiletime.model import unrecorded
 from pytest_compiletime.model.changes import Standing
 from pytest_compiletime.model.phases import OWN_PHASES
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.spans import Span
 from pytest_compiletime.model.verdicts import Comparison, Finding, Status
-from pytest_compiletime.report import commands, pages, tables, wording
+from pytest_compiletime.report import causes, commands, pages, tables, wording
 from pytest_compiletime.report.advice import text as advice
 from pytest_compiletime.report.advice.text import Piece
 from pytest_compiletime.report.changes import FunctionRow, KernelRow, SideBySide
@@ -31,9 +30,9 @@ _NONE = -1  # in place of a position
 
 
 class _Card(NamedTuple):
-    """The findings that have one cause, and those of them whose source is shown."""
+    """One cause, and those of its findings whose source is shown."""
 
-    findings: Sequence[Finding]
+    told: causes.Told
     listed: Sequence[Finding]
 
 
@@ -45,7 +44,6 @@ def render(run: Run, comparison: Comparison, context: Context) -> str:
     pieces = [] if context.advised is None else advice.pieces(context.advised)[:_MAX_ADVICE]
     data = _page_data(figures, comparison, pieces)
     phases = tables.phases(figures, comparison)
-    blind = unrecorded.among(run.modules, {span.compiler for span in run.compilations})
     return pages.page(
         "report.html",
         data,
@@ -53,10 +51,10 @@ def render(run: Run, comparison: Comparison, context: Context) -> str:
         comparison=comparison,
         compared=is_compared,
         wording=wording,
-        reasons=wording.warnings(comparison),
+        causes=causes,
+        reasons=wording.reasons(comparison),
         remarks=wording.remarks(comparison),
-        dry_run=wording.dry_run_sentence(run) if run.info.environment.dry_run else None,
-        blind=wording.blind_sentence(blind, "The tests import") if blind else None,
+        caveats=wording.caveats(run),
         cards={status: _cards(comparison.with_status(status)) for status in Status},
         commands=commands.offered(comparison, context.origin),
         save_option=commands.to_save(comparison, context.origin),
@@ -76,12 +74,12 @@ def render(run: Run, comparison: Comparison, context: Context) -> str:
 
 def _cards(findings: Sequence[Finding]) -> list[_Card]:
     cards = []
-    for group in wording.by_root_cause(findings):
+    for told in causes.tell(findings):
         by_function: dict[str, Finding] = {}
-        for finding in group:
+        for finding in told.findings:
             if finding.listing:
                 by_function.setdefault(finding.name, finding)
-        cards.append(_Card(group, list(by_function.values())))
+        cards.append(_Card(told, list(by_function.values())))
     return cards
 
 

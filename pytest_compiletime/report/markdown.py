@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from pytest_compiletime.model import unrecorded
 from pytest_compiletime.model.runs import Run
-from pytest_compiletime.model.verdicts import Comparison, Finding, Status, Verdict
+from pytest_compiletime.model.verdicts import Comparison, Status, Verdict
 from pytest_compiletime.model.words import duration
-from pytest_compiletime.report import commands, tables, wording
+from pytest_compiletime.report import causes, commands, tables, wording
 from pytest_compiletime.report.changes import SideBySide
 from pytest_compiletime.report.figures import Totals
 from pytest_compiletime.report.formats import Context
@@ -19,12 +18,12 @@ MAX_BYTES = 60_000  # GitHub takes 65,536 characters in a comment
 # These keep any one part from using up that room.
 _MAX_ROWS = 10
 _MAX_FOLDED_FINDINGS = 5
-_MAX_SENTENCES = 14
 _MAX_FOLDED_ROWS = 30
 _MAX_NOTES = 20
 _NAME_WIDTH = 160
 _SENTENCE_WIDTH = 400
 _COMMAND_WIDTH = 600
+_COLUMNS = 110  # that GitHub shows of a code block
 _FOLDED_FINDINGS = {Status.TOLERATED: "Tolerated", Status.NOTICE: "Notices", Status.IMPROVED: "Improved"}
 
 
@@ -43,17 +42,14 @@ def render(run: Run, comparison: Comparison, context: Context) -> str:
 
 def _verdict(comparison: Comparison, origin: commands.Origin) -> Iterator[str]:
     yield f"### {_mark(comparison)} {wording.headline(comparison, _code)}"
-    net_change = wording.net_change(comparison)
-    if net_change is not None:
-        yield f"{net_change.capitalize()}."
-    warnings = wording.warnings(comparison)
-    if warnings:
-        yield _code_block(warnings[:_MAX_ROWS])
+    reasons = [text for problem, cure in wording.reasons(comparison) for text in (problem, cure and f"  help: {cure}")]
+    if reasons:
+        yield _code_block(reasons[: 2 * _MAX_ROWS])
     for status in (Status.REGRESSED, Status.INCONCLUSIVE):
-        groups = wording.by_root_cause(comparison.with_status(status))
-        yield from map(_finding, groups[:_MAX_ROWS])
-        if len(groups) > _MAX_ROWS:
-            yield f"And {sum(map(len, groups[_MAX_ROWS:])):,} more {status}."
+        all_told = causes.tell(comparison.with_status(status))
+        yield from map(_cause, all_told[:_MAX_ROWS])
+        if len(all_told) > _MAX_ROWS:
+            yield f"And {len(all_told) - _MAX_ROWS:,} more."
     for label, command in commands.offered(comparison, origin):
         yield f"{label.capitalize()}: {_code(command, _COMMAND_WIDTH)}"
     save_option = commands.to_save(comparison, origin)
@@ -62,33 +58,33 @@ def _verdict(comparison: Comparison, origin: commands.Origin) -> Iterator[str]:
 
 
 def _figures(run: Run, comparison: Comparison) -> Iterator[str]:
-    if run.info.environment.dry_run:
-        yield wording.dry_run_sentence(run)
-    blind = unrecorded.among(run.modules, {span.compiler for span in run.compilations})
-    if blind:
-        yield wording.blind_sentence(blind, "The tests import")
+    yield from wording.caveats(run)
     totals = Totals(run)
     figures = SideBySide(totals, comparison)
     is_compared = comparison.baseline_run is not None
-    yield f"{tables.total_sentence(totals)}. {tables.left_out_sentence(totals) or ''}".rstrip()
+    parts = [f"{tables.total_sentence(totals)}. {tables.left_out_sentence(totals) or ''}".rstrip()]
+    parts += [f"{text[0].upper()}{text[1:]}." for text in wording.accounting(comparison)]
     if figures.phases or figures.besides_kernels:
         phases = tables.phases(figures, comparison)
-        yield _table_of_figures(phases)
-        if phases.footnote:
-            yield phases.footnote
+        parts += filter(None, [_table_of_figures(phases), phases.footnote])
+    if not is_compared:
+        yield tables.share_sentence(totals)
+    yield _folded("The figures", "\n\n".join(parts))
     if is_compared and figures.standings:
         yield _folded("What was compared", _table_of_figures(tables.standings(figures)))
     for status, heading in _FOLDED_FINDINGS.items():
         findings = comparison.with_status(status)
         if findings:
-            groups = wording.by_root_cause(findings)[:_MAX_FOLDED_FINDINGS]
-            yield _folded(f"{heading}: {len(findings):,}", "\n\n".join(map(_finding, groups)))
+            all_told = causes.tell(findings)
+            yield _folded(f"{heading}: {len(all_told):,}", "\n\n".join(map(_cause, all_told[:_MAX_FOLDED_FINDINGS])))
 
     cells: list[Sequence[str]] = []
     for total in totals.functions[:_MAX_ROWS]:
         times = duration(total.seconds), duration(total.helper_seconds or None)
         cells.append((_code(total.name), *times, str(total.signatures), str(total.compilations)))
-    yield from _folded_table("Slowest kernels", ("function", "time", "in helpers", "signatures", "compilations"), cells)
+    yield from _folded_table(
+        "Slowest functions", ("function", "time", "in helpers", "signatures", "compilations"), cells
+    )
 
     cells = [(_code(label.strip()), *rest) for label, *rest in tables.compilers(totals)[:_MAX_FOLDED_ROWS]]
     yield from _folded_table("By compiler", ("compiler", "time", "compilations"), cells)
@@ -117,15 +113,11 @@ def _mark(comparison: Comparison) -> str:
     return "⚠️"
 
 
-def _finding(group: Sequence[Finding]) -> str:
-    finding = group[0]
-    heading = f"**{wording.cause(finding)}** in {_code(wording.title(finding))}"
-    if finding.file:
-        heading += f" at {_code(wording.place(finding))}"
-    lines = wording.explanation(finding)[:_MAX_SENTENCES]
-    if len(group) > 1:
-        lines.append(wording.likewise(group))
-    return f"{heading}\n\n{_code_block(lines)}"
+def _cause(told: causes.Told) -> str:
+    heading = f"**{told.label}** in {_code(told.title)}: {told.change}"
+    lines = [f"{line.place} |  {line.source}    {line.cost}".rstrip() for line in told.lines]
+    place = told.place and f"defined at {told.place}"
+    return f"{heading}\n\n{_code_block([*told.what, place, *lines, told.help and f'help: {told.help}'])}"
 
 
 def _code(text: str, width: int = _NAME_WIDTH) -> str:
@@ -140,7 +132,7 @@ def _code(text: str, width: int = _NAME_WIDTH) -> str:
 
 
 def _code_block(texts: Iterable[str]) -> str:
-    lines = [line.text for text in texts for line in wrapped(fitted(text, _SENTENCE_WIDTH))]
+    lines = [line.text for text in texts for line in wrapped(fitted(text, _SENTENCE_WIDTH), columns=_COLUMNS)]
     body = "\n".join(lines)
     fence = _fence(body, shortest=3)
     return f"{fence}text\n{body}\n{fence}"

@@ -1,9 +1,13 @@
-"""What to do about a costly construct. benchmarks/spellings.py measures each cheaper spelling that is named here."""
+"""What to do about a finding, or about a costly construct."""
 
 from __future__ import annotations
 
-from pytest_compiletime.model import constructs
+from pytest_compiletime.model import constructs, facts
+from pytest_compiletime.model.outlines import Configurations
+from pytest_compiletime.model.snapshots import Scope
+from pytest_compiletime.model.verdicts import Cause, Finding, LineRole, Status
 
+# benchmarks/spellings.py measures each cheaper spelling that is named here.
 REMEDIES = {
     constructs.SLICE_ASSIGNMENT: "a loop over the elements spares compiling numba's shape-error message",
     constructs.STRING_COMPARISON: "comparing integers spares compiling numba's Unicode support",
@@ -14,6 +18,75 @@ REMEDIES = {
     "np.argmin": "a loop that keeps the best index compiles faster",
     "np.argmax": "a loop that keeps the best index compiles faster",
 }
+BAKED_NUMBER = "pass that number as an argument, unless it must be a constant"
+AT_IMPORT = (
+    "a decorator that lists signatures compiles them all at import, and so does a call outside any function; "
+    "without those, each is compiled at its first call"
+)
+_BY_CAUSE = {
+    Cause.NEW_SIGNATURE: "each signature is compiled separately; give every call the same types, layouts and constants",
+    Cause.RECOMPILED: "make the compiled function once and keep it, as with functools.cache on what makes it",
+    Cause.CACHE_MISS: "`compiletime audit-cache` says why it misses its cache",
+    Cause.SLOWER: "the same work takes longer; look for a slow hook or callback, or a changed setting of the compiler",
+    Cause.BUDGET: "compile less in this test, or raise the budget in its compile_timing marker",
+    Cause.GRAPH_BREAK: "write that line with tensor operations, or move it out of the compiled function",
+    Cause.FALLBACK: "remove the reason for its recompilations, or raise the compiler's limit on them",
+    Cause.SPILL: "keep fewer values alive in a thread, as with a smaller block or less unrolling",
+}
+_OR_ACCEPT = "or accept the cost if it is needed"
+
+
+def for_finding(finding: Finding) -> str:
+    """Return the one thing to do about a finding. An improvement needs nothing."""
+    if finding.status is Status.IMPROVED:
+        return ""
+    if finding.cause is Cause.SPILL and finding.status is Status.NOTICE:
+        return f"{_BY_CAUSE[Cause.SPILL]}; spill in --compile-timing-fail-on makes this fail the run"
+    if finding.status in (Status.INCONCLUSIVE, Status.NOTICE):
+        return "one measurement cannot tell this from noise; `compiletime ab` measures both sides in turn"
+    for detail in finding.details:
+        cure = _for_detail(detail)
+        if cure:
+            return cure
+    if finding.internal:
+        return "each new shape or dtype of an eager operation is compiled; jit the code around it, or reuse shapes"
+    return _BY_CAUSE.get(finding.cause) or _for_more_work(finding)
+
+
+def _for_detail(detail: facts.Detail) -> str:
+    if isinstance(detail, facts.GuardFailed):
+        return detail.cure
+    if isinstance(detail, facts.OptionChanged):
+        if Configurations.from_text(detail.after or "") is not None:
+            return "each configuration is compiled separately; keep only those that can win"
+        return f"undo the change of {detail.name}, {_OR_ACCEPT}"
+    if isinstance(detail, facts.VersionsCompared) and detail.upgrades:
+        return "the new version is the likely cause; go back to the old one, or accept the cost"
+    if isinstance(detail, facts.Message) and detail.text.endswith(BAKED_NUMBER):
+        return BAKED_NUMBER
+    return ""
+
+
+def _for_more_work(finding: Finding) -> str:
+    if finding.scope not in (Scope.KERNEL, Scope.BUILD):
+        return "no one function is over the limit; look for what they share, such as a decorator, a callee or a setting"
+    top = finding.lines[0] if finding.lines else None
+    named = [top.construct] if top else []
+    named += [detail.construct for detail in finding.details if isinstance(detail, facts.ConstructShare)]
+    is_new = finding.cause is Cause.NEW_KERNEL and not finding.baseline_seconds
+    for construct in named[:1] if is_new else named:
+        if construct in REMEDIES:
+            return with_remedy(construct, " is slow to compile")
+    if top and top.construct and finding.cause is Cause.NEW_KERNEL:
+        return f"{top.construct} has to be compiled too; do it outside this function or with a plain loop, {_OR_ACCEPT}"
+    if is_new:
+        return "reuse a function that is compiled already, or accept the cost if this one is needed"
+    if any(isinstance(detail, facts.ReadChanged | facts.Renamed) for detail in finding.details):
+        if top is None or top.role is not LineRole.NEW:
+            return f"the compiled code depends on that; undo the change, {_OR_ACCEPT}"
+    if top:
+        return f"make that code shorter or simpler, {_OR_ACCEPT}"
+    return "`compiletime explain` shows where its time goes"
 
 
 def with_remedy(construct: str, detail: str = "") -> str:

@@ -72,9 +72,12 @@ def difference(old: Arguments, new: Arguments) -> str:
         before, after = old.get(name, "absent"), new.get(name, "absent")
         if _is_new_object(before, after):
             texts.append(f"{name} is a new {_ADDRESS.sub('', after)} each time")
+            continue
+        field, old_part, new_part = _narrowed(before, after)
+        if old_part == "absent" != before:  # as in a longer tuple
+            texts.append(f"{name}{field} has more parts, such as {_shown(new_part)}")
         else:
-            field, before, after = _narrowed(before, after)
-            texts.append(f"{name}{field} is {_shown(after)}, was {_shown(before)}")
+            texts.append(f"{name}{field} is {_shown(new_part)}, was {_shown(old_part)}")
     if len(names) > _MAX_DIFFERENCES:
         texts.append(f"{len(names) - _MAX_DIFFERENCES:,} more differ")
     return "; ".join(texts)

@@ -1,23 +1,26 @@
-"""A run's summary for a terminal: its totals, and its slowest tests, kernels and phases."""
+"""A run for a terminal, apart from its verdict: its totals, its slowest tests, functions and phases, and savings."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from pytest_compiletime.model import unrecorded
 from pytest_compiletime.model.events import EventKind
 from pytest_compiletime.model.runs import Run, RunInfo
 from pytest_compiletime.model.spans import Span
 from pytest_compiletime.model.verdicts import Verdict
 from pytest_compiletime.model.words import duration, first_few, plural
-from pytest_compiletime.report import commands, tables
+from pytest_compiletime.report import commands, tables, wording
 from pytest_compiletime.report.figures import Totals
 from pytest_compiletime.report.text import Line, table, visible, wrapped
-from pytest_compiletime.report.wording import blind_sentence, dry_run_sentence, short_commit
+
+if TYPE_CHECKING:
+    from pytest_compiletime.report.advice.kinds import Advised
 
 # The rows of a table: by default, with -v, and with -vv.
 _ROWS_BY_VERBOSITY = (5, 20, sys.maxsize)
+_SAVINGS = 3
 # With -v, a pass is listed if it has this share of the wall time. A pipeline has dozens of tiny ones.
 _NOTABLE_PASS = 0.005
 
@@ -26,26 +29,54 @@ RUNS_HEADING = Line(
 )
 
 
+def first_run(run: Run, advised: Advised | None, origin: commands.Origin, with_caveats: bool = True) -> Iterator[Line]:
+    """Yield what a run with no baseline shows: compiling's share, the slowest functions and the largest savings."""
+    totals = Totals(run)
+    yield from wrapped(tables.share_sentence(totals), bold=True)
+    if with_caveats:
+        yield from caveats(run, _ROWS_BY_VERBOSITY[0])
+    if advised is None:
+        return
+    rows = []
+    for each in totals.functions[: _ROWS_BY_VERBOSITY[0]]:
+        rows.append((f"  {duration(each.seconds)}", str(each.compilations), each.name))
+    yield from table(("  time", "compilations", "slowest functions"), rows)
+    from pytest_compiletime.report.advice import text
+
+    savings = sorted(text.pieces(advised), key=lambda piece: (piece.is_for_later, -piece.seconds))[:_SAVINGS]
+    for piece in savings:
+        when = " in later runs" if piece.is_for_later else ""
+        yield Line()
+        yield from wrapped(f"save about {duration(piece.seconds)}{when}: {piece.title}", 2, bold=True)
+        *details, cure = piece.details
+        for detail in details[:_SAVINGS]:
+            yield from wrapped(detail, 4)
+        yield from wrapped(f"help: {cure}", 4, "cyan")
+    yield Line()
+    if rows and origin.is_stored:
+        yield Line(visible(f"  advice:   {commands.to_advise(origin)}"))
+
+
+def caveats(run: Run, limit: int) -> Iterator[Line]:
+    """Yield what a run cannot show, with up to `limit` of its tests that stopped early and of its graph breaks."""
+    for text in wording.caveats(run):
+        yield from wrapped(text, colour="yellow")
+    stopped = [result for result in run.tests if result.cut_short_by_dry_run]
+    for result in stopped[:limit]:
+        yield from wrapped(f"{result.test}: {result.stopped_early}", 2)
+    if len(stopped) > limit:
+        yield Line(f"  and {len(stopped) - limit:,} more; -vv lists them all")
+    yield from _events(run.compilations, limit)
+
+
 def summary(run: Run, verbosity: int, origin: commands.Origin = commands.LAST_RUN) -> Iterator[Line]:
-    """Yield a run's summary. A verbosity below 0 leaves the tables out."""
+    """Yield a run's totals and its tables."""
     totals = Totals(run)
     yield from wrapped(tables.total_sentence(totals))
-    yield from wrapped(tables.left_out_sentence(totals) or "")
-    if not run.info.environment.counter:
-        yield from wrapped(
-            "The allocation counter was not built, so the gate has only counts, sizes and time to go on. "
-            "To get it, install a C compiler and reinstall pytest-compiletime.",
-            colour="yellow",
-        )
-    blind = unrecorded.among(run.modules, {span.compiler for span in run.compilations})
-    if blind:
-        yield from wrapped(f"WARNING {blind_sentence(blind, 'The tests import')}", colour="yellow", bold=True)
-    limit = _ROWS_BY_VERBOSITY[min(max(verbosity, 0), len(_ROWS_BY_VERBOSITY) - 1)]
-    if run.info.environment.dry_run:
-        yield from _dry_run(run, limit)
-    yield from _events(run.compilations, limit if verbosity >= 0 else 0)
-    if verbosity < 0:
-        return
+    if verbosity > 0:
+        yield from wrapped(tables.left_out_sentence(totals) or "")
+    limit = _ROWS_BY_VERBOSITY[min(verbosity, len(_ROWS_BY_VERBOSITY) - 1)]
+    yield from caveats(run, limit)
     yield from _tests(totals, limit)
     yield from _functions(totals, limit, origin)
     compilers = [(seconds, compilations, label) for label, seconds, compilations in tables.compilers(totals)]
@@ -61,7 +92,7 @@ def heading(info: RunInfo) -> Iterator[Line]:
     parts = [f"run {info.number}", info.started]
     if info.commit:
         edits = " with edits" if info.dirty else ""
-        parts.append(f"{short_commit(info.commit)}{edits} on {info.branch or 'no branch'}")
+        parts.append(f"{wording.short_commit(info.commit)}{edits} on {info.branch or 'no branch'}")
     yield from wrapped(", ".join([*parts, info.status]), bold=True)
     environment = info.environment
     versions = [f"{name} {version}" for name, version in environment.versions.items()]
@@ -70,7 +101,7 @@ def heading(info: RunInfo) -> Iterator[Line]:
 
 def runs_row(info: RunInfo, verdict: Verdict | None, tests: int, seconds: float, baselines: Sequence[str]) -> Line:
     """Return a run's row under `RUNS_HEADING`. `baselines` are the names that point to it."""
-    commit = short_commit(info.commit or "-")
+    commit = wording.short_commit(info.commit or "-")
     if info.dirty:
         commit += "+"
     notes = [f"= {name}" for name in baselines]
@@ -83,16 +114,6 @@ def runs_row(info: RunInfo, verdict: Verdict | None, tests: int, seconds: float,
     return Line(f"{figures}  {verdict or '-':<12}  {visible(', '.join(notes))}".rstrip())
 
 
-def _dry_run(run: Run, limit: int) -> Iterator[Line]:
-    """Yield how many tests a dry run has left unchecked, and which of them may not have reached all their kernels."""
-    yield from wrapped(dry_run_sentence(run), colour="yellow")
-    stopped = [result for result in run.tests if result.cut_short_by_dry_run]
-    for result in stopped[:limit]:
-        yield Line(visible(f"  {result.test}: {result.stopped_early}"))
-    if len(stopped) > limit:
-        yield Line(f"  and {len(stopped) - limit:,} more; -vv lists them all")
-
-
 def _events(compilations: Sequence[Span], limit: int) -> Iterator[Line]:
     """Yield how many graph breaks there are and where, and which functions their compiler has given up on."""
     breaks, fallbacks = {}, {}
@@ -103,10 +124,10 @@ def _events(compilations: Sequence[Span], limit: int) -> Iterator[Line]:
             elif event.kind is EventKind.FALLBACK:
                 fallbacks[span.kernel] = event
     if breaks:
-        yield Line(plural(len(breaks), "graph break") + (":" if limit else ""))
+        yield Line(plural(len(breaks), "graph break") + ":")
     for event in list(breaks.values())[:limit]:
         yield from wrapped(f"{event.file}:{event.line}: {event.reason}", 2)
-    if 0 < limit < len(breaks):
+    if limit < len(breaks):
         yield Line(f"  and {len(breaks) - limit:,} more; -vv lists them all")
     if fallbacks:
         yield from wrapped(f"Reached a limit, and ran uncompiled: {first_few(list(fallbacks))}", colour="yellow")
@@ -126,7 +147,7 @@ def _functions(totals: Totals, limit: int, origin: commands.Origin) -> Iterator[
     for each in totals.functions[:limit]:
         times = duration(each.seconds), duration(each.helper_seconds or None)
         rows.append((*times, str(each.signatures), str(each.compilations), each.compiler, each.name))
-    yield from table(("time", "in helpers", "signatures", "times", "compiler", "slowest kernels"), rows)
+    yield from table(("time", "in helpers", "signatures", "times", "compiler", "slowest functions"), rows)
     if rows and origin.is_stored:
         yield Line(visible(f"`{commands.to_advise(origin)}` says what to change to compile less."))
 

@@ -63,6 +63,18 @@ def total_sentence(totals: Totals) -> str:
     return text
 
 
+def share_sentence(totals: Totals) -> str:
+    """Say how much of a run was compiling, by the wall clock."""
+    run = totals.run
+    if not run.compilations:
+        return "Nothing was compiled" + (f"; building took {duration(totals.build_seconds)}." if run.builds else ".")
+    available = run.info.seconds * max(1, run.info.workers)
+    whole = f"{run.info.workers} workers'" if run.info.workers > 1 else "the run's"
+    share = f" of {whole} {duration(available)} ({totals.wall_seconds / available:.0%})" if available else ""
+    counts = f"{plural(len(run.compilations), 'compilation')} for {plural(len(totals.functions), 'function')}"
+    return f"Compiling took {duration(totals.wall_seconds)}{share}: {counts}."
+
+
 def left_out_sentence(totals: Totals) -> str | None:
     """Say what the compile time leaves out of the wall clock's. Return None if nothing was compiled."""
     if not totals.run.compilations:

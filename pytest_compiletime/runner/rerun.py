@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Run
-from pytest_compiletime.runner import scratch
+from pytest_compiletime.runner import progress, scratch
 from pytest_compiletime.store import database, runs
 
 REPEAT_PLUGIN = "pytest_compiletime.plugin.repeat"
@@ -74,7 +74,8 @@ class PytestCommand:
             plan.write_text(json.dumps(settings))
             environment = {**self.environment, PLAN_VARIABLE: str(plan), "COVERAGE_FILE": str(folder / "coverage")}
             environment.pop("GITHUB_ACTIONS", None)
-            temporary.run(self._command_line(db, folder), self.folder, environment, timeout)
+            with progress.shown(folder, None if tests is None else len(tests)):
+                temporary.run(self._command_line(db, folder), self.folder, environment, timeout)
 
             if not db.exists():
                 raise UserError(f"pytest recorded no run in {self.folder}: {temporary.last_output()}")

@@ -106,7 +106,7 @@ def _confirmed(
 
     reasons, notes = list(comparison.reasons), list(comparison.notes)
     if stop is not None:
-        suspects = plural(len(comparison.suspects), "suspect")
+        suspects = plural(len(comparison.suspects), "possible slowdown")
         open_suspects = facts.Message(f"{suspects} neither confirmed nor refuted: {stop}; {USE_AB}")
         if stop == _ALREADY_REGRESSED:
             notes.append(open_suspects)
@@ -114,7 +114,7 @@ def _confirmed(
             reasons.append(open_suspects)
     if fresh_runs:
         effort = f"{plural(len(fresh_runs), 'fresh run')}, {duration(now() - began)}"
-        notes.append(facts.Message(f"re-measured {plural(first_suspects, 'suspect')} ({effort})"))
+        notes.append(facts.Message(f"re-measured {plural(first_suspects, 'possible slowdown')} ({effort})"))
     return comparison._replace(reasons=reasons, notes=notes)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from pytest_compiletime.commands.bisect.target import Aim, Found, Growth, NoRegression, Undecided
 from pytest_compiletime.model.words import duration, first_few, plural
-from pytest_compiletime.report import wording
+from pytest_compiletime.report import causes, wording
 from pytest_compiletime.report.facts import sentences
 from pytest_compiletime.report.text import Line, visible, wrapped
 from pytest_compiletime.report.wording import short_commit
@@ -39,16 +39,16 @@ def starting(number: int, commit: Commit, remembered: bool) -> str:
 def aim(chosen: Aim) -> Iterator[str]:
     """Yield which regression is followed and why, and which tests that takes."""
     finding, *likewise = chosen.findings
-    title = visible(wording.title(finding))
+    title = visible(causes.with_signature(finding))
     if chosen.asked_for is None:
         yield f"following {title}, which regressed most"
     elif chosen.asked_for != finding.name:
         yield f"following {title}, which is charged with the growth of {visible(chosen.asked_for)}"
     else:
         yield f"following {title}"
-    yield f"  {wording.figures(finding)}"
+    yield f"  {causes.change_of([finding])}"
     if likewise:
-        yield f"  {visible(wording.likewise(chosen.findings))}"
+        yield f"  with the same cause: {visible(first_few(list(map(causes.with_signature, likewise))))}"
     if chosen.others:
         yield f"  also regressed: {visible(first_few(chosen.others))}"
     if chosen.tests:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pytest_compiletime.model.notes import Place
 from pytest_compiletime.report.profile.tree import Compilation
+from pytest_compiletime.report.remedies import BAKED_NUMBER
 from pytest_compiletime.report.signatures import alternatives
 from pytest_compiletime.report.text import fitted
 
@@ -54,7 +55,7 @@ def sentence(found: Variation) -> str:
     line = fitted(found.line, _LINE_WIDTH)
     text = f"its source differs each time: the {first} in `{line}`{where} becomes {alternatives(others)}"
     if found.only_numbers:
-        text += "; pass that number as an argument, unless it must be a constant"
+        text += f"; {BAKED_NUMBER}"
     return text
 
 
