@@ -36,6 +36,11 @@ class Result:
         """All output on one line, so that a check does not depend on where it was wrapped."""
         return " ".join((self.stdout + " " + self.stderr).split())
 
+    @property
+    def sentences(self):
+        """`text`, with each `help:` put back behind its problem, as the gate words both."""
+        return self.text.replace(" help: ", "; ")
+
     def assert_outcomes(self, **expected):
         """Check that pytest's last line counts these outcomes, such as `passed=2`, and no others."""
         __tracebackhide__ = True

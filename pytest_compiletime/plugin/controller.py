@@ -151,7 +151,7 @@ class Controller:
             advised = outputs.advice_for(run) if is_first_run and run.compilations else None
             lines += summary.first_run(run, advised, origin, with_caveats=verbosity <= 0)
         if is_first_run:
-            lines.append(Line("  gate it:  pytest --compile-timing-save=compiletime.json"))
+            lines.append(Line("Nothing was gated. To save a baseline, add --compile-timing-save=NAME.json."))
         if comparison.baseline_run is None:  # otherwise they are among the verdict's reasons
             for problem in run.info.problems:
                 self._say(f"WARNING {problem}", "yellow")

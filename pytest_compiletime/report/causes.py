@@ -35,6 +35,7 @@ _WITHOUT_SECONDS = {
     Cause.SPILL: "spills to local memory",
 }
 _ROLES = {LineRole.NEW: ", new line", LineRole.CALL: ", call site", LineRole.BREAK: "", LineRole.KNOWN: ""}
+_EDITS = (facts.OptionChanged, facts.ReadChanged, facts.Renamed)
 _MOST_SENTENCES = 3
 _MOST_LINES = 3
 # A line or a phase is named if it has this share of the added seconds.
@@ -213,8 +214,12 @@ def _before(finding: Finding) -> float:
 
 
 def _what_changed(finding: Finding) -> list[str]:
-    """Return the few details that say what is different. Where lines say it, the gate's own reasoning is left out."""
-    lines_say_it = bool(finding.lines) and finding.cause in (Cause.MORE_WORK, Cause.NEW_KERNEL)
+    """Return the few details that say what is different. Where an edit explains it, the gate's own reasoning is left out."""
+    has_new_line = any(line.role is LineRole.NEW for line in finding.lines[:1])
+    has_edit = any(
+        isinstance(each, facts.OptionChanged | facts.ReadChanged | facts.Renamed) for each in finding.details
+    )
+    is_explained = (has_new_line or has_edit) and finding.cause in (Cause.MORE_WORK, Cause.NEW_KERNEL)
     if _is_new(finding) and finding.scope is Scope.KERNEL and not finding.internal:
         return [f"{finding.test or 'the import'} now compiles this function, which the baseline lacks"]
     texts = []
@@ -225,10 +230,10 @@ def _what_changed(finding: Finding) -> list[str]:
             continue
         if isinstance(detail, facts.GuardFailed):
             detail = facts.GuardFailed(detail.reasons, cure="")  # that is the help
-        if not (lines_say_it and isinstance(detail, facts.Message)):
+        if not (is_explained and isinstance(detail, facts.Message)):
             text = sentence(detail).removesuffix(f"; {remedies.BAKED_NUMBER}")
             texts.append(text.replace(f"was {finding.name} with another signature", "its signature has changed"))
-    if facts.SourceCompared(changed=True) in finding.details and not finding.lines:
+    if facts.SourceCompared(changed=True) in finding.details and not has_new_line and not has_edit:
         texts.insert(0, "its code has changed")
     elif facts.SourceCompared(changed=False) in finding.details and not texts:
         texts.append("its own code is the same")

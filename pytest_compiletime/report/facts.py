@@ -9,7 +9,7 @@ from typing import assert_never
 from pytest_compiletime.model import facts
 from pytest_compiletime.model.words import first_few
 
-_SAVE_HERE = "run pytest in this setup with --compile-timing-save"
+_SAVE_HERE = "save the baseline here too, with --compile-timing-save"
 # Each says what ends it. {quoted} is the example as a shell needs it.
 _GAP_CAUSES = {
     facts.GapCause.SKIPPED: (
@@ -28,20 +28,20 @@ _GAP_CAUSES = {
         "or leave it out with --deselect={quoted}"
     ),
     facts.GapCause.CACHE: (
-        "not comparable between a cache load and a build, such as {example}; use --compile-timing-cache=cold for both"
+        "only one side loaded it from a cache, such as {example}; use --compile-timing-cache=cold for both"
     ),
-    facts.GapCause.PYTHON: f"not comparable between Python versions; {_SAVE_HERE}",
-    facts.GapCause.PROCESS_MODE: f"not comparable with and without --forked; {_SAVE_HERE}",
-    facts.GapCause.INTERFERENCE: f"not comparable with and without coverage or a profiler; {_SAVE_HERE}",
-    facts.GapCause.COUNTER: "not comparable without the allocation counter; reinstall where there is a C compiler",
-    facts.GapCause.CLOCKS: "not comparable by time with a coarse CPU clock; add work to --compile-timing-basis",
-    facts.GapCause.SETTINGS: f"not comparable between compiler settings; {_SAVE_HERE}",
-    facts.GapCause.TARGET: f"not comparable between targets; {_SAVE_HERE}",
+    facts.GapCause.PYTHON: f"the baseline is from another version of Python; {_SAVE_HERE}",
+    facts.GapCause.PROCESS_MODE: f"only one side ran with --forked; {_SAVE_HERE}",
+    facts.GapCause.INTERFERENCE: f"only one side ran under coverage or a profiler; {_SAVE_HERE}",
+    facts.GapCause.COUNTER: "one side lacks the allocation counter; reinstall where there is a C compiler",
+    facts.GapCause.CLOCKS: "the CPU clock is too coarse to compare times; add work to --compile-timing-basis",
+    facts.GapCause.SETTINGS: f"the baseline has other compiler settings; {_SAVE_HERE}",
+    facts.GapCause.TARGET: f"the baseline was compiled for another GPU or CPU; {_SAVE_HERE}",
     facts.GapCause.INHERITED_OPTIONS: (
-        "not comparable with other options from its first caller, such as {example}; run `compiletime accept {quoted}`"
+        "a function got other options from its first caller, such as {example}; run `compiletime accept {quoted}`"
     ),
     facts.GapCause.DOES_NOT_COMPILE: (
-        "not comparable by work, since it fails to compile, such as {example}; add time to --compile-timing-basis"
+        "work says nothing of a function that fails to compile, such as {example}; add time to --compile-timing-basis"
     ),
 }
 _ONE_PERCENT = 0.01

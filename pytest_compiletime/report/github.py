@@ -23,7 +23,8 @@ def annotation_commands(comparison: Comparison, root: Path, workspace: str | Non
     commands = []
     for told in causes.tell(comparison.with_status(Status.REGRESSED))[:_MAX_ANNOTATIONS]:
         properties = _location(told.findings[0], root, workspace) | {"title": f"Compile time: {told.title}"}
-        commands.append(command(level, [told.change, *told.what, f"help: {told.help}"], properties))
+        lines = [f"{line.place} |  {line.source}    {line.cost}" for line in told.lines]
+        commands.append(command(level, [told.change, *told.what, *lines, f"help: {told.help}"], properties))
     no_pass = comparison.baseline is not None and comparison.verdict is not Verdict.PASS
     if not commands and (no_pass or comparison.failed):
         lines = [wording.headline(comparison), *("; ".join(filter(None, each)) for each in wording.reasons(comparison))]

@@ -84,9 +84,11 @@ def _for_more_work(finding: Finding) -> str:
     if any(isinstance(detail, facts.ReadChanged | facts.Renamed) for detail in finding.details):
         if top is None or top.role is not LineRole.NEW:
             return f"the compiled code depends on that; undo the change, {_OR_ACCEPT}"
+    if facts.SourceCompared(changed=False) in finding.details and not top:
+        return "something outside it has changed, such as its arguments' sizes, a decorator or a hook of the compiler"
     if top:
         return f"make that code shorter or simpler, {_OR_ACCEPT}"
-    return "`compiletime explain` shows where its time goes"
+    return f"undo or simplify what has changed in it, {_OR_ACCEPT}"
 
 
 def with_remedy(construct: str, detail: str = "") -> str:

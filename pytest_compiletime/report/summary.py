@@ -54,7 +54,7 @@ def first_run(run: Run, advised: Advised | None, origin: commands.Origin, with_c
         yield from wrapped(f"help: {cure}", 4, "cyan")
     yield Line()
     if rows and origin.is_stored:
-        yield Line(visible(f"  advice:   {commands.to_advise(origin)}"))
+        yield Line(visible(f"`{commands.to_advise(origin)}` says what to change, line by line."))
 
 
 def caveats(run: Run, limit: int) -> Iterator[Line]:
@@ -149,7 +149,7 @@ def _functions(totals: Totals, limit: int, origin: commands.Origin) -> Iterator[
         rows.append((*times, str(each.signatures), str(each.compilations), each.compiler, each.name))
     yield from table(("time", "in helpers", "signatures", "times", "compiler", "slowest functions"), rows)
     if rows and origin.is_stored:
-        yield Line(visible(f"`{commands.to_advise(origin)}` says what to change to compile less."))
+        yield Line(visible(f"`{commands.to_advise(origin)}` says what to change."))
 
 
 def _phases(totals: Totals) -> Iterator[Line]:

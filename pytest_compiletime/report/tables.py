@@ -67,12 +67,15 @@ def share_sentence(totals: Totals) -> str:
     """Say how much of a run was compiling, by the wall clock."""
     run = totals.run
     if not run.compilations:
-        return "Nothing was compiled" + (f"; building took {duration(totals.build_seconds)}." if run.builds else ".")
+        return "Nothing was compiled" + (
+            f", and building took {duration(totals.build_seconds)}." if run.builds else "."
+        )
     available = run.info.seconds * max(1, run.info.workers)
     whole = f"{run.info.workers} workers'" if run.info.workers > 1 else "the run's"
     share = f" of {whole} {duration(available)} ({totals.wall_seconds / available:.0%})" if available else ""
     counts = f"{plural(len(run.compilations), 'compilation')} for {plural(len(totals.functions), 'function')}"
-    return f"Compiling took {duration(totals.wall_seconds)}{share}: {counts}."
+    builds = f" {plural(len(totals.builds), 'build')} took {duration(totals.build_seconds)} more." if run.builds else ""
+    return f"Compiling took {duration(totals.wall_seconds)}{share}: {counts}.{builds}"
 
 
 def left_out_sentence(totals: Totals) -> str | None:

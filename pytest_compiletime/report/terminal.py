@@ -36,7 +36,8 @@ _STATUS_WORDS = {
 }
 _CAUSES_SHOWN = 5  # without -v, which keeps a failure to about one screen
 _FINDINGS_OF_A_CAUSE = 20  # with one -v
-_LINES_AFTER_A_PASS = 2
+_LINES_OF_A_PASS = 3
+_BRIEF_LINES = 3  # below a failure
 _MORE = "(-v shows all)"
 _TITLE_INDENT = 2
 _DETAIL_INDENT = 4
@@ -52,11 +53,12 @@ def verdict(
     comparison: Comparison, verbosity: int = 0, origin: commands.Origin = commands.LAST_RUN, caveats: Sequence[str] = ()
 ) -> Iterator[Line]:
     """Yield the headline, the causes and what to type next. `caveats` say what the run itself could not show."""
-    yield from wrapped(wording.headline(comparison), colour=_headline_colour(comparison), bold=True)
+    headline = wrapped(wording.headline(comparison), colour=_headline_colour(comparison), bold=True)
+    yield from headline
     offered = commands.offered(comparison, origin)
     if verbosity <= 0 and comparison.verdict is Verdict.PASS and not comparison.failed:
-        lines = _in_brief(comparison, caveats, shown=())
-        yield from [*lines, *_commands(offered)][:_LINES_AFTER_A_PASS]
+        room = max(1, _LINES_OF_A_PASS - len(headline))
+        yield from [*_in_brief(comparison, caveats, (), room), *_commands(offered)][:room]
         return
 
     if verbosity > 0:
@@ -74,7 +76,7 @@ def verdict(
         notes = [wrapped(f"note: {text}", _TITLE_INDENT) for text in wording.remarks(comparison)]
         rest = [line for note in notes for line in note]
     else:
-        rest = _in_brief(comparison, caveats, shown)
+        rest = _in_brief(comparison, caveats, shown, _BRIEF_LINES)
     for block in (rest, _commands(offered)):
         if block:
             yield from (Line(), *block)
@@ -90,8 +92,8 @@ def _commands(offered: Sequence[tuple[str, str]]) -> list[Line]:
     return [Line(visible(f"  {label + ':':<10}{command}")) for label, command in offered]  # whole, to be copied
 
 
-def _in_brief(comparison: Comparison, caveats: Sequence[str], shown: Sequence[Status]) -> list[Line]:
-    """Return all else that is worth knowing in at most two lines, the most important first."""
+def _in_brief(comparison: Comparison, caveats: Sequence[str], shown: Sequence[Status], room: int) -> list[Line]:
+    """Return all else that is worth knowing in at most `room` lines, the most important first."""
     texts = list(caveats)
     for status in Status:
         findings = comparison.with_status(status)
@@ -103,9 +105,9 @@ def _in_brief(comparison: Comparison, caveats: Sequence[str], shown: Sequence[St
             texts.append(f"{_STATUS_WORDS[status].capitalize()}{first.title} ({first.change}){more}.")
     texts += [f"Note: {text}." for text in wording.brief_remarks(comparison)]
     lines = wrapped(" ".join(texts), _TITLE_INDENT, "yellow" if caveats else None, hanging=0)
-    if len(lines) <= _LINES_AFTER_A_PASS:
+    if len(lines) <= room:
         return lines
-    *whole, last = lines[:_LINES_AFTER_A_PASS]
+    *whole, last = lines[:room]
     kept = last.text[: width() - len(f"... {_MORE}")].rpartition(" ")[0]
     return [*whole, last._replace(text=f"{kept}... {_MORE}")]
 

@@ -107,7 +107,7 @@ def _share(comparison: Comparison) -> str:
 
 
 def reasons(comparison: Comparison) -> list[tuple[str, str]]:
-    """Return why there is no verdict, or why the baseline fails as stale, each with what to do if there is a cure."""
+    """Return why there is no verdict, or what the baseline lacks if that fails the run. Each has its cure, if any."""
     fails_as_stale = FailOn.STALE in comparison.policy.fail_on
     found = []
     for fact in (*comparison.reasons, *(comparison.stale if fails_as_stale else ())):
@@ -118,6 +118,9 @@ def reasons(comparison: Comparison) -> list[tuple[str, str]]:
         # The gate words each reason as the problem and then its cure.
         problem, separator, cure = sentence(fact).rpartition("; ")
         found.append((problem, cure) if separator else (cure, ""))
+    if FailOn.NEW_TEST in comparison.policy.fail_on and comparison.new_tests:
+        problem = f"the baseline lacks {first_few(comparison.new_tests)}"
+        found.append((problem, "if what they compile is worth its time, add them with `compiletime accept`"))
     return found
 
 

@@ -143,8 +143,8 @@ def kernels(*work):
     [
         (run(*kernels(*[1] * 10)), None),
         (run(*kernels(0.1, *[1] * 9)), None),
-        (run(*kernels(0.3, 0.3, *[1] * 8)), "14% cheaper"),
-        (run(*kernels(*[0.91] * 9, 0.5)), "13% cheaper"),
+        (run(*kernels(0.3, 0.3, *[1] * 8)), "14% faster"),
+        (run(*kernels(*[0.91] * 9, 0.5)), "13% faster"),
         (run(*kernels(*[1] * 11)), None),
         (run(*kernels(*[1] * 12)), "no figures for 17%"),
         (run(*kernels(*[1] * 5)), None),
@@ -159,10 +159,10 @@ def test_a_stale_baseline_is_said_to_be_and_one_accept_refreshes_it(project, new
     assert (verdict.verdict, verdict.failed) == ("pass", why is not None)
     assert json.loads(formats.render("json", new, verdict))["stale"] == verdict.failed
     if why is not None:
-        text = " ".join(line.text for line in terminal.verdict(verdict))
-        assert text.startswith("FAILED compile time: stale figures against b.json")
-        assert 'refresh: compiletime accept --reason "..."' in text
-        assert all(why in each for each in (text, cli("show").stdout, formats.render("html", new, verdict)))
+        text = " ".join(line.text.strip() for line in terminal.verdict(verdict))
+        assert text.startswith("FAILED compile time: the baseline b.json is stale")
+        assert 'accept:   compiletime accept --reason "..."' in text
+        assert all(why in each for each in (text, cli("show").text, formats.render("html", new, verdict)))
         assert desk.accept().ret == 0
         assert not desk.gate(new, fail_on=(FailOn.STALE,)).failed
 

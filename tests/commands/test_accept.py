@@ -44,7 +44,7 @@ def test_the_diff_says_which_function_from_what_to_what_and_why(desk):
     after = desk.file.read_text().splitlines()
     added = [line for line in after if line not in before]
     assert len([line for line in before if line not in after]) == 1
-    assert '{"reason":"a wider stencil","change":"200 ms -> 400 ms measured; work +100% ' in added[1]
+    assert '{"reason":"a wider stencil","change":"200 ms -> 400 ms"' in added[1]
     assert after[after.index(added[0]) - 1].startswith('  {"name":"lib.f","signature":"(float64)"')
 
 
@@ -59,7 +59,7 @@ def test_a_dry_run_prints_the_same_and_writes_nothing(desk):
 
 
 @pytest.mark.timed
-@pytest.mark.parametrize(("slow", "word"), [(1.7, "a notice"), (4, "a suspect")])
+@pytest.mark.parametrize(("slow", "word"), [(1.7, "a notice"), (4, "unconfirmed")])
 def test_time_that_nothing_confirmed_is_never_taken(desk, slow, word):
     others = [kernel(f"lib.k{n}") for n in range(6)]
     desk.save(run(kernel("lib.f"), kernel("lib.noisy"), *others))

@@ -1,6 +1,7 @@
 """The `compiletime` command, on runs that pytest has stored."""
 
 import json
+import re
 
 import pytest
 from installed import needs_counter
@@ -54,7 +55,7 @@ def test_from_a_regression_to_its_acceptance(project, monkeypatch):
     shown = cli("show")
     assert shown.ret == 0
     assert "3 compilations of 3 kernels" in shown.text
-    assert "FAILED compile time: 2 regressions against main" in shown.text
+    assert re.search(r"FAILED compile time: .* -> .* against main", shown.text)
     assert max(map(len, shown.stdout.splitlines())) <= 80
     for reference in ("1", "run:1", first.report["run"], first.report["run"][:8]):
         assert cli("show", reference).text.startswith("run 1,")
@@ -69,7 +70,7 @@ def test_from_a_regression_to_its_acceptance(project, monkeypatch):
         ("1", "3", "--min-delta=1h"): 0,
         ("1", "3", "--fail-on=never"): 0,
     }.items():
-        result = cli("compare", "--min-delta=0", *args)
+        result = cli("compare", "--min-delta=0", "-v", *args)
         assert result.ret == code, args
         assert "3 of 3 kernels compared" in result.text, args
     cli("compare", "main", "3", "--min-delta=0", "--report=out/compared.json")

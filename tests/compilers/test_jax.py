@@ -229,7 +229,7 @@ def test_jax_names_and_variants(project):
     write(small=1, medium=2, large=40)
     result = project.run(gate)
     assert regressions(result) == {("step", "more-work")}
-    assert "source unchanged" in result.text
+    assert "its own code is the same" in result.text
 
 
 CAUSES = """

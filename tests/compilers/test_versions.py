@@ -95,7 +95,7 @@ def test_an_old_compiler_is_refused_by_name_once_it_is_used(project, monkeypatch
     refusal = "toy 1.1 is not supported: what it compiles is not recorded; install toy 1.2 or later"
     gated = project.run(GATE)
     assert (gated.ret, gated.report["verdict"]) == (1, "inconclusive")
-    assert refusal in words(gated)
+    assert refusal in gated.sentences
     saved = project.run(SAVE)
     assert saved.ret == 1
     assert f"REFUSED to save the baseline base.json: {refusal}" in words(saved)

@@ -40,7 +40,7 @@ def test_past_commits_serve_git_baselines_and_the_dashboard(past, monkeypatch):
     assert past.tree() == ("!! .compiletime/", *before[1:])
 
     result = project.run("--compile-timing-baseline=git:main", "--compile-timing-min-delta=0")
-    assert f"1 regression against git:main ({slower[:7]})" in result.text
+    assert result.ret == 1 and f"against git:main ({slower[:7]})" in result.text
     assert past.run("dashboard", "site", "--min-delta", "0").ret == 0
     assert "Unroll the loop" in (project.path / "site" / "index.html").read_text()
 

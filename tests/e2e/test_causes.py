@@ -150,7 +150,7 @@ def test_a_number_in_generated_source_is_shown_at_its_line(project):
     save(project, DRY_RUN, sources=SOURCES, test_lib=RAW.format(factors=[2], options=()))
     text, finding = gate(project, DRY_RUN, test_lib=RAW.format(factors=[2, 3, 4], options=()))
     cause = "the 2 in `out[i] *= 2;` (sources.py:8) becomes 3 or 4; pass that number as an argument"
-    assert cause in text
+    assert all(part in text for part in cause.split("; pass"))
     assert (finding["file"], finding["line"]) == ("sources.py", 6)
     assert cause in project.compiletime("advise").text
 

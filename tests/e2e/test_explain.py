@@ -50,7 +50,7 @@ def test_a_wrapped_compiler_is_gated_and_its_stack_walk_is_explained(project):
     assert result.ret == 1
     assert first["name"] == "test_inhouse.saxpy"
     assert first["phase"] == "lowering"
-    assert "why: compiletime explain test_inhouse.saxpy" in result.text
+    assert "explain: compiletime explain test_inhouse.saxpy" in result.text
 
     done = project.compiletime("explain", "saxpy", "--base", "HEAD", "--output", "saxpy.prof")
     assert done.ret == 0, done.text

@@ -45,7 +45,7 @@ def test_a_numba_failure_and_explain_name_the_line_and_the_construct(project):
     line = finding["lines"][0]
     assert (line["file"], line["line"], line["source"]) == ("lib.py", 9, "s += np.argmin(a)")
     assert line["construct"] == "np.argmin"
-    assert "lib.py:9 s += np.argmin(a)" in result.text
+    assert "lib.py:9 | s += np.argmin(a)" in result.text
     assert "numba.np" not in result.text.partition("FAILED compile time")[2]
     assert "lib.py:9" in project.compiletime("show").text
     assert project.sql("SELECT count(*) FROM runs") == [(2,)]

@@ -48,7 +48,7 @@ def test_suspects_are_confirmed_refuted_or_left_open(project, visits):
     project.run("--compile-timing-save=main")
     for number, flags, verdict, runs, text in [
         (0, [], "pass", 1, "PASSED"),
-        (1, [], "pass", 2, "re-measuring 1 suspect in 1 test, round 1"),
+        (1, [], "pass", 2, "measuring 1 possible slowdown again, in 1 test (round 1"),
         (9, ["-p", "xdist", "-n", "2"], "regressed", 4, "confirmed in fresh processes"),
         (9, ["--compile-timing-confirm=0"], "inconclusive", 1, "re-measuring is off"),
     ]:

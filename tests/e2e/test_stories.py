@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from installed import needs
+from programs import cli
 
 SUITES = Path(__file__).parents[2] / "benchmarks" / "suites"
 # A team's own compiler: numba's pipeline, with room for a pass of theirs after each step.
@@ -102,7 +103,7 @@ def blamed(result):
 
 
 def explain_as_told(project, result, *args):
-    [name] = re.findall(r"why: compiletime explain (\S+)", result.text)
+    [name] = re.findall(r"explain: compiletime explain (\S+)", result.text)
     done = project.compiletime("explain", name.strip("'"), *args)
     assert done.ret == 0, done.text
     return done.text
@@ -167,8 +168,7 @@ def test_stack_inspection_for_each_node_and_validation_after_each_step(scene):
     result = scene.run("--compile-timing-baseline=main")
     assert result.ret == 1
     assert {(each["name"].rpartition(".")[2], each["cause"]) for each in blamed(result)} == {("advance", "more-work")}
-    assert "source unchanged" in result.text
-    assert "in all): its other signatures" in result.text
+    assert result.text.count("its own code is the same") == 1  # for all of its signatures
     text = explain_as_told(scene, result, "--base", "HEAD")
     assert re.search(r"stack inspection: \d+% in \d+ calls of inspect.stack, for habits.on_node", text)
     assert re.search(r"repeated validation: \d+% in \d+ calls of habits.validate", text)
@@ -313,6 +313,6 @@ def test_host_compiles_in_the_middle_of_a_gpu_compile(project):
     assert host["parent_id"] == gpu["id"]
     assert gpu["self_seconds"] <= gpu["seconds"] - host["seconds"] + 1e-6
     on_host = sum(each["compiler"] == "numba" for each in result.report["compilations"])
-    assert re.search(rf"([\d.]+ m?s) {on_host} numba \1 {on_host} of which inside numba-cuda", result.text)
+    assert re.search(rf"([\d.]+ m?s) {on_host} numba \1 {on_host} of which inside numba-cuda", cli("show").text)
     for name in ("r.md", "r.html"):
         assert "of which inside numba-cuda" in (project.path / name).read_text(encoding="utf-8")

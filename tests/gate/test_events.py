@@ -7,7 +7,7 @@ from pytest_compiletime.gate import pipeline
 from pytest_compiletime.model.events import Event, EventKind
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.verdicts import Policy
-from pytest_compiletime.report import wording
+from pytest_compiletime.report import causes
 from pytest_compiletime.report.advice.ranking import advise
 from pytest_compiletime.report.summary import summary
 
@@ -28,7 +28,7 @@ def test_a_new_graph_break_fails_though_less_is_compiled_and_names_its_line():
     [finding] = comparison.findings
     assert (finding.status, finding.cause) == ("regressed", "graph-break")
     assert [(line.file, line.line, line.source) for line in finding.lines] == [("lib.py", 7, "print(x)")]
-    assert "from 0 graph breaks to 1: a call of print" in wording.explanation(finding)
+    assert "from 0 graph breaks to 1: a call of print" in causes.accounting(finding)
 
 
 @pytest.mark.parametrize("now", [broken(), broken(line=70), broken("print(y)")], ids=["same", "moved", "edited"])
@@ -95,7 +95,7 @@ def test_a_fallback_is_a_regression_and_no_gain_until_the_baseline_has_it():
     new = run(frame(), frame(GUARD), frame(GUARD, FALLBACK, seconds=0.001))
     assert [(each.status, each.cause) for each in compare(base, new).findings] == [("regressed", "fallback")]
     assert compare(new, new).findings == []
-    assert "Reached a limit, and ran uncompiled: lib.f" in [line.text for line in summary(new, -1)]
+    assert "Reached a limit, and ran uncompiled: lib.f" in [line.text for line in summary(new, 0)]
 
 
 def test_a_recompilation_gives_its_guard_and_is_only_a_suspect_in_another_order():
@@ -103,7 +103,7 @@ def test_a_recompilation_gives_its_guard_and_is_only_a_suspect_in_another_order(
     spans = frame(), frame(GUARD), frame(name="lib.g", test="t.py::b")
     [finding] = compare(base, run(*spans)).findings
     assert finding.status == "regressed"
-    assert "it was compiled again because rate is no longer 0.1; pass rate as a tensor" in wording.explanation(finding)
+    assert "it was compiled again because rate is no longer 0.1; pass rate as a tensor" in causes.accounting(finding)
     [suspect] = compare(base, run(*spans, tests=["t.py::b", "t.py::a"])).findings
     assert suspect.status == "inconclusive"
 

@@ -53,4 +53,4 @@ def test_without_time_in_the_basis_it_counts_as_not_compared():
     result = compare(suite(), suite(), basis=(Basis.COUNT, Basis.WORK))
     assert result.verdict == "inconclusive"
     assert result.compared_share == pytest.approx(0.5)
-    assert "since it fails to compile, such as lib.fill" in " ".join(sentences(result.reasons))
+    assert "that fails to compile, such as lib.fill" in " ".join(sentences(result.reasons))

@@ -83,8 +83,8 @@ def test_dropped_signatures_are_a_gain():
     assert result.net_seconds == pytest.approx(-0.6)
     assert finding.change == pytest.approx(-0.75)
     assert sentences(finding.details)[0].startswith("from 4 signatures to 1; gone: (f4), (i8)")
-    assert commands.offered(result)[0][0] == "refresh"
-    assert commands.offered(result._replace(stale=()))[0][0] == "lock in"
+    assert commands.offered(result)[0][0] == "accept"
+    assert commands.offered(result._replace(stale=()))[0][0] == "accept"
 
 
 def test_a_function_that_is_gone_is_one_gain_with_its_helpers():
@@ -155,7 +155,7 @@ def test_the_kernels_of_new_tests_are_part_of_the_suite_that_the_net_threshold_i
     new = run(kernel("lib.f", A, 1, work=1.2), kernel("lib.new", B, 9))
     result = compare(run(kernel("lib.f", A, 1)), new, net_threshold=0.03)
     assert result.net_change == pytest.approx(0.02)
-    assert commands.offered(result._replace(stale=())) == [("gate", 'compiletime accept --reason "new tests"')]
+    assert commands.offered(result._replace(stale=())) == [("accept", 'compiletime accept --reason "new tests"')]
 
 
 def test_a_suite_that_passes_beyond_the_net_threshold_says_what_was_not_gated():

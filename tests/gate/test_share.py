@@ -16,15 +16,15 @@ ONLY_F = kernel("f", A, 0.3)
 @pytest.mark.parametrize(
     ("new", "reason"),
     [
-        (run(ONLY_F, outcomes={B: "skipped"}), "70% not compared: skipped, such as b.py::b"),
-        (run(ONLY_F, outcomes={B: "failed"}), "70% not compared: failed, such as b.py::b"),
-        (run(ONLY_F, not_collected={"b.py": Outcome.SKIPPED}), "70% not compared: skipped"),
-        (run(ONLY_F, not_collected={"moved/b.py": Outcome.FAILED}), "70% not compared: failed"),
+        (run(ONLY_F, outcomes={B: "skipped"}), "70% not compared: tests were skipped, such as b.py::b"),
+        (run(ONLY_F, outcomes={B: "failed"}), "70% not compared: tests failed, such as b.py::b"),
+        (run(ONLY_F, not_collected={"b.py": Outcome.SKIPPED}), "70% not compared: tests were skipped"),
+        (run(ONLY_F, not_collected={"moved/b.py": Outcome.FAILED}), "70% not compared: tests failed"),
         (run(ONLY_F, outcomes={B: "crashed"}, status="partial"), "70% not compared: records lost"),
         (run(ONLY_F, status="interrupted"), "70% not compared: records lost"),
         (run(ONLY_F, tests=[A, B], problems=["the disk is full"]), "70% not compared: records lost"),
-        (run(ONLY_F, kernel("g", B, 0.1, failed=True), outcomes={B: "failed"}), "70% not compared: failed"),
-        (run(ONLY_F, kernel("g", B, cache="disk")), "70% not compared: not comparable"),
+        (run(ONLY_F, kernel("g", B, 0.1, failed=True), outcomes={B: "failed"}), "70% not compared: tests failed"),
+        (run(ONLY_F, kernel("g", B, cache="disk")), "70% not compared: only one side loaded"),
     ],
 )
 def test_too_little_compared_is_inconclusive_with_the_reason(new, reason):
@@ -32,7 +32,7 @@ def test_too_little_compared_is_inconclusive_with_the_reason(new, reason):
     assert result.verdict == "inconclusive"
     assert result.compared_share == pytest.approx(0.3)
     assert reason in " ".join(sentences(result.reasons))
-    assert "(30% of its time)" in wording.headline(result)
+    assert wording.reasons(result)[-2][0].startswith("only 30% of the baseline's compile time was compared")
     assert result.findings == []
     assert result.vanished == []
 
@@ -54,7 +54,7 @@ def test_a_small_gap_is_a_note():
     result = compare(run(ONLY_F, kernel("g", B, 0.02)), run(ONLY_F, outcomes={B: "skipped"}))
     assert result.verdict == "pass"
     [note] = sentences(result.notes)
-    assert note == "6% not compared: skipped, such as b.py::b; have it run, or leave it out with --deselect=b.py::b"
+    assert note.startswith("6% not compared: tests were skipped, such as b.py::b; have it run, or leave it out with")
 
 
 def test_the_reasons_come_by_share_and_add_up():
@@ -62,7 +62,7 @@ def test_the_reasons_come_by_share_and_add_up():
     new = run(ONLY_F, tests=[A, "c.py::c"], outcomes={B: "skipped"}, environment={"disabled": {"jax": "NO_JIT"}})
     assert [each.partition(";")[0] for each in sentences(compare(base, new).reasons)[-2:]] == [
         "50% not compared: JIT disabled by NO_JIT",
-        "20% not compared: skipped, such as b.py::b",
+        "20% not compared: tests were skipped, such as b.py::b",
     ]
 
 

@@ -13,7 +13,7 @@ from pytest_compiletime.model import notes
 from pytest_compiletime.model.resources import Resources
 from pytest_compiletime.model.snapshots import Acceptance
 from pytest_compiletime.model.verdicts import Policy
-from pytest_compiletime.report import wording
+from pytest_compiletime.report import causes, wording
 from pytest_compiletime.report.facts import sentence
 from pytest_compiletime.store.decoding import from_json, to_json
 from pytest_compiletime.store.format2 import comparison as stored
@@ -49,8 +49,8 @@ def test_it_fails_on_request_and_names_the_function(fail_on):
     comparison = compare(run(gpu()), run(gpu(96, registers=255)), fail_on=fail_on, net_threshold=0.5)
     [finding] = comparison.findings
     assert (comparison.verdict, comparison.failed) == ("regressed", True)
-    assert (finding.name, wording.place(finding)) == ("lib.f", "lib.py:3")
-    assert wording.explanation(finding) == [
+    assert (finding.name, causes.tell([finding])[0].place) == ("lib.f", "lib.py:3")
+    assert causes.accounting(finding) == [
         "starts to spill: 96 bytes of local memory a thread",
         "registers 32 -> 255, spilled bytes 0 -> 96",
     ]
@@ -67,13 +67,13 @@ def test_the_order_of_two_builds_of_one_function_makes_no_spill():
 
 def test_any_finding_shows_the_change_of_resources():
     [finding] = compare(run(gpu()), run(gpu(registers=64, work=2))).findings
-    assert "registers 32 -> 64" in wording.explanation(finding)
+    assert "registers 32 -> 64" in causes.accounting(finding)
 
 
 def test_a_kernel_that_spills_does_not_hide_another_of_its_module():
     before, after = gpu(400, spills=(("a", 400),)), gpu(400, spills=(("a", 400), ("b", 16)))
     [finding] = pipeline.compare(read_back(baseline_text(run(before))), run(after), Policy(), MAIN).findings
-    assert wording.figures(finding).startswith("b starts to spill")
+    assert causes.tell([finding])[0].what[0].startswith("b starts to spill")
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_a_run_that_cannot_judge_spills_fails_only_if_it_was_asked_to(before, af
     lenient, strict = compare(run(before), run(after)), compare(run(before), run(after), fail_on=("spill",))
     assert (lenient.verdict, lenient.findings) == ("pass", [])
     assert (strict.verdict, strict.failed) == ("inconclusive", True)
-    assert why in wording.warnings(strict)[0]
+    assert why in wording.reasons(strict)[0][0]
 
 
 def test_a_gpu_function_with_no_cubin_is_named():

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_compiletime.model.runs import Limits
-from pytest_compiletime.report import wording
+from pytest_compiletime.report import causes
 from pytest_compiletime.report.facts import sentences
 
 STEPS = ("frontend", "lowering", "codegen")
@@ -71,7 +71,7 @@ def test_eager_operations_on_new_shapes_are_weighed_together_against_their_compi
     many = [eager(size, ("t.py::a", "t.py::small")[size % 2]) for size in range(2, 12)]
     comparison = compare(run(*base), run(*base, *many))
     assert set(blamed(comparison)) == {("jax.numpy.add", "new-signature")}
-    assert len(wording.by_root_cause(comparison.findings)) == 1
+    assert len(causes.grouped(comparison.findings)) == 1
     assert compare(run(*base), run(*base, *many, limits={"t.py::a": Limits(ignore=["*"])})).findings == []
 
 

@@ -35,4 +35,4 @@ def test_a_build_that_its_shard_confirmed_fails_the_joined_run():
     assert pipeline.compare_stored(take_snapshot(base), whole, Policy(), MAIN).verdict == "inconclusive"
     result = pipeline.compare_stored(take_snapshot(base), whole, Policy(), MAIN, earlier)
     assert blamed(result) == [("scene", "more-work")]
-    assert "no kernel, 2 builds compared" in " ".join(line.text for line in terminal.verdict(result))
+    assert "no kernel, 2 builds compared" in " ".join(line.text for line in terminal.verdict(result, 1))

@@ -66,8 +66,8 @@ def test_a_slowdown_of_every_kernel_is_caught_and_printed_once():
     result = compare(suite(), slow, [slow] * 3)
     assert len(blamed(result)) == 6
     text = "\n".join(line.text for line in terminal.verdict(result))
-    assert text.count("measured;") == 1
-    assert "likewise 5 more" in text
+    assert text.count("help:") == 1
+    assert "and 5 others" in text
     less = suite(slow=1.7)
     assert [(f.name, f.status) for f in compare(suite(), less, [less] * 3).findings] == [("all kernels", "regressed")]
 
@@ -103,7 +103,7 @@ def test_a_notice_changes_no_verdict_and_offers_the_command_that_settles_it():
     assert not result.failed
     assert not result.suspects
     assert blamed(result, "notice") == [("f", "slower")]
-    assert commands.offered(result) == [("settle", "compiletime ab --base a1b2c3d -- t.py::a")]
+    assert commands.offered(result) == [("measure", "compiletime ab --base a1b2c3d -- t.py::a")]
 
 
 def test_a_suspect_that_shrinks_in_fresh_runs_becomes_a_notice():

@@ -73,7 +73,7 @@ def test_a_suite_passes_in_any_order_and_each_edit_names_its_line(project):
     }
     reasons = [event["reason"] for each in compilations for event in each["events"] if event["kind"] == "recompile"]
     assert reasons == ["x has size 8 in dimension 0, was 4", "rate is no longer 0.1"]
-    assert "1 graph break: test_it.py:43: Data-dependent branching" in result.text
+    assert "1 graph break: test_it.py:43: Data-dependent branching" in project.compiletime("show").text
 
     project.write(conftest=REVERSE)
     reordered = project.run(*GATE, "-pxdist", "-n2").report

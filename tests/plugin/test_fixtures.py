@@ -39,7 +39,11 @@ def test_compile_timer(project, flags):
     )
     result = project.pytest(*flags)
     result.assert_outcomes(passed=2)
-    assert ("in 2 builds" in result.text) == (project.path / ".compiletime").exists() == bool(flags)
+    assert (
+        ("build" in result.text.partition("= compile time =")[2] and "took" in result.text)
+        == (project.path / ".compiletime").exists()
+        == bool(flags)
+    )
 
 
 @needs_cuda

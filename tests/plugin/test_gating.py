@@ -25,7 +25,7 @@ def test_doubling_one_kernel_blames_it_alone(project):
     assert same.ret == 0
     assert same.report["verdict"] == "pass"
     assert same.report["findings"] == []
-    assert "3 of 3 kernels compared" in same.text
+    assert section(same)[0].startswith("PASSED compile time") and len(section(same)) <= 3
 
     write(24, ["grown", "steady"])
     result = project.run(GATED, EXACT, "--junitxml=junit.xml")
@@ -41,9 +41,8 @@ def test_doubling_one_kernel_blames_it_alone(project):
     ]
     assert {"kernel_id", "baseline_seconds", "seconds", "estimated_seconds"} <= set(finding)
     (failure,) = ElementTree.parse(project.path / "junit.xml").iter("failure")
-    for text in (result.text, failure.text):
-        assert "lib.grown(float64[::1])" in text
-        assert f"most of it in {finding['phase']}" in text
+    assert "lib.grown: " in result.text and "most of it in" not in result.text
+    assert "lib.grown(float64[::1])" in failure.text and f"most of it in {finding['phase']}" in failure.text
     assert max(map(len, section(result))) <= 80
 
 
@@ -131,7 +130,7 @@ def test_a_skipped_test_takes_the_verdict_away_and_keeps_its_figures_when_saved(
     result = project.run(gated)
     assert result.report["verdict"] == "inconclusive"
     assert result.report["compared_share"] < 0.9
-    assert "not compared: skipped, such as test_lib.py::test_a" in result.text
+    assert "not compared: tests were skipped, such as test_lib.py::test_a" in result.text
 
     assert "Kept the figures of 1 test that did not run here" in project.pytest(save).text
     write_suite(project, size=3000)

@@ -92,7 +92,7 @@ def test_a_loss_makes_the_verdict_inconclusive(suite, monkeypatch, workers):
     monkeypatch.setenv("FAULT", code)
     result = suite.run(GATED, *workers)
     assert result.report["verdict"] == "inconclusive"
-    assert words in result.text
+    assert words in result.sentences
 
 
 def test_a_worker_of_another_release_makes_the_verdict_inconclusive(suite):

@@ -53,7 +53,7 @@ def test_where_the_old_tests_cannot_be_run_alone_there_is_no_verdict_until_the_n
 def test_ab_and_bisect_see_such_a_kernel_too(saved):
     write_tests(saved, test_lib=NEEDING, test_first=NEW)
     culprit = commit(saved)
-    assert "1 regression" in saved.compiletime("ab", "--base", "HEAD~", "--min-delta=0").text
+    assert "lib.big: new, " in saved.compiletime("ab", "--base", "HEAD~", "--min-delta=0").text
     assert f"first bad commit: {culprit}" in saved.compiletime("bisect", "--good", "HEAD~", "--min-delta=0").text
 
 
@@ -98,7 +98,7 @@ def test_a_branch_is_not_blamed_for_a_main_that_has_no_run_yet(recorded):
         cli("compare", "git:main", "2", "--min-delta=0"),
     ):
         assert unmeasured.ret == 1
-        assert "no verdict" in unmeasured.text
+        assert "cannot judge" in unmeasured.text
         assert f"compiletime backfill '{base[:12]}^!'" in unmeasured.text
     write_lib(recorded, a=15000)
     assert findings(recorded.run(MAIN)) == [("lib.a", "regressed")]

@@ -6,6 +6,7 @@ import sysconfig
 import uuid
 
 import pytest
+from programs import cli
 from toys import EXACT, GATED, SAVE, TOY, blamed, both_ways, section, write_suite
 
 
@@ -85,8 +86,10 @@ def test_what_a_run_records(project, workers):
     assert project.sql("SELECT phase FROM pass_times WHERE pass = 'meshing'") == [("other",)]
 
     assert max(map(len, section(result))) <= 80
-    for words in ("1 cache hit", "slowest tests", "slowest kernels", "The phases account for", "nothing was gated"):
+    for words in ("Compiling took", "slowest functions", "Nothing was gated"):
         assert words in result.text
+    for words in ("1 cache hit", "slowest tests", "slowest functions", "The phases account for"):
+        assert words in cli("show").text
 
 
 @pytest.mark.new_interpreter

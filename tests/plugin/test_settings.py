@@ -54,9 +54,9 @@ def test_ini_keys_and_the_flags_that_override_them(project):
         ((), 0, "PASSED compile time"),
         ((strict,), 1, "--db times/own.db"),
         ((strict, "--compile-timing-min-delta=1h"), 0, "PASSED compile time"),
-        ((strict, "--compile-timing-fail-on=never"), 0, "WARNING compile time: 1 regression"),
-        ((strict, "--compile-timing-baseline=none"), 0, "nothing was gated"),
-        ((strict, "--compile-timing-baseline=run:2"), 0, "no regression against run:2"),
+        ((strict, "--compile-timing-fail-on=never"), 0, "WARNING compile time: "),
+        ((strict, "--compile-timing-baseline=none"), 0, "Nothing was gated"),
+        ((strict, "--compile-timing-baseline=run:2"), 0, "(+0%) against run:2"),
     ):
         result = project.pytest(*flags)
         assert result.ret == code, flags
@@ -123,8 +123,8 @@ def test_the_policy_as_a_flag_an_ini_key_and_an_option_of_compare(project, key, 
     assert result.ret == 0
     assert result.report["verdict"] == "pass"
     assert [(each["name"], each["status"]) for each in result.report["findings"]] == [("lib.a", "tolerated")]
-    assert "1 tolerated regression" in result.text
-    assert "1 tolerated regression" in cli("show").text
+    assert "Tolerated: lib.a" in result.text
+    assert "Tolerated: lib.a" in cli("show").text
 
     assert cli("compare", "main", "3", "--min-delta=0", f"--{key}={strict}").ret == 1
     assert cli("compare", "main", "2", "--min-delta=0", f"--{key}={tolerant}").ret == 0

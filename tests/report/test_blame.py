@@ -11,7 +11,7 @@ from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model import notes, outlines
 from pytest_compiletime.model.notes import Place
 from pytest_compiletime.model.verdicts import LineRole
-from pytest_compiletime.report import commands, formats, github, terminal, wording
+from pytest_compiletime.report import causes, commands, formats, github, terminal
 from pytest_compiletime.report.exports import speedscope
 from pytest_compiletime.report.profile import blame, breakdown, tree
 from pytest_compiletime.runner.lines import tests_to_profile as chosen_tests
@@ -74,7 +74,7 @@ def test_a_new_line_is_blamed_with_what_it_pulls_in():
     [line] = finding.lines
     assert (line.file, line.line, line.role, line.construct) == ("lib.py", 6, LineRole.NEW, "np.sort")
     assert line.added_seconds == pytest.approx(2.05, abs=0.01)
-    assert not any("quicksort" in sentence for sentence in wording.explanation(finding))
+    assert not any("quicksort" in sentence for sentence in causes.accounting(finding))
 
 
 def test_a_baseline_with_no_outline_still_gets_the_line_that_pulls_a_helper_in():
@@ -89,7 +89,7 @@ def test_of_equal_lines_only_the_added_ones_are_new():
     [finding] = blamed(run(function("lib.f", old, 0.4)), run(function("lib.f", new, 3.2))).findings
     assert len(finding.lines) == 28
     assert sum(line.added_seconds for line in finding.lines) == pytest.approx(finding.added_seconds, rel=0.01)
-    assert any("27 more new lines" in sentence for sentence in wording.explanation(finding))
+    assert causes.tell([finding])[0].lines[-1].source == "and 27 more lines"
 
 
 def test_a_new_line_of_a_plain_helper_is_blamed_and_its_old_lines_are_not():
@@ -106,7 +106,7 @@ def test_a_new_line_of_a_plain_helper_is_blamed_and_its_old_lines_are_not():
 def test_no_line_is_blamed_for_a_compiler_that_does_more_for_the_same_source():
     [finding] = blamed(run(function("lib.f", OLD, 0.2)), run(function("lib.f", OLD, 0.6))).findings
     assert finding.lines == ()
-    assert "source unchanged" in " ".join(wording.explanation(finding))
+    assert "source unchanged" in " ".join(causes.accounting(finding))
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_no_line_is_blamed_for_a_compiler_that_does_more_for_the_same_source():
 def test_source_is_not_called_unchanged_when_something_that_it_reads_has_changed(before, after, sentence):
     base = run(kernel("lib.f", outline="" if before is None else outline(OLD, **before)))
     [finding] = compare(base, run(kernel("lib.f", work=3, outline=outline(OLD, **after)))).findings
-    text = " ".join(wording.explanation(finding))
+    text = " ".join(causes.accounting(finding))
     assert sentence in text
     assert "source unchanged" not in text
 
@@ -140,7 +140,7 @@ def test_a_new_signature_is_blamed_on_its_call_site_and_names_its_argument():
 
     [finding] = blamed(run(compiled("int64", 1)), run(compiled("int64", 1), compiled("float64", 9))).findings
     assert [(line.file, line.line, line.role) for line in finding.lines] == [("use.py", 9, LineRole.CALL)]
-    assert "new signature: x is float64, was int64 (from 1 signature to 2)" in wording.explanation(finding)
+    assert "new signature: x is float64, was int64 (from 1 signature to 2)" in causes.accounting(finding)
 
 
 def test_lines_are_stored_and_stand_in_every_report_as_text(tmp_path):
@@ -151,15 +151,15 @@ def test_lines_are_stored_and_stand_in_every_report_as_text(tmp_path):
     [line] = json.loads(formats.render("json", new, comparison))["findings"][0]["lines"]
     assert (line["file"], line["line"], line["source"]) == ("lib.py", 6, source)
     assert "````text\n" in formats.render("md", new, comparison)
-    assert f"lib.py:6   {source}" in formats.render("md", new, comparison)
-    assert "lib.py:6   a = f(&#39;&lt;/li&gt;&lt;script&gt;" in formats.render("html", new, comparison)
+    assert f"lib.py:6 |  {source}" in formats.render("md", new, comparison)
+    assert "<code>a = f(&#39;&lt;/li&gt;&lt;script&gt;" in formats.render("html", new, comparison)
     (tmp_path / "lib.py").touch()
     [command] = github.annotation_commands(comparison, tmp_path, str(tmp_path))
     assert command.startswith("::error file=lib.py,line=6,")
     assert "%250A" in command
 
 
-def test_a_function_takes_at_most_15_lines_however_many_signatures_and_details_it_has():
+def test_a_function_takes_at_most_10_lines_however_many_signatures_and_details_it_has():
     def signatures(work, **reads):
         long_type = "Record(" + ",".join(f"field{n}[type=float64;offset={8 * n}]" for n in range(40)) + ";320;True)"
         text = outline(OLD, **reads)
@@ -168,17 +168,22 @@ def test_a_function_takes_at_most_15_lines_however_many_signatures_and_details_i
     names = [f"A_RATHER_LONG_NAME_{n}" for n in range(30)]
     base, new = run(*signatures(1, **dict.fromkeys(names, "1"))), run(*signatures(3, **dict.fromkeys(names, "2")))
     _, block, _ = "\n".join(line.text for line in terminal.verdict(compare(base, new))).split("\n\n")
-    assert len(block.splitlines()) == 15
-    assert "likewise 11 more" in block
+    assert len(block.splitlines()) <= 10
+    assert block.startswith("  lib.f: 2.40 s -> 7.20 s")
 
 
-def test_nobody_is_asked_to_accept_a_helper():
-    def spans(work):
-        f = kernel("lib.f")
-        return f, kernel("numba.np.ol_getattr_2", work=work, parent=f)
+@pytest.mark.parametrize("own_work", [1, 2])
+def test_a_helper_that_has_grown_is_a_finding_of_the_function_that_needs_it(own_work):
+    def spans(own, helpers):
+        f = kernel("lib.f", work=own)
+        outer = kernel("numba.literal_unroll", work=helpers, parent=f)
+        return f, outer, kernel("numba.tuple_getitem", work=helpers, parent=outer)
 
-    offered = dict(commands.offered(compare(run(*spans(1)), run(*spans(3)))))
-    assert offered["accept"] == 'compiletime accept --reason "..."'
+    comparison = compare(run(*spans(1, 1)), run(*spans(own_work, 3)))
+    [finding] = comparison.findings
+    assert (finding.name, finding.file, finding.internal, len(finding.entries)) == ("lib.f", "lib.py", False, 3)
+    assert finding.added_seconds == pytest.approx(comparison.net_seconds)
+    assert dict(commands.offered(comparison))["accept"] == 'compiletime accept lib.f --reason "..."'
 
 
 def test_only_the_tests_of_the_largest_regressions_that_fit_are_run_again():

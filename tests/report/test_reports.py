@@ -21,7 +21,7 @@ from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.verdicts import Policy
-from pytest_compiletime.report import commands, formats, summary, terminal, wording
+from pytest_compiletime.report import causes, commands, formats, summary, terminal
 from pytest_compiletime.report.text import visible
 from pytest_compiletime.store import database, files
 
@@ -31,7 +31,7 @@ def test_a_total_names_the_kernel_to_explain():
     after = [kernel(f"k{i}", seconds=0.05, work=1.3 if i == 7 else 1.2) for i in range(20)]
     comparison = compare(run(*before), run(*after))
     assert [each.name for each in comparison.findings] == ["all kernels"]
-    assert commands.offered(comparison)[0] == ("why", "compiletime explain k7")
+    assert commands.offered(comparison)[0] == ("explain", "compiletime explain k7")
 
 
 def test_markdown_leads_with_the_verdict_and_the_culprit():
@@ -39,9 +39,10 @@ def test_markdown_leads_with_the_verdict_and_the_culprit():
     text = formats.render("md", new, compare(base, new))
     expected = [
         "### ❌ FAILED",
-        "**More work** in `lib.inner(float64)` at `lib.py:3`",
-        "| lowering | 300 ms",
+        "**More work** in `lib.inner`: 200 ms -> 400 ms",
+        "help: ",
         "<details>",
+        "| lowering | 300 ms",
     ]
     places = [text.index(each) for each in expected]
     assert places[0] == 0
@@ -90,7 +91,7 @@ def test_hostile_names_command_no_terminal_and_no_runner(tmp_path):
     for line in (*summary.summary(new, 2), *terminal.verdict(comparison, 1)):
         assert not re.search(r"[\x00-\x1f]|^\s*::|##\[", line.text)
     commands = outputs.publish_to_github(new, comparison, tmp_path, {"GITHUB_ACTIONS": "true"})
-    assert len(commands) == 2
+    assert len(commands) == len(causes.grouped(comparison.findings)) > 0
     assert all(re.fullmatch(r"::error title=[^:,\x00-\x1f]*::[^\x00-\x1f]*", line) for line in commands)
     assert json.loads(formats.render("json", new, comparison))["compilations"][0]["kernel"] == HOSTILE
 
@@ -109,7 +110,7 @@ def test_under_github_actions_a_run_writes_the_summary_and_annotates_the_line(pr
     monkeypatch.setenv("GITHUB_WORKSPACE", str(project.path.parent))
     flags = "--compile-timing-min-delta=1ms", "--compile-timing-report=a.md", "--compile-timing-report=a.html"
     result = project.run("--compile-timing-baseline=main", *flags)
-    start = f"::error file={project.path.name}/test_scene.py,line=2,title=Compile time%3A scene::"
+    start = f"::error file={project.path.name}/test_scene.py,line=2,title=Compile time%3A build scene::"
     assert sum(line.startswith(start) for line in result.outlines) == 1
     assert steps.read_text() == "an earlier step\n\n" + (project.path / "a.md").read_text()
     for name in ("md", "html"):
@@ -126,7 +127,7 @@ def test_every_format_comes_from_the_database_or_from_two_files(project, name):
         done = cli("export", *args, "--format", name)
         assert done.ret == 0
         assert "lib.inner" in done.stdout
-        assert name not in ("md", "html") or "1 regression" in done.stdout
+        assert name not in ("md", "html") or "FAILED compile time: 1.30 s -" in done.stdout
 
 
 def test_a_report_that_cannot_be_written_stops_the_run_first(project, monkeypatch):
@@ -150,16 +151,18 @@ def test_a_busy_runner_does_not_make_an_improvement_read_as_a_slowdown():
     faster = kernel("lib.f", seconds=2.0, work=0.5)
     waiting = {phase: cost._replace(seconds=8 * cost.seconds) for phase, cost in faster.costs.items()}
     comparison = compare(run(kernel("lib.f", seconds=2.0)), run(faster._replace(costs=waiting)))
-    lines = [line.text.strip() for line in terminal.verdict(comparison)]
-    first = lines.index("2.00 s -> 1.00 s measured; work -50% (about -1.00 s), limit 10%")
-    assert "by the wall clock: 2.00 s -> 8.00 s" in lines[first + 1 :]
+    assert "Improved: lib.f (2.00 s -> 1.00 s)." in " ".join(line.text for line in terminal.verdict(comparison))
 
 
-def test_no_estimate_is_called_measured():
+def test_a_change_has_one_figure_and_the_clocks_own_readings_are_named_as_such():
     one, two = run(kernel("lib.f")), run(kernel("lib.f"), kernel("lib.f", seconds=0.3, signature="(int8)"))
     [added], [dropped] = compare(one, two).findings, compare(two, one).findings
-    assert wording.figures(added).startswith("200 ms in the baseline, and 300 ms in new compilations; cost +150%")
-    assert wording.figures(dropped).startswith("500 ms in the baseline; cost -60% (about -300 ms)")
+    assert (causes.change_of([added]), causes.change_of([dropped])) == ("200 ms -> 500 ms", "500 ms -> 200 ms")
+    [on_a_fast_machine] = compare(one, run(kernel("lib.f", work=1.5, slow=0.5))).findings
+    assert causes.change_of([on_a_fast_machine]) == "200 ms -> 300 ms"
+    derivation, clock, *_ = causes.accounting(on_a_fast_machine)
+    assert derivation.startswith("+100 ms, estimated from what the compiler did, is +50% of 200 ms")
+    assert clock.endswith("read 200 ms then and 150 ms now")
 
 
 def store_two_failures(db):

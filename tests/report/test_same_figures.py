@@ -15,7 +15,7 @@ from reading_reports import html_data, html_table, markdown_table, spells, termi
 from pytest_compiletime.baselines import finish, stored
 from pytest_compiletime.compilers import registry
 from pytest_compiletime.model.spans import Cost, Interference
-from pytest_compiletime.report import formats, summary, wording
+from pytest_compiletime.report import causes, formats, summary
 from pytest_compiletime.report.advice import ranking
 from pytest_compiletime.store import database, runs
 
@@ -192,7 +192,7 @@ def test_every_format_has_the_same_kernels_functions_and_tests(case):
     in_html = {data["texts"][row[0]]: row[5] for row in data["functions"] if row[5] is not None}
     assert in_html.keys() == case.new.by_function.keys()
     for name, seconds in case.new.by_function.items():
-        assert spells(terminal_table(lines, "slowest kernels")[name][0], seconds)
+        assert spells(terminal_table(lines, "slowest functions")[name][0], seconds)
         assert spells(markdown_table(markdown, "function")[name][0], seconds)
         assert in_html[name] / 1e6 == pytest.approx(seconds, abs=1e-6)
 
@@ -261,22 +261,24 @@ def test_a_finding_has_the_figures_of_its_row_and_the_rows_add_up_to_the_net_cha
     for finding in case.comparison.findings:
         if finding.scope not in ("kernel", "build") or finding.status not in ("regressed", "improved"):
             continue
+        if any("includes the change in" in text for text in causes.accounting(finding)):  # its helpers have rows too
+            continue
         before, after, added = rows[finding.name, finding.signature or ""][7:10]
         assert added / 1e6 == pytest.approx(finding.added_seconds, abs=1e-6)
         if finding.measured.after is not None:
             assert (before / 1e6, after / 1e6) == pytest.approx(finding.measured[:2], abs=1e-6)
-        assert spells(wording.figures(finding).split("(about ")[1], added / 1e6)
+        assert spells(causes.accounting(finding)[0], added / 1e6)
 
 
 def test_the_seeds_cover_every_standing_and_cause():
-    standings, causes = set(), set()
+    standings, kinds = set(), set()
     for seed in SEEDS:
         old, new = sides(random.Random(seed))
         comparison = compare(run(*old.spans), run(*new.spans), ignore=("lib.ignored*",))
         standings.update(change.standing for change in comparison.changes.entries.values())
-        causes.update(finding.cause for finding in comparison.findings)
+        kinds.update(finding.cause for finding in comparison.findings)
     assert standings >= {"compared", "new", "gone", "cache", "ignored", "ungated"}
-    assert causes >= {"more-work", "new-signature", "new-kernel", "recompiled", "dropped"}
+    assert kinds >= {"more-work", "new-signature", "new-kernel", "recompiled", "dropped"}
 
 
 def kernel_rows(new, comparison):
@@ -289,7 +291,7 @@ def test_more_work_in_a_kernel_that_is_compiled_three_times_counts_three_times()
     base = run(*(kernel("lib.f", f"t.py::{n}") for n in range(3)), kernel("lib.g"))
     new = run(*(kernel("lib.f", f"t.py::{n}", work=2, slow=1 + n / 10) for n in range(3)), kernel("lib.g"))
     comparison = compare(base, new)
-    assert wording.figures(comparison.findings[0]).startswith("600 ms -> 1.32 s measured; work +100% (about +600 ms)")
+    assert causes.change_of(comparison.findings) == "600 ms -> 1.20 s"
     assert kernel_rows(new, comparison)[0] == [0.6, 1.32, 0.6]
     assert comparison.net_change == pytest.approx(0.75)
 

@@ -10,6 +10,7 @@ from pytest_compiletime.model.runs import Limits, Run
 from pytest_compiletime.model.snapshots import Scope
 from pytest_compiletime.model.spans import Span, is_final_step
 from pytest_compiletime.model.verdicts import Basis, Cause, Finding, Status
+from pytest_compiletime.model.words import plural
 
 # A finding names this many of the test's compilations, which keeps it to a few lines.
 _MAX_KERNELS_NAMED = 5
@@ -37,7 +38,9 @@ def _check_test(test: str, spans: Sequence[Span], limits: Limits) -> Iterator[Fi
     compiled = [span for span in spans if _compiles_a_users_function(span)]
 
     if limits.max_compilations is not None and len(compiled) > limits.max_compilations:
-        details: list[facts.Detail] = [facts.Message(f"{len(compiled)} compilations, budget {limits.max_compilations}")]
+        details: list[facts.Detail] = [
+            facts.Message(f"{plural(len(compiled), 'compilation')}, budget {limits.max_compilations}")
+        ]
         details += [facts.BudgetedKernel(span.kernel, span.signature) for span in compiled[:_MAX_KERNELS_NAMED]]
         yield _finding(test, Basis.COUNT, seconds, None, details)
     if limits.max_seconds is not None and seconds > limits.max_seconds:
