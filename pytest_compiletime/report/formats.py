@@ -23,6 +23,7 @@ FORMATS = {
     "trace": "exports.trace",
     "pytest-benchmark": "exports.pytest_benchmark",
     "bencher": "exports.bencher",
+    "bencher-v1": "exports.bencher_v1",
     "github-action-benchmark": "exports.github_benchmark",
     "github-action-benchmark-work": "exports.github_benchmark_work",
 }

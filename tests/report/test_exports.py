@@ -15,7 +15,7 @@ from pytest_compiletime.baselines.stored import as_run
 from pytest_compiletime.gate.snapshot import take_snapshot
 from pytest_compiletime.report import formats
 
-TRACKERS = ("pytest-benchmark", "bencher", "github-action-benchmark")
+TRACKERS = ("pytest-benchmark", "bencher", "bencher-v1", "github-action-benchmark")
 T = 1.8e9
 
 
@@ -25,7 +25,7 @@ def exported(name, of, comparison=None):
 
 def names(name, of):
     document = exported(name, of)
-    if name == "bencher":
+    if name.startswith("bencher"):
         return list(document)
     return [row["name"] for row in (document["benchmarks"] if name == "pytest-benchmark" else document)]
 
@@ -237,3 +237,12 @@ def test_native_work_is_exported_for_each_target():
     assert exported("bencher", of)["all kernels"]["native-allocations-sm_90"] == {"value": 40_000}
     rows = {row["name"]: row["value"] for row in exported("github-action-benchmark-work", of)}
     assert rows["b(float64) [numba]: native allocations znver4 1a2b"] == 120_000
+
+
+def test_version_1_of_benchers_format_has_the_same_measures_in_one_variant():
+    of = run(kernel("lib.f"), build("scene"))
+    old, new = exported("bencher", of), exported("bencher-v1", of)
+    assert new == {name: [{"measures": measures}] for name, measures in old.items()}
+    [variant] = new["lib.f(float64) [numba]"]
+    assert set(variant["measures"]) == {"latency", "allocations", "input-size"}
+    assert all(metrics["value"] > 0 for metrics in variant["measures"].values())

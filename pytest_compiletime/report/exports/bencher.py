@@ -1,4 +1,4 @@
-"""A run in the Bencher Metric Format."""
+"""A run in version 0 of the Bencher Metric Format. A project on version 1 refuses it; see `bencher_v1.py`."""
 
 from __future__ import annotations
 
@@ -11,6 +11,11 @@ from pytest_compiletime.report.exports.series import named_series, native_measur
 
 def render(run: Run, comparison: Comparison) -> str:
     """Return the export."""
+    return json.dumps(measures_by_name(run), allow_nan=False) + "\n"
+
+
+def measures_by_name(run: Run) -> dict[str, dict[str, dict[str, int]]]:
+    """Return the measures of each series. Each measure has one metric, called `value`."""
     document = {}
     for series in named_series(run):
         figures = series.figures
@@ -23,4 +28,4 @@ def render(run: Run, comparison: Comparison) -> str:
         for target, count in figures.native_allocations.items():
             measures[native_measure(target).replace(" ", "-")] = count
         document[series.name] = {name: {"value": value} for name, value in measures.items() if value is not None}
-    return json.dumps(document, allow_nan=False) + "\n"
+    return document
