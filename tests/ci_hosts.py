@@ -1,11 +1,13 @@
-"""Imitates as much of GitHub Actions and GitLab CI as the recipes and `compiletime init` use."""
+"""Imitates as much of GitHub Actions and GitLab CI as the recipes, the action and `compiletime init` use."""
 
 import itertools
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +15,7 @@ from typing import NamedTuple
 import pytest
 import yaml
 
+ROOT = Path(__file__).resolve().parent.parent
 IN_CI = bool(os.environ.get("CI"))
 # Each of these programs asks the test to run it, since the test can start Python far faster than a shell can.
 STAND_INS = """
@@ -67,8 +70,111 @@ def run_shell(project, script, folder, variables):
         return ShellResult(shell.returncode, text + output.read().decode(), installs)
 
 
+def write_program(path, script):
+    path.write_text(f"#!/bin/bash\n{script}\n")
+    path.chmod(0o755)
+
+
+class FakeGitHub:
+    """A repository's pull requests, comments and artifacts. Its scripts find the stand-in for `gh` on their PATH."""
+
+    def __init__(self, folder):
+        need("jq")
+        self.folder, self.programs, self.artifacts = folder, folder / "bin", folder / "artifacts"
+        self.pulls, self.comments = [], []
+        self.can_write = True
+        self.user = None  # the person whose token it is, if it is not the job's own
+        self.programs.mkdir(parents=True)
+        gh = shlex.join([sys.executable, "-IS", str(ROOT / "tests" / "fake_gh.py")])
+        write_program(self.programs / "gh", f'exec {gh} "$@"')
+
+    def run_step(self, step, context, workspace, variables):
+        """Run a step's script as `shell: bash` does, with its expressions filled in from the context."""
+        state = self.folder / "state.json"
+        names = ("pulls", "comments", "can_write", "user")
+        state.write_text(json.dumps({name: getattr(self, name) for name in names}))
+        environment = os.environ | variables | {name: expand(text, context) for name, text in step["env"].items()}
+        environment |= {"GITHUB_REPOSITORY": "org/project", "RUNNER_TEMP": context["runner.temp"]}
+        environment["FAKE_GITHUB"] = str(state)
+        environment["PATH"] = os.pathsep.join([str(self.programs), os.path.dirname(sys.executable), os.environ["PATH"]])
+        command = ["bash", "-eo", "pipefail", "-c", expand(step["run"], context)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
+        done = subprocess.run(command, cwd=workspace, env=environment, **pipes)
+        self.comments = json.loads(state.read_bytes())["comments"]
+        return done
+
+
+def expand(text, context):
+    return re.sub(r"\$\{\{ (.*?) \}\}", lambda match: context[match[1]], text)
+
+
+def step_applies(step, context, has_failed):
+    """Evaluate the `if` of an action's step. It may have && and ==."""
+    terms = step.get("if", "").removeprefix("${{ ").removesuffix(" }}").split(" && ")
+    if has_failed and "!cancelled()" not in terms:
+        return False
+    for term in set(terms) - {"", "!cancelled()"}:
+        name, _, wanted = term.partition(" == ")
+        value = context.get(name, "")
+        if not value or (wanted and value != wanted.strip("'")):
+            return False
+    return True
+
+
+class ActionResult(NamedTuple):
+    code: int
+    text: str
+    summary: str
+
+
+ACTION = load(ROOT / "action.yml")
+
+
+def run_action(github, workspace, inputs, pull=7, matrix=None, **variables):
+    """Run the steps of action.yml for a pull request, or for a push if `pull` is None."""
+    assert set(inputs) <= set(ACTION["inputs"])
+    temporary = Path(tempfile.mkdtemp(dir=github.folder))
+    outputs, summary = temporary / "outputs", temporary / "summary"
+    summary.touch()
+    context = {
+        "runner.temp": str(temporary),
+        "toJSON(matrix)": json.dumps(matrix, indent=2),
+        "github.token": "token",
+        "github.server_url": "https://host.invalid",
+        "github.repository": "org/project",
+        "github.run_id": "1",
+    }
+    if pull is not None:
+        context |= {"github.event.pull_request.number": str(pull), "github.event.pull_request.head.sha": "a" * 40}
+    for name, declared in ACTION["inputs"].items():
+        context[f"inputs.{name}"] = inputs.get(name, expand(declared["default"], context))
+    variables |= {"GITHUB_ACTIONS": "true", "GITHUB_ACTION_PATH": str(ROOT), "GITHUB_WORKSPACE": str(workspace)}
+    variables |= {"GITHUB_WORKFLOW": "CI", "GITHUB_JOB": "gate"}
+    variables |= {"GITHUB_OUTPUT": str(outputs), "GITHUB_STEP_SUMMARY": str(summary)}
+
+    code, text = 0, ""
+    for step in ACTION["runs"]["steps"]:
+        if not step_applies(step, context, has_failed=code != 0):
+            continue
+        if "uses" in step:
+            assert step["uses"].startswith("actions/upload-artifact@")
+            name = expand(step["with"]["name"], context)
+            assert not re.search(r'[":<>|*?\r\n\\/]', name), "GitHub refuses the artifact's name"
+            if step["with"].get("overwrite"):
+                shutil.rmtree(github.artifacts / name, ignore_errors=True)
+            shutil.copytree(expand(step["with"]["path"], context), github.artifacts / name)
+            continue
+        outputs.write_text("")
+        done = github.run_step(step, context, workspace, variables)
+        code, text = code or done.returncode, text + done.stdout
+        for row in outputs.read_text(encoding="utf-8").splitlines():
+            name, value = row.split("=", 1)
+            context[f"steps.{step['id']}.outputs.{name}"] = value
+    return ActionResult(code, text, summary.read_text(encoding="utf-8"))
+
+
 class Job(NamedTuple):
-    scripts: list  # of (text, folder, variables), each for a shell of its own
+    scripts: list  # of (text, folder, variables), each for a shell of its own; with no text, the action and its inputs
     clone_flags: list
     restores: list  # paths, from the cache
     saves: list
@@ -85,7 +191,7 @@ def github_jobs(recipe, event):
         steps = [step for step in job["steps"] if applies[step.get("if")]]
         used = {step["uses"].split("@")[0].removeprefix("actions/"): step for step in steps if "uses" in step}
         paths = {name: [step["with"].get("path")] for name, step in used.items()}
-        upload = used["upload-artifact"]
+        upload = used.get("upload-artifact", {})
         kept = upload.get("if") == "${{ !cancelled() }}" and upload["with"].get("include-hidden-files")
         folder = job.get("defaults", {}).get("run", {}).get("working-directory", ".")
         depth = used["checkout"]["with"].get("fetch-depth", 1)
@@ -97,6 +203,8 @@ def github_jobs(recipe, event):
                 variables = {name: values[value] for name, value in step.get("env", {}).items()}
                 if "run" in step:
                     scripts.append((step["run"], folder, variables | {"GITHUB_ACTIONS": "true"}))
+                elif "/pytest-compiletime@" in step["uses"]:
+                    scripts.append((None, ".", step["with"]))
             yield Job(
                 scripts,
                 [f"--depth={depth}"] if depth else [],
@@ -228,9 +336,14 @@ class Runner:
             if job.downloads:
                 carry(["*"], artifacts, clone)
             for script, folder, variables in job.scripts:
-                done = run_shell(self.project, script, clone / folder, variables)
+                if script is None:
+                    github = FakeGitHub(self.folder / f"github-{next(self.numbers)}")
+                    done = run_action(github, clone, variables)
+                    carry(["*"], github.artifacts, artifacts)
+                else:
+                    done = run_shell(self.project, script, clone / folder, variables)
+                    installs += done.installs
                 text += done.text
-                installs += done.installs
                 if done.code:
                     break
             else:

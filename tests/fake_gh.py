@@ -14,6 +14,11 @@ def answer(state, request):
     """Return the pages of the answer to a request."""
     route = f"{request.method} {request.path.removeprefix('repos/org/project/')}"
     fields = dict(field.split("=", 1) for field in request.raw_field)
+    if route == "GET user" and state["user"]:
+        return [{"login": state["user"]}]
+    if route == "GET user" or (request.method != "GET" and not state["can_write"]):
+        print(json.dumps({"message": "Forbidden"}))
+        sys.exit("gh: Forbidden (HTTP 403)")
     if route == "GET pulls":
         pulls = [pull for pull in state["pulls"] if pull["state"] == fields["state"]]
         return [[pull for pull in pulls if pull["head"]["label"] == fields["head"]]]
@@ -26,7 +31,8 @@ def answer(state, request):
     if len(body) > 65_536:
         sys.exit("Body is too long")
     if route == f"POST issues/{number}/comments":
-        comments.append({"id": len(comments), "pull": number, "user": {"login": "github-actions[bot]"}, "body": body})
+        user = {"login": state["user"] or "github-actions[bot]", "type": "User" if state["user"] else "Bot"}
+        comments.append({"id": len(comments), "pull": number, "user": user, "body": body})
     elif route == f"PATCH issues/comments/{number}":
         comments[number]["body"] = body  # a write token may edit anyone's comment
     else:

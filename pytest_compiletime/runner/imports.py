@@ -42,11 +42,6 @@ def imported_compilers(folder: Path) -> list[Adapter]:
     return [compiler for compiler in known if compiler not in missing]
 
 
-def is_among(compiler: Adapter, names: set[str]) -> bool:
-    """Say whether one of these packages provides a compiler."""
-    return any(re.fullmatch(compiler.requirement or "", name) for name in names)
-
-
 def has_cpu_path(folder: Path) -> bool:
     """Say whether the project compiles for the CPU too, and asks whether there is a GPU, which a dry run answers."""
     cpu_uses = [adapter.cpu_use.encode() for adapter in registry.adapters() if adapter.cpu_use is not None]

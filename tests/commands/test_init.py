@@ -1,7 +1,7 @@
 """What `compiletime init` finds in a project, and what it writes. tests/e2e/test_init_flow.py runs the result."""
 
 import os
-import shlex
+import re
 import subprocess
 from pathlib import Path
 
@@ -11,9 +11,7 @@ from ci_hosts import check_with_actionlint, gitlab_pipeline, gitlab_variables, l
 from programs import cli
 
 from pytest_compiletime.commands import init
-from pytest_compiletime.commands.init import installation, pins, plugin_source, repository
-from pytest_compiletime.commands.init import text as output
-from pytest_compiletime.commands.init.plans import Note, Topic
+from pytest_compiletime.commands.init import pins, plugin_source, repository
 from pytest_compiletime.store import baseline_files
 
 WORKFLOW = ".github/workflows/compile-time.yml"
@@ -61,7 +59,10 @@ class Repository:
         return init.make_plan(self.path / folder, None, pytest_args)
 
     def installs(self):
-        return [shlex.join(words) for words in self.plan().job.install]
+        """Return the commands by which the job installs the plugin."""
+        fill_in, *commands = self.plan().job.install
+        assert fill_in == init.FILL_IN
+        return commands
 
 
 @pytest.fixture
@@ -71,23 +72,25 @@ def repo(tmp_path, monkeypatch):
     monkeypatch.chdir(made.path)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("UV", raising=False)
-    monkeypatch.setattr(installation, "running_python", lambda: "3.12")
+    monkeypatch.setattr(init, "running_python", lambda: "3.12")
     made.has_installed({})
     made.git("init", "-q", "-b", "main")
     made.installed_from(FROM_GIT)
     return made
 
 
-def topics(plan):
-    return [note.topic for note in plan.notes]
+def notes(plan):
+    return " ".join(plan.notes)
+
+
+def commands(plan, sentence):
+    """Return the commands of the next step that begins with these words."""
+    [found] = [commands for text, commands in plan.next_steps if text.startswith(sentence)]
+    return found
 
 
 def as_pytest_reads(path):
     return {key: getattr(value, "value", value) for key, value in (load_config_dict_from_file(path) or {}).items()}
-
-
-def test_every_note_has_a_sentence():
-    assert set(output._NOTES) == set(Topic)
 
 
 def test_a_dry_run_shows_every_line_and_writes_nothing(repo):
@@ -105,14 +108,16 @@ def test_a_second_run_changes_nothing(repo, host):
     contents = repo.contents()
     second = repo.init("--host", host)
     assert repo.contents() == contents
-    assert second.text.partition("There is nothing to write. Next:")[2] == first.text.partition("Next:")[2]
+    assert "There is nothing to write." in second.text
+    assert second.text.partition("Next:")[2] == first.text.partition("Next:")[2]
 
 
 @pytest.mark.parametrize(
     ("name", "text", "said"),
     [
-        (WORKFLOW, "name: mine\n", "is not what init would write"),
+        (WORKFLOW, "name: mine\n", "exists, and is kept"),
         (".github/workflows/ci.yaml", "run: pytest --compile-timing-baseline=a.json\n", "has a compile-time job"),
+        (".github/workflows/ci.yaml", "- uses: owner/pytest-compiletime@v1\n", "has a compile-time job"),
         (".gitlab-ci.yml", "gate:\n  script: pytest --compile-timing-baseline=a.json\n", "has a compile-time job"),
     ],
 )
@@ -169,44 +174,44 @@ def test_the_projects_own_keys_win(repo):
     repo.write({"pytest.ini": f"[pytest]\n{own}", "lib.py": "import cupy"})
     plan = repo.plan()
     assert [change.path.name for change in plan.changes] == ["compile-time.yml"]
-    assert plan.commands.save == ["pytest", "--compile-timing-save=ci/base.json"]
+    assert commands(plan, "Save") == [["pytest", "--compile-timing-save=ci/base.json"]]
     assert plan.job.steps[0].words[:-2] == ["pytest", "--compile-timing-baseline=ci/base.json"]
 
 
 @pytest.mark.parametrize("key", ["compile_timing_baseline = main", "compile_timing_save = last"])
 def test_the_gate_names_the_file_where_the_projects_keys_would_not_gate_against_it(repo, key):
     repo.write({"pytest.ini": f"[pytest]\n{key}\n"})
-    assert repo.plan().commands.gate == ["pytest", "--compile-timing-baseline=compiletime.json"]
+    assert commands(repo.plan(), "After") == [["pytest", "--compile-timing-baseline=compiletime.json"]]
 
 
 @pytest.mark.parametrize(
-    ("files", "topic"),
+    ("files", "reason"),
     [
-        ({"a/pytest.ini": "[pytest]\naddopts = -ra --strict-config\n"}, Topic.SETTINGS_STRICT),
-        ({"a/pytest.ini": "[pytest]\naddopts = -W error\n"}, Topic.SETTINGS_STRICT),
-        ({"a/pytest.toml": "[pytest]\nstrict = true\n"}, Topic.SETTINGS_STRICT),
-        ({"a/pyproject.toml": '[tool.pytest.ini_options]\nfilterwarnings = ["error"]\n'}, Topic.SETTINGS_STRICT),
-        ({"a/pyproject.toml": '[tool]\npytest = { ini_options = { addopts = "-q" } }\n'}, Topic.SETTINGS_LAYOUT),
-        ({"a/pyproject.toml": PACKAGE, "pytest.ini": "[pytest]\n"}, Topic.SETTINGS_ELSEWHERE),
+        ({"a/pytest.ini": "[pytest]\naddopts = -ra --strict-config\n"}, "would then fail"),
+        ({"a/pytest.ini": "[pytest]\naddopts = -W error\n"}, "would then fail"),
+        ({"a/pytest.toml": "[pytest]\nstrict = true\n"}, "would then fail"),
+        ({"a/pyproject.toml": '[tool.pytest.ini_options]\nfilterwarnings = ["error"]\n'}, "would then fail"),
+        ({"a/pyproject.toml": '[tool]\npytest = { ini_options = { addopts = "-q" } }\n'}, "changing its lines"),
+        ({"a/pyproject.toml": PACKAGE, "pytest.ini": "[pytest]\n"}, "not this folder's"),
     ],
 )
-def test_where_keys_would_do_harm_the_commands_get_flags(repo, files, topic):
+def test_where_keys_would_do_harm_the_commands_get_flags(repo, files, reason):
     repo.write(files | {"a/lib.py": "import triton"})
     plan = repo.plan("a")
-    assert topic in topics(plan)
+    assert reason in notes(plan)
     assert [change.path.name for change in plan.changes] == ["compile-time-a.yml"]
     flags = "--compile-timing-dry-run --compile-timing-baseline=compiletime.json --compile-timing-net-threshold=3%"
-    assert plan.commands.gate == ["pytest", *flags.split()]
-    assert plan.job.steps[0].words[:-2] == plan.commands.gate
-    assert plan.commands.save == ["pytest", "--compile-timing-dry-run", "--compile-timing-save=compiletime.json"]
+    assert commands(plan, "After") == [["pytest", *flags.split()]]
+    assert plan.job.steps[0].words[:-2] == ["pytest", *flags.split()]
+    assert commands(plan, "Save") == [["pytest", "--compile-timing-dry-run", "--compile-timing-save=compiletime.json"]]
 
 
 def test_settings_beside_the_chosen_tests_move_the_artifact(repo):
     repo.write({"pyproject.toml": PACKAGE, "tests/pytest.ini": "[pytest]\naddopts = --strict-markers --cov=lib\n"})
     plan = repo.plan(".", "tests")
-    assert Note(Topic.SETTINGS_ELSEWHERE, "tests/pytest.ini") in plan.notes
+    assert "tests/pytest.ini gets no settings" in notes(plan)
     assert plan.job.artifact_folder == "tests/.compiletime"
-    assert plan.commands.save == ["pytest", "tests", "--no-cov", "--compile-timing-save=compiletime.json"]
+    assert commands(plan, "Save") == [["pytest", "tests", "--no-cov", "--compile-timing-save=compiletime.json"]]
 
 
 @pytest.mark.parametrize(
@@ -239,143 +244,105 @@ def test_the_main_branch(repo):
     assert repository.main_branch(repo.path) == "release/2"
 
 
+@pytest.mark.parametrize("files", [{}, {"requirements.txt": "torch"}, {"pyproject.toml": PACKAGE, "uv.lock": ""}])
+def test_the_user_is_asked_how_the_project_is_installed_until_that_is_filled_in(repo, files):
+    repo.write(files)
+    assert repo.installs() == [INSTALL_PLUGIN]
+    assert f"In {WORKFLOW}, replace the command marked FILL IN" in repo.init().text
+    repo.write({WORKFLOW: repo.contents()[WORKFLOW].decode().replace(init.FILL_IN, "pip install -e .")})
+    assert "FILL IN" not in repo.init().text
+
+
+def from_git(url, **more):
+    return FROM_GIT | {"url": url} | more
+
+
 @pytest.mark.parametrize(
-    ("required", "pinned", "chosen", "topic"),
+    ("origin", "action"),
     [
-        (">=3.12.4", "3.13.1", "3.12", Topic.PYTHON_PIN_DIFFERS),
-        (">=3.13", "", "3.13", Topic.OTHER_PYTHON),
-        (">=3.13", "cpython@3.14", "3.14", Topic.OTHER_PYTHON),
+        (from_git("https://github.com/owner/pytest-compiletime"), f"owner/pytest-compiletime@{COMMIT}"),
+        (from_git("https://me:pw@github.com/owner/a.b.git"), f"owner/a.b@{COMMIT}"),
+        (from_git("ssh://git@github.com/owner/a.git"), f"owner/a@{COMMIT}"),
+        ({"url": "https://github.com/owner/a/archive/refs/tags/v1.2.tar.gz"}, "owner/a@v1.2"),
+        ({"url": "https://github.com/owner/a/releases/download/v1.2/a.whl"}, "owner/a@v1.2"),
+        (from_git("https://github.com/owner/a", subdirectory="plugin"), None),
+        (from_git("https://github.com.host.invalid/owner/a"), None),
     ],
 )
-def test_the_python_version(repo, required, pinned, chosen, topic):
-    repo.write({"pyproject.toml": f'{PACKAGE}requires-python = "{required}"\n', ".python-version": pinned})
-    plan = repo.plan()
-    assert plan.job.python == chosen
-    assert topic in topics(plan)
+def test_the_action_is_used_if_the_plugin_came_from_github(repo, origin, action):
+    repo.installed_from(origin)
+    repo.init("--", "-k", "a or b")
+    check_with_actionlint(repo.path / WORKFLOW)
+    workflow = load(repo.path / WORKFLOW)
+    [gate] = [step for step in workflow["jobs"]["gate"]["steps"] if step.get("name") == "Gate"]
+    assert gate.get("uses") == action
+    assert ("pull-requests" in workflow["permissions"]) == (action is not None)
+    if action is not None:
+        assert gate["with"] == {"baseline": "compiletime.json", "args": "-k 'a or b'"}
+        assert repo.installs() == []
 
 
-EXTRAS = '[project.optional-dependencies]\ndev = ["ruff"]\ntests = ["pytest"]\nfast = ["Numba>=0.61"]\n'
-UV_RUN = "uv run --no-sync --python 3.12"
-INSTALLERS = {
-    "nothing": ({}, [INSTALL_PLUGIN]),
-    "requirements files": (
-        {"requirements.txt": "", "requirements-dev.txt": "", "tests/requirements.txt": "-r requirements.txt"},
-        ["pip install -r requirements.txt -r tests/requirements.txt", INSTALL_PLUGIN],
-    ),
-    "extras, with an optional compiler": (
-        {"pyproject.toml": PACKAGE + EXTRAS, "lib.py": "from numba import njit"},
-        ["pip install -e '.[tests,fast]'", INSTALL_PLUGIN],
-    ),
-    "an application": (
-        {"pyproject.toml": f'[project]\nname = "app"\ndependencies = ["numpy<3"]\n{EXTRAS}', "a.py": "", "b.py": ""},
-        ["pip install 'numpy<3' pytest", INSTALL_PLUGIN],
-    ),
-    "a package with no build backend": (
-        {"pyproject.toml": '[project]\nname = "My-Lib"\n', "my_lib/__init__.py": ""},
-        ["pip install -e .", INSTALL_PLUGIN],
-    ),
-    "a group": (
-        {"pyproject.toml": '[dependency-groups]\nqa = [{include-group = "run"}]\nrun = ["pytest"]\n'},
-        ["pip install 'pip>=25.1'", "pip install --group qa", INSTALL_PLUGIN],
-    ),
-    "setup.py": (
-        {"setup.py": "EXTRAS = {'test': read('a.txt')}\nsetup(extras_require=EXTRAS)\nraise SystemExit"},
-        ["pip install -e '.[test]'", INSTALL_PLUGIN],
-    ),
-    "setup.cfg": (
-        {"setup.cfg": "[metadata]\nname = a\n[options.extras_require]\ntesting =\n  pytest\n"},
-        ["pip install -e '.[testing]'", INSTALL_PLUGIN],
-    ),
-    "uv": (
-        {"pyproject.toml": f"{PACKAGE}{EXTRAS}[dependency-groups]\ntest = []\n", "uv.lock": ""},
-        [
-            "pip install uv",
-            "uv sync --python 3.12 --extra tests --group test --locked",
-            f"{UV_RUN} uv {INSTALL_PLUGIN}",
-        ],
-    ),
-    "Poetry": (
-        {"pyproject.toml": '[tool.poetry.group.test.dependencies]\npytest = "*"\n'},
-        ["pip install poetry", "poetry install --with test", f"poetry run {INSTALL_PLUGIN}"],
-    ),
-    "the plugin is listed": (
-        {"requirements.txt": "-r more.txt  # and ours", "more.txt": "./a/pytest_compiletime-1-py3-none-any.whl"},
-        ["pip install -r requirements.txt"],
-    ),
-    "the plugin is only mentioned": (
-        {"requirements.txt": "numpy  # for pytest-compiletime"},
-        ["pip install -r requirements.txt", INSTALL_PLUGIN],
-    ),
-}
+def test_gitlab_installs_a_plugin_from_github_with_pip(repo):
+    repo.installed_from(from_git("https://github.com/owner/a"))
+    repo.write({".gitlab-ci.yml": ""})
+    assert repo.installs() == [f"pip install 'pytest-compiletime[report] @ git+https://github.com/owner/a@{COMMIT}'"]
 
 
-@pytest.mark.parametrize(("files", "commands"), INSTALLERS.values(), ids=INSTALLERS)
-def test_how_dependencies_are_installed(repo, files, commands):
-    repo.write(files)
-    assert repo.installs() == commands
+def test_the_action_gets_a_name_for_each_path(repo):
+    repo.installed_from(from_git("https://github.com/owner/a"))
+    repo.write({"lib.py": "from numba import cuda, njit\nON_GPU = cuda.is_available()"})
+    repo.init()
+    cpu, gpu = (step["with"] for step in load(repo.path / WORKFLOW)["jobs"]["gate"]["steps"][-2:])
+    assert cpu == {"baseline": "compiletime.json", "name": "CPU path"}
+    assert gpu == {"baseline": "compiletime.json", "name": "GPU path", "args": "--compile-timing-dry-run"}
 
 
 @pytest.mark.parametrize(
-    ("listing", "html", "local"),
-    [("./a/pytest-compiletime[cuda13,report]", True, False), ("pytest-compiletime @ file:///a.whl", False, True)],
-)
-def test_a_project_that_lists_the_plugin(repo, listing, html, local):
-    repo.write({"requirements.txt": listing, "pytest.ini": "[pytest]\naddopts = --strict-config\n"})
-    plan = repo.plan()
-    assert plan.changes[0].path.name == "pytest.ini"
-    assert any(word.endswith(".html") for word in plan.job.steps[0].words) == html
-    assert (Topic.LISTED_BY_LOCAL_PATH in topics(plan)) == local
-
-
-@pytest.mark.parametrize(
-    ("files", "extras"),
+    ("files", "extra"),
     [
-        ({"a/b.py": "from numba import njit, cuda"}, "report,cuda13"),
-        ({"a.py": "import numba\n@numba.cuda.jit\ndef f(): pass"}, "report,cuda13"),
-        ({"a.py": "def f():\n    import cupy as cp", "requirements.txt": "cupy-cuda12x"}, "report,cupy-cuda12"),
-        ({"a.py": "import cupy, numba.cuda"}, "report,cuda13"),
-        ({"a.py": "import cupy, numba"}, "report,cupy-cuda13"),
-        ({"a.py": "import triton.language as tl"}, "report"),
+        ({"a/b.py": "from numba import njit, cuda"}, "cuda13"),
+        ({"a.py": "import numba\n@numba.cuda.jit\ndef f(): pass"}, "cuda13"),
+        ({"a.py": "def f():\n    import cupy as cp"}, "cupy-cuda13"),
+        ({"a.py": "import cupy, numba.cuda"}, "cuda13"),
+        ({"a.py": "import cupy, numba"}, "cupy-cuda13"),
+        ({"a.py": "import triton.language as tl"}, ""),
         ({"a.py": "import numba, torch  # import cupy\nfrom . import warp\nimport warped"}, None),
         ({"env/pyvenv.cfg": "", "env/a.py": "import cupy", ".a/a.py": "import cupy", "b.py": "import cupy ("}, None),
         ({"vendor/a/pytest_compiletime.pth": "", "vendor/a/b/c.py": "import cupy"}, None),
     ],
 )
-def test_a_gpu_compiler_makes_the_gate_a_dry_run(repo, files, extras):
+def test_a_gpu_compiler_makes_the_gate_a_dry_run(repo, files, extra):
     repo.write(files)
     plan = repo.plan()
-    assert ("compile_timing_dry_run = true" in plan.changes[0].new_text) == (extras is not None)
-    assert plan.job.install[-1][-1].startswith(f"pytest-compiletime[{extras or 'report'}] @")
+    assert ("compile_timing_dry_run = true" in plan.changes[0].new_text) == (extra is not None)
+    assert re.findall(r"\S*cuda13", notes(plan)) == ([extra] if extra else [])
+    assert repo.installs() == [INSTALL_PLUGIN]
 
 
 INSTALLED = {"jax": "0.10.2", "jax-cuda13-plugin": "0.10.2", "jaxlib": "0.10.2", "llvmlite": "0.50.0"}
 INSTALLED |= {"numba": "0.68.1", "torch": "2.13.0+cpu", "triton": "3.9.0", "triton-kernels": "1.0.0"}
-LOCK = '[[package]]\nname = "numba"\nversion = "0.61.0"\n'
 
 
 @pytest.mark.parametrize(
     ("files", "pinned"),
     [
         ({"a.py": "import numba"}, "llvmlite==0.50.0 numba==0.68.1"),
-        ({"a.py": "import jax, torch, triton"}, "jax==0.10.2 jaxlib==0.10.2 torch==2.13.0 triton==3.9.0"),
-        ({"a.py": "import numba", "requirements.txt": "Numba == 0.61.0\nllvmlite==0.*"}, "llvmlite==0.50.0"),
-        ({"a.py": "import numba", "pyproject.toml": PACKAGE, "uv.lock": LOCK}, "llvmlite==0.50.0"),
-        ({"a.py": "import numba", "pyproject.toml": PACKAGE, "poetry.lock": LOCK}, "llvmlite==0.50.0"),
-        ({"a.py": "import jax", "requirements.txt": "jax==0.6.0\njaxlib==0.6.0"}, ""),
+        ({"a.py": "import jax, torch, triton"}, "jax==0.10.2 jaxlib==0.10.2 torch==2.13.0+cpu triton==3.9.0"),
+        ({"a.py": "import numpy"}, ""),
     ],
 )
-def test_the_job_pins_the_compilers_that_the_project_leaves_open(repo, files, pinned):
+def test_the_user_is_told_which_compilers_to_install(repo, files, pinned):
     repo.has_installed(INSTALLED)
     repo.write(files)
-    assert " ".join(word for word in repo.plan().job.install[-1] if "==" in word) == pinned
-    assert (Topic.PINNED in topics(repo.plan())) == bool(pinned)
+    assert " ".join(word for word in repo.init().text.split() if "==" in word) == pinned
+    assert b"==" not in repo.contents()[WORKFLOW]
 
 
 def test_the_pins_are_those_of_a_baseline_that_exists(repo):
     repo.write({"a.py": "import numba", "compiletime.json": BASELINE.read_bytes()})
     saved = {each.info.environment.versions["numba"] for each in baseline_files.read(BASELINE).values()}
     repo.has_installed({"numba": "99.0"})
-    [pin] = [word for word in repo.plan().job.install[-1] if word.startswith("numba==")]
+    [pin] = [word for word in repo.init().text.split() if word.startswith("numba==")]
     assert pin.removeprefix("numba==") in saved
 
 
@@ -401,7 +368,7 @@ def test_the_plugin_from_a_wheel_file_is_copied_into_the_project(repo, tmp_path,
     done = repo.init()
     assert repo.contents()[f".vendor/{wheel.name}"] == b"\xffwheel"
     assert repo.installs() == FROM_WHEEL_FOLDER
-    assert ("No wheel in .vendor/ is for" in done.text) == (not suits)
+    assert ("Put a wheel for Linux" in done.text) == (not suits)
     assert f"git add --force pytest.ini {WORKFLOW} .vendor/{wheel.name} compiletime.json" in done.text
     assert repo.plan().changes == []
 
@@ -417,7 +384,7 @@ def test_the_plugin_from_a_checkout(repo, tmp_path):
     clone.git("remote", "add", "origin", "https://me:pw@host.invalid/plugin.git")
     repo.installed_from({"url": clone.path.as_uri(), "dir_info": {}})
     assert repo.installs() == FROM_WHEEL_FOLDER
-    assert repo.plan().commands.build_wheel == ["pip", "wheel", "--no-deps", "--wheel-dir", ".vendor", str(clone.path)]
+    assert commands(repo.plan(), "Build") == [["pip", "wheel", "--no-deps", "--wheel-dir", ".vendor", str(clone.path)]]
 
     clone.git("update-ref", "refs/remotes/origin/main", "HEAD")  # as after a push
     assert repo.installs() == [INSTALL_PLUGIN.replace(COMMIT, clone.git("rev-parse", "HEAD"))]
@@ -426,7 +393,7 @@ def test_the_plugin_from_a_checkout(repo, tmp_path):
 def test_a_plugin_of_unknown_origin_is_never_asked_of_an_index(repo):
     repo.installed_from({})
     assert repo.installs() == FROM_WHEEL_FOLDER
-    assert Topic.WHEEL_MISSING in topics(repo.plan())
+    assert "Put a wheel for Linux" in notes(repo.plan())
 
 
 @pytest.mark.parametrize("text", [None, "# Nothing yet", "stages: [check]\n"])
@@ -481,15 +448,11 @@ def test_a_branchs_name_stays_text(repo, branch, pattern):
 BAD_INPUT = {
     "TOML": ({"pyproject.toml": "[project"}, [], "pyproject.toml is not valid TOML"),
     "ini": ({"tox.ini": "[pytest]\nwords\n"}, [], "tox.ini:2: unexpected line"),
-    "UTF-16": ({"requirements.txt": "numba".encode("utf-16")}, [], "save it as UTF-8"),
+    "UTF-16": ({"pytest.ini": "[pytest]".encode("utf-16")}, [], "save it as UTF-8"),
     "no table": ({"pyproject.toml": "tool = 1"}, [], "tool must be a table"),
     "both tables": ({"pyproject.toml": "[tool.pytest]\na = 1\n[tool.pytest.ini_options]\nb = 1"}, [], "keep one"),
     "a comment": ({"tox.ini": "[pytest]\ncompile_timing_baseline = a.json # ours"}, [], "a line of its own"),
     "addopts": ({"pytest.ini": "[pytest]\naddopts = -k 'a"}, [], "correct its quotes"),
-    "a group": ({"pyproject.toml": "[dependency-groups]\ntest = 1"}, [], "must be a list"),
-    "setup.py": ({"setup.py": "setup("}, [], "setup.py is not valid Python"),
-    "a version": ({"pyproject.toml": '[project]\nrequires-python = "3.12"'}, [], 'write it like ">=3.11"'),
-    "an old Python": ({"pyproject.toml": '[project]\nrequires-python = "<3.10"'}, [], "supports 3.11"),
     "YAML": ({".gitlab-ci.yml": "a: ["}, [], ".gitlab-ci.yml is not valid YAML"),
     "a list": ({".gitlab-ci.yml": "- a"}, [], "must map the names of jobs"),
     "a closed document": ({".gitlab-ci.yml": "a: {}\n...\n"}, [], "cannot add a job at the end"),

@@ -1,18 +1,13 @@
 """Runs the script of the recipe that comments on a pull request, against a stand-in for `gh`."""
 
 import json
-import os
-import re
-import shlex
-import subprocess
-import sys
 import tempfile
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
-from ci_hosts import load, need
+from ci_hosts import ROOT, FakeGitHub, expand, load
 
-ROOT = Path(__file__).parents[2]
 RECIPE = load(ROOT / "recipes" / "github" / "comment.yml")
 DOWNLOAD, STEP = RECIPE["jobs"]["comment"]["steps"]
 TESTED = "a" * 40
@@ -25,19 +20,16 @@ def pull(number, repository="visitor/project", branch=BRANCH, commit=TESTED, sta
     return {"number": number, "state": state, "head": head}
 
 
-class GitHub:
+class GitHub(FakeGitHub):
     """A repository in which a fork's pull request 7 has been gated."""
 
     def __init__(self, folder):
-        self.folder = folder
+        super().__init__(folder)
         self.pulls = [pull(7)]
-        self.comments = []
-        gh = folder / "gh"
-        gh.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, "-IS", str(ROOT / "tests/fake_gh.py")])} "$@"\n')
-        gh.chmod(0o755)
 
     def add_comment(self, author, body):
-        self.comments.append({"id": len(self.comments), "pull": 7, "user": {"login": author}, "body": body})
+        user = {"login": author, "type": "Bot" if author == BOT else "User"}
+        self.comments.append({"id": len(self.comments), "pull": 7, "user": user, "body": body})
 
     def run(self, artifact):
         """Run the job, given the artifact's files as texts or as paths to link to."""
@@ -53,30 +45,21 @@ class GitHub:
             f"{run}.html_url": "https://host.invalid/run",
             f"{run}.workflow_id": "5",
         }
-
-        def expand(text):
-            return re.sub(r"\$\{\{ (.*?) \}\}", lambda match: context[match[1]], text)
-
-        downloaded = Path(expand(DOWNLOAD["with"]["path"]))
+        downloaded = Path(expand(DOWNLOAD["with"]["path"], context))
         downloaded.mkdir()
         for name, content in artifact.items():
+            (downloaded / name).parent.mkdir(exist_ok=True)
             if isinstance(content, Path):
                 (downloaded / name).symlink_to(content)
             else:
                 (downloaded / name).write_text(content, encoding="utf-8")
-        state = self.folder / "state.json"
-        state.write_text(json.dumps({"pulls": self.pulls, "comments": self.comments}))
-        variables = {name: expand(value) for name, value in STEP["env"].items()}
-        variables |= {"GITHUB_REPOSITORY": "org/project", "RUNNER_TEMP": str(temporary), "FAKE_GITHUB": str(state)}
-        variables["PATH"] = f"{self.folder}{os.pathsep}{os.environ['PATH']}"
-        subprocess.run(["bash", "-eo", "pipefail", "-c", STEP["run"]], cwd=workspace, env=variables, check=True)
-        assert not (workspace / "ran").exists()
-        self.comments = json.loads(state.read_bytes())["comments"]
+        done = self.run_step(STEP, context, workspace, {})
+        assert done.returncode == 0, done.stdout
+        assert list(self.folder.rglob("ran")) == []
 
 
 @pytest.fixture
 def github(tmp_path):
-    need("jq")
     return GitHub(tmp_path)
 
 
@@ -137,14 +120,22 @@ def test_a_report_that_is_a_link_is_not_followed(github, tmp_path):
     assert github.comments == []
 
 
+def test_the_reports_of_a_matrix_share_the_comment(github):
+    github.run({"compile-time-b/report.md": "failed", "compile-time-a/report.md": "passed"})
+    [comment] = github.comments
+    assert comment["body"].endswith("passed\n\nfailed")
+
+
 def test_a_long_report_is_cut_to_fit(github):
-    github.run({"report.md": "x" * 63_999 + "é" * 5_000})
+    github.run({"report.md": "x" * 63_997 + "é" * 5_000})
     [comment] = github.comments
     assert 64_000 < len(comment["body"]) <= 65_536
 
 
-@pytest.mark.parametrize("name", ["ab", "committed-baseline", "gpu-on-cpu", "main-branch-baseline", "shards"])
+@pytest.mark.parametrize(
+    "name", ["ab", "architectures", "committed-baseline", "gpu-on-cpu", "main-branch-baseline", "shards"]
+)
 def test_it_follows_every_gating_recipe(name):
     gating = load(ROOT / "recipes" / "github" / f"{name}.yml")
     assert RECIPE[True]["workflow_run"]["workflows"] == [gating["name"]]
-    assert gating["jobs"]["gate"]["steps"][-1]["with"]["name"] == DOWNLOAD["with"]["name"]
+    assert fnmatchcase(gating["jobs"]["gate"]["steps"][-1]["with"]["name"], DOWNLOAD["with"]["pattern"])

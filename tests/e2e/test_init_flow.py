@@ -4,7 +4,7 @@ import pytest
 from ci_hosts import Runner, check_with_actionlint, github_jobs, gitlab_jobs, gitlab_variables, load, run_shell
 from programs import cli
 
-from pytest_compiletime.commands.init import plugin_source
+from pytest_compiletime.commands.init import FILL_IN, plugin_source
 
 SCENE = "def build():\n    return sum(len(str(i)) for i in range({}))\n"
 SCENE_TESTS = """
@@ -38,7 +38,11 @@ AWKWARD_FOLDER = "my libs/it's #1: $(x) {a,b}*"
 def repository(project, monkeypatch):
     (project.path / "tox.ini").unlink()
     project.git("init", "-q", "-b", "main")
-    origin = {"url": "https://host.invalid/plugin.git", "vcs_info": {"vcs": "git", "commit_id": "c" * 40}}
+    installed_from(monkeypatch, "https://host.invalid/plugin.git")
+
+
+def installed_from(monkeypatch, url):
+    origin = {"url": url, "vcs_info": {"vcs": "git", "commit_id": "c" * 40}}
     monkeypatch.setattr(plugin_source, "recorded_origin", lambda: origin)
 
 
@@ -50,13 +54,21 @@ def start(project, folder, lib, tests, *args):
     project.git("commit", "-qm", "Start")
     done = cli("init", *args)
     assert done.ret == 0, done.text
-    return [row.strip() for row in done.stdout.partition("Next:")[2].splitlines() if row.startswith("    ")]
+    return [row.strip() for row in done.stdout.partition("Next:")[2].splitlines() if row.startswith("      ")]
 
 
 @pytest.mark.parametrize(
-    ("host", "subfolder"), [("github", "."), ("github", AWKWARD_FOLDER), ("gitlab", AWKWARD_FOLDER)]
+    ("host", "subfolder", "uses_action"),
+    [
+        ("github", ".", False),
+        ("github", AWKWARD_FOLDER, False),
+        ("github", AWKWARD_FOLDER, True),
+        ("gitlab", AWKWARD_FOLDER, False),
+    ],
 )
-def test_init_a_save_an_edit_and_a_failing_gate(project, tmp_path, monkeypatch, host, subfolder):
+def test_init_a_save_an_edit_and_a_failing_gate(project, tmp_path, monkeypatch, host, subfolder, uses_action):
+    if uses_action:
+        installed_from(monkeypatch, "https://github.com/owner/pytest-compiletime")
     folder = project.path / subfolder
     folder.mkdir(parents=True, exist_ok=True)
     monkeypatch.chdir(folder)
@@ -74,7 +86,18 @@ def test_init_a_save_an_edit_and_a_failing_gate(project, tmp_path, monkeypatch, 
         return runner.run_jobs(gitlab_jobs(load(project.path / ".gitlab-ci.yml"), gitlab_variables("branch")))
 
     runner = Runner(project, tmp_path)
-    assert run_in_ci().codes == [0]
+    unfinished = run_in_ci()
+    assert unfinished.codes == [1]
+    assert "FILL IN" in unfinished.text
+    assert unfinished.installs == []
+
+    [ci_file] = [*project.path.glob(".github/workflows/*"), *project.path.glob(".gitlab-ci.yml")]
+    ci_file.write_text(ci_file.read_text().replace(FILL_IN, "pip install -e ."))
+    project.git("commit", "-qam", "Install the project")
+    passed = run_in_ci()
+    assert passed.codes == [0], passed.text
+    assert "PASSED compile time" in passed.text
+    assert len(passed.installs) == (1 if uses_action else 2)
 
     (folder / "lib.py").write_text(SCENE.format(1_000_000))
     local = run_shell(project, gate, folder, {})
@@ -84,7 +107,7 @@ def test_init_a_save_an_edit_and_a_failing_gate(project, tmp_path, monkeypatch, 
     failed = run_in_ci()
     assert failed.codes == [1]
     assert "FAILED compile time" in failed.text
-    kept = failed.artifacts / subfolder / ".compiletime"
+    kept = next(failed.artifacts.iterdir()) if uses_action else failed.artifacts / subfolder / ".compiletime"
     assert {"report.html", "report.md", "timings.db"} <= {path.name for path in kept.iterdir()}
 
 

@@ -247,16 +247,13 @@ def test_advise_says_how_to_switch_its_cache_on(toy):
     assert "pass keep=True to toygpu.build" in text
 
 
-def test_init_sets_up_a_dry_run_and_installs_the_extra_that_has_it(toy):
+def test_init_sets_up_a_dry_run(toy):
     toy.write(test_it=builds("first"))
-    (toy.path / "pyproject.toml").write_text(
-        '[build-system]\n[project]\nname = "lib"\n[project.optional-dependencies]\nfast = ["toygpu-nightly"]\n'
-    )
     toy.git("init", "-q", "-b", "main")
     result = toy.compiletime("init")
     assert result.ret == 0
     assert "The project uses toygpu, so the gate is a dry run" in " ".join(result.text.split())
-    assert ".[fast]" in (toy.path / ".github/workflows/compile-time.yml").read_text()
+    assert "compile_timing_dry_run = true" in result.text
 
 
 def test_begin_line_charges_each_call_to_its_line_in_a_line_profile(toy):

@@ -246,7 +246,7 @@ def test_workflows_run_tests_with_read_access_only_and_put_no_expression_into_a_
             assert job["steps"][0]["with"]["persist-credentials"] is False
 
 
-def test_the_recipes_that_share_their_text_with_init_are_up_to_date():
+def test_the_recipes_that_share_their_text_with_init_or_the_action_are_up_to_date():
     texts = dict(runpy.run_path(ROOT / "scripts" / "write_recipes.py")["texts"]())
     assert texts
     assert {path: path.read_text(encoding="utf-8") for path in texts} == texts, "run scripts/write_recipes.py"

@@ -15,13 +15,14 @@ from typing import Any
 import yaml
 
 from pytest_compiletime.commands.init import repository
-from pytest_compiletime.commands.init.plans import Action, Change, Host, Job, Note, Topic
+from pytest_compiletime.commands.init.plans import Change, Host, Job, Step
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.runner import config_files
 
 _HEADING = "# Fails when compile time regresses against the committed baseline.\n"
 # Each of these is in a job that gates, and in none that only records.
-_GATING_WORDS = ("--compile-timing-baseline", "compiletime ab ")
+_GATING = re.compile(r"--compile-timing-baseline|compiletime ab |uses: *\S+/pytest-compiletime@")
+_BASELINE_FLAG = "--compile-timing-baseline="
 # The top-level keys of a GitLab file that add no job.
 _NOT_JOBS = (
     "after_script",
@@ -49,27 +50,31 @@ def path_of(host: Host, top: Path, job: Job) -> Path:
     return top / repository.GITHUB_FOLDER / f"{job_name(job)}.yml"
 
 
-def for_github(top: Path, job: Job, notes: list[Note]) -> Change | None:
-    """Return the new workflow, or None if the project has one."""
+def change_for(host: Host, top: Path, job: Job, notes: list[str]) -> Change | None:
+    """Return the change that adds the job, or None with a note if the project has such a job."""
+    return _for_github(top, job, notes) if host is Host.GITHUB else _for_gitlab(top, job, notes)
+
+
+def _for_github(top: Path, job: Job, notes: list[str]) -> Change | None:
     path = path_of(Host.GITHUB, top, job)
     text = _HEADING + github_workflow(job)
     if os.path.lexists(path):
-        if config_files.lines(path) != text.splitlines():
-            notes.append(Note(Topic.FILE_DIFFERS, path.relative_to(top).as_posix()))
+        notes.append(f"{path.relative_to(top).as_posix()} exists, and is kept. For a new one, move it away.")
         return None
     for other in sorted(path.parent.glob("*.y*ml")):
         if not other.name.startswith("compile-time-") and _gates(other, job):
-            notes.append(Note(Topic.JOB_EXISTS, other.relative_to(top).as_posix()))
+            notes.append(f"{other.relative_to(top).as_posix()} has a compile-time job already, and is kept.")
             return None
-    return Change(Action.CREATE, path, text, text)
+    return Change(path, text, text)
 
 
-def for_gitlab(top: Path, job: Job, notes: list[Note]) -> Change | None:
-    """Return the change that adds the job to .gitlab-ci.yml, or None if it has one."""
+def _for_gitlab(top: Path, job: Job, notes: list[str]) -> Change | None:
+    if job.python.endswith("t"):
+        notes.append("The job's image has no free-threaded Python. Change it to one that has.")
     path = path_of(Host.GITLAB, top, job)
     if not os.path.lexists(path):
         text = _HEADING + gitlab_job(job, own_stage="test")
-        return Change(Action.CREATE, path, text, text)
+        return Change(path, text, text)
 
     old_text = config_files.exact_text(path)
     try:
@@ -80,7 +85,7 @@ def for_gitlab(top: Path, job: Job, notes: list[Note]) -> Change | None:
     name = job_name(job)
     has_jobs_of_ours = any(key.startswith("compile-time-") for key in entries)
     if name in entries or (not has_jobs_of_ours and _gates(path, job)):
-        notes.append(Note(Topic.JOB_EXISTS, repository.GITLAB_FILE))
+        notes.append(f"{repository.GITLAB_FILE} has a compile-time job already, and is kept.")
         return None
 
     text = _HEADING + gitlab_job(job, _own_stage(entries))
@@ -94,14 +99,14 @@ def for_gitlab(top: Path, job: Job, notes: list[Note]) -> Change | None:
             f"cannot add a job at the end of {path}; begin each of its top-level keys in the first column, "
             "and remove any `...` or `---` at its end"
         )
-    return Change(Action.ADD, path, text, whole_text)
+    return Change(path, text, whole_text, adds_lines=True)
 
 
 def _gates(path: Path, job: Job) -> bool:
     """Say whether a CI file gates the project already. One for a subfolder would have to mention that folder."""
     rows = [row for row in config_files.lines(path) if not row.lstrip().startswith("#")]
     text = "\n".join(rows)
-    return any(word in text for word in _GATING_WORDS) and (job.folder == "." or job.folder in text)
+    return _GATING.search(text) is not None and (job.folder == "." or job.folder in text)
 
 
 def _entries(path: Path, text: str) -> dict[str, Any]:
@@ -128,7 +133,7 @@ def _own_stage(entries: dict[str, Any]) -> str | None:
     return "test"
 
 
-# Spells a CI job as a GitHub workflow or a GitLab job.
+# Formats a CI job as a GitHub workflow or a GitLab job.
 #
 # `compiletime init` and the recipes for a committed baseline both come from here. Every value is quoted twice: for the
 # shell, if it is part of a command, and then for YAML.
@@ -157,17 +162,30 @@ def github_workflow(job: Job) -> str:
     steps = []
     for step in job.steps:
         steps.append(f"      - name: {_scalar(step.name)}{_comment(step.comment)}")
-        steps += _command("        run: ", step.words, indent=10)
+        steps += _action_step(job, step) if job.action else _command("        run: ", step.words, indent=10)
     return _filled(
-        "github.yml",
+        "github-action.yml" if job.action else "github.yml",
         name=_scalar(name),
         branch=_scalar(re.sub(r"[!+\]]", r"\\\g<0>", job.branch)),  # GitHub reads it as a pattern
         python=job.python,
         defaults=defaults,
-        install=[f"      - run: {_scalar(shlex.join(words))}" for words in job.install],
+        install=[f"      - run: {_scalar(line)}" for line in job.install],
         steps=steps,
         artifact=_folder_pattern(job.artifact_folder),
     )
+
+
+def _action_step(job: Job, step: Step) -> list[str]:
+    """Return the lines that have the GitHub Action run a step's pytest command."""
+    [baseline] = [word for word in step.words if word.startswith(_BASELINE_FLAG)]
+    inputs = {
+        "baseline": baseline.removeprefix(_BASELINE_FLAG),
+        "args": shlex.join(word for word in step.words[1:] if word != baseline),
+        "working-directory": "" if job.folder == "." else job.folder,
+        "name": step.name.removeprefix("Gate the ") if len(job.steps) > 1 else "",
+    }
+    rows = [f"          {name}: {_scalar(value)}" for name, value in inputs.items() if value]
+    return [f"        uses: {job.action}", "        with:", *rows]
 
 
 def gitlab_job(job: Job, own_stage: str | None = None) -> str:
@@ -177,7 +195,7 @@ def gitlab_job(job: Job, own_stage: str | None = None) -> str:
         placement = [f"  stage: {_scalar(own_stage)}"]
     install = list(job.install)
     if job.folder != ".":
-        install.insert(0, ["cd", f"./{job.folder}"])
+        install.insert(0, shlex.join(["cd", f"./{job.folder}"]))
     steps = []
     for step in job.steps:
         steps += _command("    - ", step.words, indent=6, comment=step.comment)
@@ -186,7 +204,7 @@ def gitlab_job(job: Job, own_stage: str | None = None) -> str:
         name=_scalar(job_name(job)),
         python=job.python.removesuffix("t"),
         placement=placement,
-        install=[f"    - {_scalar(shlex.join(words))}" for words in install],
+        install=[f"    - {_scalar(line)}" for line in install],
         steps=steps,
         artifact=_folder_pattern(job.artifact_folder),
     )
@@ -233,7 +251,7 @@ def _folder_pattern(folder: str) -> str:
 
 
 def _scalar(text: str) -> str:
-    """Spell a text for YAML, with quotes where it needs them."""
+    """Format a text for YAML, with quotes where it needs them."""
     item: str = yaml.safe_dump([_checked(text)], width=sys.maxsize, allow_unicode=True)
     return item.removeprefix("- ").removesuffix("\n")
 

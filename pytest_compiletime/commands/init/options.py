@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_compiletime.commands.init.plans import Action, Change, Note, Topic
+from pytest_compiletime.commands.init.plans import Change
 from pytest_compiletime.model import units
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference, ReferenceKind
@@ -48,9 +48,9 @@ def sets_dry_run(settings: Settings, pytest_args: Sequence[str]) -> bool:
 
 
 def choose_options(
-    folder: Path, settings: Settings, dry_run: bool, plugin_listed: bool, pytest_args: Sequence[str], notes: list[Note]
+    folder: Path, settings: Settings, dry_run: bool, pytest_args: Sequence[str], notes: list[str]
 ) -> GateOptions:
-    """Return the options. `plugin_listed` says that the project's own dependencies install this plugin."""
+    """Return the options. Those that cannot go into the settings become flags."""
     # None of these keys switches the plugin on, and a flag that saves sets the baseline aside.
     recommended: dict[str, str | bool] = {_BASELINE: _DEFAULT_BASELINE, _NET_THRESHOLD: _RECOMMENDED_NET_THRESHOLD}
     if dry_run:
@@ -60,7 +60,7 @@ def choose_options(
         for key in values.keys() & {_BASELINE, _NET_THRESHOLD, _DRY_RUN}:
             values[key] = units.plain_ini_value(values[key], f"{settings.path}: {key}")
     missing = {key: value for key, value in recommended.items() if key not in settings.values}
-    change = _adding(missing, folder, settings, plugin_listed, notes) if missing else None
+    change = _adding(missing, folder, settings, notes) if missing else None
     if change is not None:
         values |= missing
 
@@ -88,23 +88,19 @@ def choose_options(
     return GateOptions(change, are_in_settings, baseline, save, gate, gate_in_ci)
 
 
-def _adding(
-    keys: dict[str, str | bool], folder: Path, settings: Settings, plugin_listed: bool, notes: list[Note]
-) -> Change | None:
+def _adding(keys: dict[str, str | bool], folder: Path, settings: Settings, notes: list[str]) -> Change | None:
     """Return the change that adds keys to the settings, or None with a note where they would do harm."""
     name = Path(os.path.relpath(settings.path, folder)).as_posix()
     if name not in pytest_settings.TABLES or not settings.table:
-        notes.append(Note(Topic.SETTINGS_ELSEWHERE, name))
-        return None
-    if settings.refuses_unknown_keys() and not plugin_listed:
-        notes.append(Note(Topic.SETTINGS_STRICT, name))
-        return None
-    change = with_keys(settings, keys)
-    if change is None:
-        notes.append(Note(Topic.SETTINGS_LAYOUT, name))
-    elif not plugin_listed:
-        notes.append(Note(Topic.SETTINGS_NEED_PLUGIN, name))
-    return change
+        reason = "it is not this folder's own file"
+    elif settings.refuses_unknown_keys():
+        reason = "pytest would then fail wherever this plugin is not installed"
+    elif change := with_keys(settings, keys):
+        return change
+    else:
+        reason = "they cannot be added without changing its lines"
+    notes.append(f"{name} gets no settings, as {reason}. The commands have them as flags.")
+    return None
 
 
 def with_keys(settings: Settings, keys: Mapping[str, str | bool]) -> Change | None:
@@ -119,7 +115,7 @@ def with_keys(settings: Settings, keys: Mapping[str, str | bool]) -> Change | No
         rows += f"{key} = {spelling}\n"
         new_values[key] = value if is_toml else spelling
     if not os.path.lexists(path):
-        return Change(Action.CREATE, path, heading + rows, heading + rows)
+        return Change(path, heading + rows, heading + rows)
 
     text = config_files.exact_text(path)
     wanted = copy.deepcopy(config_files.parse(path, text))
@@ -137,7 +133,7 @@ def with_keys(settings: Settings, keys: Mapping[str, str | bool]) -> Change | No
         except UserError:
             continue
         if result == wanted:
-            return Change(Action.ADD, path, new_text, whole_text)
+            return Change(path, new_text, whole_text, adds_lines=True)
     return None
 
 

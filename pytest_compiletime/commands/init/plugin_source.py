@@ -15,13 +15,19 @@ from urllib.request import url2pathname
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from pytest_compiletime.commands.init import repository
-from pytest_compiletime.commands.init.installation import PLUGIN
-from pytest_compiletime.commands.init.plans import Action, Change, Note, Topic
+from pytest_compiletime.commands.init.plans import Change
 from pytest_compiletime.runner import git
 
+PLUGIN = "pytest-compiletime"
 # Hidden, so that neither pytest nor a build backend takes it for a part of the project.
 WHEEL_FOLDER = ".vendor"
 _WHEELS = "pytest_compiletime-*.whl"
+# A commit, an archive or a released file on GitHub. The groups are the repository, and its version in each case.
+_ON_GITHUB = re.compile(
+    r"(?:https://|git\+https://|git\+ssh://git@)github\.com/([\w.-]+/[\w.-]+?)(?:\.git)?"
+    r"(?:/?@(\w+)|/archive/(?:refs/\w+/)?([\w./-]+)\.(?:zip|tar\.gz)|/releases/download/([\w.-]+)/[^/#]+)"
+    r"(?:#sha256=\w+)?"
+)
 
 
 class Source(NamedTuple):
@@ -29,9 +35,15 @@ class Source(NamedTuple):
 
     installs: Sequence[Sequence[str]]  # the arguments of each `pip install`
     to_commit: Sequence[Path] = ()
-    copies: Sequence[Change] = ()
+    copy: Change | None = None
     build_wheel: Sequence[str] = ()  # a command for the user
-    can_write_html: bool = True
+    address: str | None = None
+
+    @property
+    def action(self) -> str | None:
+        """The GitHub Action of the same version, if the plugin came from GitHub."""
+        match = _ON_GITHUB.fullmatch(self.address or "")
+        return f"{match[1]}@{match[2] or match[3] or match[4]}" if match else None
 
 
 def recorded_origin() -> dict[str, Any]:
@@ -44,19 +56,8 @@ def recorded_origin() -> dict[str, Any]:
     return origin
 
 
-def as_listed(listings: Sequence[str], notes: list[Note]) -> Source:
-    """Return the source for a project whose own requirements, `listings`, install the plugin."""
-    if any(re.search(r"file:/|^(-e +)?[/~]", listing) for listing in listings):
-        notes.append(Note(Topic.LISTED_BY_LOCAL_PATH))
-    has_extra = any(re.search(r"\[.*\b(report|dev)\b.*\]", listing) for listing in listings)
-    if not has_extra:
-        notes.append(Note(Topic.NO_HTML_REPORT))
-    return Source(installs=[], can_write_html=has_extra)
-
-
-def find(folder: Path, top: Path, extras: Sequence[str], python: str, notes: list[Note]) -> Source:
-    """Return the way to install the plugin with these extras, for commands that run in `folder`."""
-    with_extras = f"[{','.join(extras)}]"
+def find(folder: Path, top: Path, python: str, notes: list[str]) -> Source:
+    """Return the way to install the plugin, for commands that run in `folder`."""
     origin = recorded_origin()
     url = origin.get("url", "")
     local = None
@@ -68,26 +69,25 @@ def find(folder: Path, top: Path, extras: Sequence[str], python: str, notes: lis
     if not wheels:
         if local is not None and _is_source_in_repository(local, top):
             path = Path(os.path.relpath(local, folder)).as_posix()
-            return Source([[f"./{path}{with_extras}"]], to_commit=[local])
+            return Source([[f"./{path}[report]"]], to_commit=[local])
         address = _address(origin) if local is None else _pushed_commit(local)
         if address is not None:
-            return Source([[f"{PLUGIN}{with_extras} @ {address}"]])
+            return Source([[f"{PLUGIN}[report] @ {address}"]], address=address)
 
     # The first command can reach no index, where anyone might publish under our name. The second adds what we need.
-    installs = [["--no-index", "--no-deps", "--find-links", WHEEL_FOLDER, PLUGIN], [f"{PLUGIN}{with_extras}"]]
-    copies = []
+    installs = [["--no-index", "--no-deps", "--find-links", WHEEL_FOLDER, PLUGIN], [f"{PLUGIN}[report]"]]
+    copy = None
     if not wheels and local is not None and local.match(_WHEELS) and local.is_file():
         wheels = [wheel_folder / local.name]
-        copies = [Change(Action.COPY, wheels[0], source=local)]
-    if not wheels:
-        notes.append(Note(Topic.WHEEL_MISSING, f"{WHEEL_FOLDER}/"))
-        if local is None or not local.exists():
-            return Source(installs)
+        copy = Change(wheels[0], copy_of=local)
+    if not any(_suits_ci(wheel, python) for wheel in wheels):
+        notes.append(
+            f"CI installs this plugin from {WHEEL_FOLDER}/. Put a wheel for Linux x86-64 and Python {python} there."
+        )
+    if not wheels and local is not None and local.exists():
         build = ["pip", "wheel", "--no-deps", "--wheel-dir", WHEEL_FOLDER, str(local)]
         return Source(installs, to_commit=[wheel_folder / _WHEELS], build_wheel=build)
-    if not any(_suits_ci(wheel, python) for wheel in wheels):
-        notes.append(Note(Topic.WHEEL_FOR_OTHER_PLATFORM, f"{WHEEL_FOLDER}/"))
-    return Source(installs, to_commit=wheels, copies=copies)
+    return Source(installs, to_commit=wheels, copy=copy)
 
 
 def _is_source_in_repository(path: Path, top: Path) -> bool:

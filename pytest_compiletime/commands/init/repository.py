@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from pytest_compiletime.commands.init.plans import Host, Note, Topic
+from pytest_compiletime.commands.init.plans import Host
 from pytest_compiletime.runner import git, pytest_settings
 
 GITHUB_FOLDER = ".github/workflows"
@@ -17,14 +17,11 @@ _PARTS_OF_A_PROJECT = ("test", "tests", "doc", "docs")
 _USUAL_MAIN_BRANCHES = ("main", "master", "trunk", "develop")
 
 
-def folders_up_to(start: Path, top: Path) -> list[Path]:
-    """Return a folder and those above it, as far as `top`."""
-    return [folder for folder in (start, *start.parents) if folder.is_relative_to(top)]
-
-
 def project_folder(here: Path, top: Path) -> Path:
     """Return the nearest folder that holds a Python project, or else the current one."""
-    for folder in folders_up_to(here, top):
+    for folder in (here, *here.parents):
+        if not folder.is_relative_to(top):
+            break
         if folder.name in _PARTS_OF_A_PROJECT and folder != top:
             continue
         if any((folder / name).is_file() for name in _PROJECT_FILES):
@@ -46,7 +43,7 @@ def server_of(url: str) -> str | None:
     return (match[1] or match[2]).lower()
 
 
-def find_host(top: Path, notes: list[Note]) -> Host | None:
+def find_host(top: Path, notes: list[str]) -> Host | None:
     """Return the host that the remote names, or else the one that has CI files. Add a note if neither does."""
     servers = []
     for remote in remotes(top):
@@ -65,9 +62,9 @@ def find_host(top: Path, notes: list[Note]) -> Host | None:
     if len(with_files) == 1:
         return with_files[0]
     if servers or with_files:
-        notes.append(Note(Topic.HOST_UNKNOWN, servers[0] if servers else "the project's host"))
+        notes.append("No CI file is written, as the host is not known. For GitHub or GitLab, run this with --host.")
         return None
-    notes.append(Note(Topic.HOST_ASSUMED))
+    notes.append("No git remote or CI file names a host, so GitHub is assumed. For GitLab, use --host=gitlab.")
     return Host.GITHUB
 
 
