@@ -4,7 +4,7 @@ BIN := $(CURDIR)/$(VENV)/bin
 READY := $(VENV)/.ready
 C_FILES := $(shell find pytest_compiletime -name "*.[ch]")
 
-.PHONY: demo test lint matrix heavy wheel setup
+.PHONY: demo test lint docs matrix heavy wheel setup
 
 demo: $(READY)
 	"$(BIN)/python" scripts/demo.py
@@ -18,6 +18,15 @@ lint: $(READY)
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy" --strict
 	"$(BIN)/lint-imports"
+
+# The manual as a site, in build/docs/site.
+docs: .venv-docs/.ready
+	.venv-docs/bin/python scripts/build_docs.py
+
+.venv-docs/.ready: constraints/docs.txt
+	test -x .venv-docs/bin/pip || $(PYTHON) -m venv .venv-docs
+	.venv-docs/bin/python -m pip install --quiet --disable-pip-version-check -c constraints/docs.txt zensical
+	touch $@
 
 # MATRIX picks corners and tests, as in MATRIX="--quick oldest".
 matrix:
