@@ -1,4 +1,4 @@
-# Named queries for Datasette. docs/dashboard.md has the command that serves them.
+# Named queries for Datasette. docs/reference/dashboard.md has the command that serves them.
 # Most sum the rows of phase_times that have steady_seconds. That is what kernel_times does, but is quicker in a join.
 title: Compile time
 description: >-

@@ -1,7 +1,7 @@
 """The public interface for adapters, by which another package teaches pytest-compiletime its compiler.
 
-A package offers an `Adapter` through the entry point group `pytest_compiletime.adapters`. docs/adapters.md has an
-example.
+A package offers an `Adapter` through the entry point group `pytest_compiletime.adapters`.
+docs/reference/adapters.md has an example.
 """
 
 from __future__ import annotations

@@ -108,7 +108,9 @@ def try_out(tools, wheel, folder):
 
 def main():
     if platform.libc_ver()[0] != "glibc":
-        sys.exit("a manylinux wheel is built on Linux with glibc; docs/versions.md says how to build the others")
+        sys.exit(
+            "a manylinux wheel is built on Linux with glibc; docs/reference/versions.md says how to build the others"
+        )
     tools = install_tools()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)

@@ -15,7 +15,7 @@ The stages share `setups.py` (what two runs can compare), `selection.py` (what b
 `pricing.py` (work into seconds) and `patterns.py`. `compact.py` only saves memory, and `duplicates.py` says which
 compilations the reports leave out.
 
-docs/gate.md defines the words that users see. The code has these as well:
+docs/reference/glossary.md defines the words that users see. The code has these as well:
 
 entry        One kernel, one build or the run's startup, in a snapshot. It has one or more members.
 occurrence   One compilation of an entry, with the process that it happened in.

@@ -60,7 +60,7 @@ class Basis(StrEnum):
 
 
 class Cause(StrEnum):
-    """Why a cost changed. docs/data.md describes each."""
+    """Why a cost changed. docs/reference/data.md describes each."""
 
     MORE_WORK = "more-work"
     NEW_SIGNATURE = "new-signature"

@@ -22,7 +22,7 @@ _DEFAULT_DRY_RUN_ARCH = "sm_90"
 
 
 class Settings(NamedTuple):
-    """The options of one run. docs/options.md describes each."""
+    """The options of one run. docs/reference/options.md describes each."""
 
     db: Path | None
     save: Reference | None  # the path of a file starts in the rootdir

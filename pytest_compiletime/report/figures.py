@@ -1,6 +1,6 @@
 """The one set of figures that every report shows. The reports choose and spell them, and add up nothing themselves.
 
-The view `kernel_times` has the same figures. docs/reports.md defines them.
+The view `kernel_times` has the same figures. docs/reference/reports.md defines them.
 """
 
 from __future__ import annotations

@@ -46,7 +46,9 @@ def get(tmp_path_factory):
     with database.writing(folder / database.DEFAULT) as db:
         for each in stored:
             runs.add(db, each)
-    [line] = re.findall(r"^datasette .*", (ROOT / "docs" / "dashboard.md").read_text(encoding="utf-8"), re.MULTILINE)
+    [line] = re.findall(
+        r"^datasette .*", (ROOT / "docs" / "reference" / "dashboard.md").read_text(encoding="utf-8"), re.MULTILINE
+    )
     words = [str(ROOT / word) if word.startswith("dashboards/") else word for word in shlex.split(line)]
     command = [sys.executable, "-m", *words, "--port", "0"]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as server:
@@ -70,7 +72,7 @@ def get(tmp_path_factory):
 def test_every_query_is_tested_and_documented():
     names = re.findall(r"^ {6}(\w+):$", CONFIGURATION.read_text(), re.MULTILINE)
     assert names == list(EXPECTED)
-    page = (ROOT / "docs" / "dashboard.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "reference" / "dashboard.md").read_text(encoding="utf-8")
     assert [name for name in names if f"`{name}`" not in page] == []
 
 

@@ -128,7 +128,7 @@ def test_each_public_hook_is_implemented_as_declared_and_is_documented(name):
         assert isinstance(implemented, property)
     else:
         assert parameters(implemented)[: len(parameters(declared))] == parameters(declared)
-    manual = (Path(__file__).parents[2] / "docs" / "adapters.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "reference" / "adapters.md").read_text(encoding="utf-8")
     assert re.search(rf"^\| `{name}[`(]", manual, re.MULTILINE)
 
 

@@ -52,6 +52,6 @@ def test_an_sqlite_without_json_is_refused(use, tmp_path, monkeypatch):
 
 
 def test_the_manual_states_the_oldest_sqlite():
-    page = Path(__file__).parents[2] / "docs" / "versions.md"
+    page = Path(__file__).parents[2] / "docs" / "reference" / "versions.md"
     major, minor = database.OLDEST_SQLITE
     assert f"| SQLite | {major}.{minor} or later" in page.read_text(encoding="utf-8")

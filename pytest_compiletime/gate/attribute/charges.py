@@ -163,7 +163,7 @@ def _charge_new_imports(matching: Matching, paired: list[PairedAccount]) -> None
                 account.charge({name: seconds}, Cause.MORE_WORK)
 
 
-# Charges each compilation that only the run has. The table in docs/gate.md says to whom.
+# Charges each compilation that only the run has. The table in docs/reference/gate.md says to whom.
 
 
 class _Placement(NamedTuple):

@@ -16,7 +16,7 @@ class History(enum.Enum):
     """How the tests of a run stand to those of its baseline.
 
     Each value holds two margins: for a kernel whose input has changed, and for one whose input has not. Chance is the
-    likelier cause in the second case. docs/figures.md has the spreads that these allow for.
+    likelier cause in the second case. docs/reference/figures.md has the spreads that these allow for.
     """
 
     SAME = (0.08, 0.25)  # as long as no other kernel has changed, which can leave the caches colder

@@ -1,6 +1,6 @@
 """The rough rule: work that varies from run to run fails the run only if the clock and a fresh run allow that.
 
-docs/time.md has the reasoning.
+docs/reference/time.md has the reasoning.
 """
 
 from __future__ import annotations

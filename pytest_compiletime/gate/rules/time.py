@@ -1,7 +1,7 @@
 """The time rule: the same work must not take much longer.
 
 One very slow measurement makes a suspect, which fresh processes then confirm or refute. A smaller slowdown gets a
-notice. docs/time.md has the reasoning.
+notice. docs/reference/time.md has the reasoning.
 """
 
 from __future__ import annotations

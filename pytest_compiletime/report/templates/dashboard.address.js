@@ -1,5 +1,5 @@
 // Keeps the view in the address, after the "#". The page is drawn from the address alone, so that a link, a reload and
-// Back all show the same. docs/dashboard.md lists the parameters.
+// Back all show the same. docs/reference/dashboard.md lists the parameters.
 
 const SORT_KEYS = ["name", "time", "work", "change"];
 const DEFAULT_SORT = "-time";
