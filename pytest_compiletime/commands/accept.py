@@ -321,7 +321,7 @@ def _changes(taken: Taken) -> Iterator[Line]:
         yield from wrapped(causes.with_signature(finding), 2, bold=True)
         yield from wrapped(causes.change_of([finding]), 4)
         if len(finding.entries) > 1:
-            yield from wrapped(f"{len(finding.entries):,} entries, with all that is charged to it", 4)
+            yield from wrapped(f"{len(finding.entries):,} kernels in all, with the helpers that it needs", 4)
     if taken.further:
         yield from wrapped(f"measured again: {first_few(taken.further, NAMES_SHOWN)}", 2)
     if taken.dropped:

@@ -214,7 +214,7 @@ def _before(finding: Finding) -> float:
 
 
 def _what_changed(finding: Finding) -> list[str]:
-    """Return the few details that say what is different. Where an edit explains it, the gate's own reasoning is left out."""
+    """Return the few details that say what is different. If an edit explains it, the gate's reasoning is left out."""
     has_new_line = any(line.role is LineRole.NEW for line in finding.lines[:1])
     has_edit = any(
         isinstance(each, facts.OptionChanged | facts.ReadChanged | facts.Renamed) for each in finding.details

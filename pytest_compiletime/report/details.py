@@ -7,7 +7,7 @@ from typing import assert_never
 from pytest_compiletime.model import facts, outlines
 from pytest_compiletime.model.facts import ReadChanged
 from pytest_compiletime.model.signatures import arguments_of, with_keywords
-from pytest_compiletime.model.words import how_often, plural, two_of
+from pytest_compiletime.model.words import plural, two_of
 from pytest_compiletime.report import options, signatures
 from pytest_compiletime.report.facts import ratio_text, sentence
 from pytest_compiletime.report.remedies import with_remedy
@@ -31,7 +31,7 @@ def detail_sentence(fact: facts.Detail) -> str:
         case facts.MoreSignatures():
             return _more_signatures(fact)
         case facts.Recompiled(times):
-            return f"one process compiles it {how_often(times)} more than in the baseline"
+            return f"one process has {plural(times, 'more compilation')} of it than in the baseline"
         case facts.GuardFailed(reasons, cure):
             return f"it was compiled again because {reasons[0]}" + (f"; {cure}" if cure else "")
         case facts.FellBack(reason):

@@ -9,7 +9,7 @@ from typing import assert_never
 from pytest_compiletime.model import facts
 from pytest_compiletime.model.words import first_few
 
-_SAVE_HERE = "save the baseline here too, with --compile-timing-save"
+_SAVE_HERE = "add this setup to the baseline with --compile-timing-save"
 # Each says what ends it. {quoted} is the example as a shell needs it.
 _GAP_CAUSES = {
     facts.GapCause.SKIPPED: (
@@ -32,7 +32,10 @@ _GAP_CAUSES = {
     ),
     facts.GapCause.PYTHON: f"the baseline is from another version of Python; {_SAVE_HERE}",
     facts.GapCause.PROCESS_MODE: f"only one side ran with --forked; {_SAVE_HERE}",
-    facts.GapCause.INTERFERENCE: f"only one side ran under coverage or a profiler; {_SAVE_HERE}",
+    facts.GapCause.INTERFERENCE: (
+        "only one side ran under coverage or a profiler; run both alike, as with --cov or --no-cov for both, "
+        "or add this setup to the baseline with --compile-timing-save"
+    ),
     facts.GapCause.COUNTER: "one side lacks the allocation counter; reinstall where there is a C compiler",
     facts.GapCause.CLOCKS: "the CPU clock is too coarse to compare times; add work to --compile-timing-basis",
     facts.GapCause.SETTINGS: f"the baseline has other compiler settings; {_SAVE_HERE}",

@@ -59,7 +59,7 @@ def _for_detail(detail: facts.Detail) -> str:
     if isinstance(detail, facts.OptionChanged):
         if Configurations.from_text(detail.after or "") is not None:
             return "each configuration is compiled separately; keep only those that can win"
-        return f"undo the change of {detail.name}, {_OR_ACCEPT}"
+        return f"set {detail.name} back, {_OR_ACCEPT}"
     if isinstance(detail, facts.VersionsCompared) and detail.upgrades:
         return "the new version is the likely cause; go back to the old one, or accept the cost"
     if isinstance(detail, facts.Message) and detail.text.endswith(BAKED_NUMBER):
@@ -83,7 +83,7 @@ def _for_more_work(finding: Finding) -> str:
         return "reuse a function that is compiled already, or accept the cost if this one is needed"
     if any(isinstance(detail, facts.ReadChanged | facts.Renamed) for detail in finding.details):
         if top is None or top.role is not LineRole.NEW:
-            return f"the compiled code depends on that; undo the change, {_OR_ACCEPT}"
+            return f"that change is built into the compiled code; undo it, {_OR_ACCEPT}"
     if facts.SourceCompared(changed=False) in finding.details and not top:
         return "something outside it has changed, such as its arguments' sizes, a decorator or a hook of the compiler"
     if top:

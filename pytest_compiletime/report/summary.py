@@ -54,7 +54,7 @@ def first_run(run: Run, advised: Advised | None, origin: commands.Origin, with_c
         yield from wrapped(f"help: {cure}", 4, "cyan")
     yield Line()
     if rows and origin.is_stored:
-        yield Line(visible(f"`{commands.to_advise(origin)}` says what to change, line by line."))
+        yield Line(visible(f"`{commands.to_advise(origin)}` says what to change."))
 
 
 def caveats(run: Run, limit: int) -> Iterator[Line]:

@@ -95,7 +95,7 @@ def test_jax_makes_one_compilation_of_its_steps(project):
     assert [each["failed"] for each in by_name(result.report, "<lambda>")] == [False, True]
 
     project.write(test_it=JAX.format(steps=16, loops=4))
-    result = project.run("--compile-timing-baseline=main")
+    result = project.run("--compile-timing-baseline=main", "-v")
     assert regressions(result) == {("inner", "more-work"), ("<lambda>", "recompiled")}
     assert "includes what it adds to its callers: test_it.outer" in result.text
 
@@ -229,7 +229,7 @@ def test_jax_names_and_variants(project):
     write(small=1, medium=2, large=40)
     result = project.run(gate)
     assert regressions(result) == {("step", "more-work")}
-    assert "its own code is the same" in result.text
+    assert "the number of operations that it traces changed" in result.text
 
 
 CAUSES = """
