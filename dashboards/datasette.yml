@@ -1,5 +1,7 @@
 # Named queries for Datasette. docs/reference/dashboard.md has the command that serves them.
 # Most sum the rows of phase_times that have steady_seconds. That is what kernel_times does, but is quicker in a join.
+# A run's number is matched as text, since SQLite would read a commit such as 5de6944 or 5e00000 as a number.
+# Of a commit's runs, the last one that is whole and sound is taken.
 title: Compile time
 description: >-
   What pytest --compile-timing has recorded. steady_seconds is the time that the reports show: that of compiling, without
@@ -58,7 +60,7 @@ databases:
           WHERE phase_times.steady_seconds IS NOT NULL OR (compiler IS NOT NULL AND phase IN ('startup', 'gc'))
           GROUP BY run_id, phase ORDER BY phase, started, run_id
       kernel_trend:
-        title: A kernel over commits
+        title: A function over commits
         description: >-
           Give any part of its name, and a phase if you want only that. Without startup, gc and writing to a cache.
           Leave branch empty for the one that the dashboard follows.
@@ -76,7 +78,7 @@ databases:
       cache_hit_rate:
         title: Cache hit rate over commits
         description: >-
-          Of your own kernels in all processes, without the compilers' helpers.
+          Of your own functions in all processes, without the compilers' helpers.
           Leave branch empty for the one that the dashboard follows.
         sql: |-
           WITH trend AS (
@@ -96,60 +98,92 @@ databases:
             FROM trend JOIN run_info USING (run_id), json_each(versions) version)
           WHERE was != now ORDER BY started, run_id
       dearest_kernels:
-        title: The slowest kernels of a run
-        description: The first 100, without startup, gc and writing to a cache. Leave run empty for the last one.
+        title: The slowest functions of a run
+        description: >-
+          The first 100 signatures, without startup, gc and writing to a cache.
+          Give a run's number or commit, or leave run empty for the last one. An unknown run has no rows.
         sql: |-
+          WITH chosen AS (
+            SELECT run_id FROM run_info
+            WHERE :run IN ('', '' || run_id, 'run:' || run_id)
+              OR (length(:run) >= 7 AND 1 IN (instr(commit_hash, lower(:run)), instr(uuid, lower(:run))))
+            ORDER BY :run != '' AND (is_shard OR NOT sound), backfilled, iif(backfilled, started, '') DESC, run_id DESC
+            LIMIT 1)
           SELECT kernel, signature, compiler, count(DISTINCT compilation_id) AS compilations,
             round(sum(steady_seconds), 4) AS steady_seconds, round(sum(seconds), 4) AS seconds,
             sum(allocations) AS allocations, sum(native_allocations) AS native_allocations,
-            sum(input_size) AS input_size, min(cache IN ('memory', 'disk')) AS loaded
+            sum(input_size) AS input_size, min(cache IN ('memory', 'disk')) AS loaded, run_id
           FROM phase_times
-          WHERE phase_times.steady_seconds IS NOT NULL AND run_id = coalesce(nullif(:run, ''), (
-            SELECT run_id FROM run_info ORDER BY backfilled, iif(backfilled, started, '') DESC, run_id DESC LIMIT 1))
+          WHERE phase_times.steady_seconds IS NOT NULL AND run_id = (SELECT run_id FROM chosen)
           GROUP BY kernel_id ORDER BY steady_seconds DESC LIMIT 100
       dearest_tests:
         title: The slowest tests of a run
         description: >-
-          The first test to need a kernel pays for it. steady_seconds is the test's part of the suite's, without its
-          builds. build_seconds is wall time, and leaves nothing out. Leave run empty for the last one.
+          The first test to need a function pays for it. steady_seconds is the test's part of the suite's, without its
+          builds. build_seconds is wall time, and leaves nothing out.
+          Give a run's number or commit, or leave run empty for the last one. An unknown run has no rows.
         sql: |-
           WITH chosen AS (
-            SELECT CAST(coalesce(nullif(:run, ''), (
-              SELECT run_id FROM run_info ORDER BY backfilled, iif(backfilled, started, '') DESC, run_id DESC LIMIT 1))
-              AS INTEGER) AS run_id
+            SELECT run_id FROM run_info
+            WHERE :run IN ('', '' || run_id, 'run:' || run_id)
+              OR (length(:run) >= 7 AND 1 IN (instr(commit_hash, lower(:run)), instr(uuid, lower(:run))))
+            ORDER BY :run != '' AND (is_shard OR NOT sound), backfilled, iif(backfilled, started, '') DESC, run_id DESC
+            LIMIT 1
           ), steady AS (
             SELECT test, total(steady_seconds) AS seconds FROM phase_times
             WHERE run_id = (SELECT run_id FROM chosen) GROUP BY test)
           SELECT test, round(coalesce(steady.seconds, 0), 4) AS steady_seconds, round(build_seconds, 4) AS build_seconds,
-            compilations, cache_hits, outcome
+            compilations, cache_hits, outcome, run_id
           FROM test_times LEFT JOIN steady USING (test)
           WHERE run_id = (SELECT run_id FROM chosen)
           ORDER BY steady_seconds DESC, build_seconds DESC LIMIT 100
       dearest_passes:
         title: The slowest passes of a run
         description: >-
-          In wall time over all processes, so these do not add up to the suite's steady_seconds. Leave run empty for the
-          last one.
+          In wall time over all processes, so these do not add up to the suite's steady_seconds.
+          Give a run's number or commit, or leave run empty for the last one. An unknown run has no rows.
         sql: |-
-          SELECT compiler, phase, pass, sum(calls) AS calls, round(sum(seconds), 4) AS seconds, sum(allocations) AS allocations
+          WITH chosen AS (
+            SELECT run_id FROM run_info
+            WHERE :run IN ('', '' || run_id, 'run:' || run_id)
+              OR (length(:run) >= 7 AND 1 IN (instr(commit_hash, lower(:run)), instr(uuid, lower(:run))))
+            ORDER BY :run != '' AND (is_shard OR NOT sound), backfilled, iif(backfilled, started, '') DESC, run_id DESC
+            LIMIT 1)
+          SELECT compiler, phase, pass, sum(calls) AS calls, round(sum(seconds), 4) AS seconds,
+            sum(allocations) AS allocations, run_id
           FROM pass_times
-          WHERE run_id = coalesce(nullif(:run, ''), (
-            SELECT run_id FROM run_info ORDER BY backfilled, iif(backfilled, started, '') DESC, run_id DESC LIMIT 1))
+          WHERE run_id = (SELECT run_id FROM chosen)
           GROUP BY compiler, phase, pass ORDER BY seconds DESC LIMIT 100
       compare_runs:
         title: Time and work in two runs
         description: >-
-          Give two run numbers. was and now are the allocations of one compilation, and a load from a cache has none.
+          Give two runs, each by its number or commit. Leave new empty for the last one. An unknown run has no rows.
+          was and now are the allocations of one compilation, and a load from a cache has none.
           Native allocations hold for one target. `compiletime compare` gives the verdict.
         sql: |-
-          WITH base AS (
-            SELECT * FROM kernel_times WHERE run_id = CAST(:base AS INTEGER)
+          WITH base_run AS (
+            SELECT run_id FROM run_info
+            WHERE :base IN ('' || run_id, 'run:' || run_id)
+              OR (length(:base) >= 7 AND 1 IN (instr(commit_hash, lower(:base)), instr(uuid, lower(:base))))
+            ORDER BY is_shard OR NOT sound, backfilled, iif(backfilled, started, '') DESC, run_id DESC
+            LIMIT 1
+          ), new_run AS (
+            SELECT run_id FROM run_info
+            WHERE :new IN ('', '' || run_id, 'run:' || run_id)
+              OR (length(:new) >= 7 AND 1 IN (instr(commit_hash, lower(:new)), instr(uuid, lower(:new))))
+            ORDER BY :new != '' AND (is_shard OR NOT sound), backfilled, iif(backfilled, started, '') DESC, run_id DESC
+            LIMIT 1
+          ), chosen AS (  -- has no row unless both runs exist
+            SELECT base_run.run_id AS base_run, new_run.run_id AS new_run FROM base_run, new_run
+          ), base AS (
+            SELECT * FROM phase_times WHERE steady_seconds IS NOT NULL AND run_id = (SELECT base_run FROM chosen)
           ), new AS (
-            SELECT * FROM kernel_times WHERE run_id = CAST(:new AS INTEGER)
+            SELECT * FROM phase_times WHERE steady_seconds IS NOT NULL AND run_id = (SELECT new_run FROM chosen)
           ), kernels AS (
-            SELECT side, kernel_id, kernel, signature, sum(steady_seconds) AS steady_seconds, min(loaded) AS loaded,
-              iif(min(loaded), NULL, sum(allocations) / max(compilations)) AS allocations,
-              iif(min(loaded), NULL, sum(native_allocations) / max(compilations)) AS native
+            SELECT side, kernel_id, kernel, signature, sum(steady_seconds) AS steady_seconds,
+              min(cache IN ('memory', 'disk')) AS loaded,
+              iif(min(cache IN ('memory', 'disk')), NULL, sum(allocations) / count(DISTINCT compilation_id)) AS allocations,
+              iif(min(cache IN ('memory', 'disk')), NULL, sum(native_allocations) / count(DISTINCT compilation_id)) AS native
             FROM (SELECT 'base' AS side, * FROM base UNION ALL SELECT 'new', * FROM new)
             GROUP BY side, kernel_id
           ), sides AS (
@@ -165,11 +199,11 @@ databases:
                 WHEN max(loaded) THEN 'loaded from a cache'
                 WHEN (
                   SELECT count(DISTINCT environment || coalesce(tools, '')) FROM run_info
-                  WHERE run_id IN (CAST(:base AS INTEGER), CAST(:new AS INTEGER))) > 1 THEN 'other setup'
+                  WHERE run_id IN (SELECT base_run FROM chosen UNION SELECT new_run FROM chosen)) > 1 THEN 'other setup'
               END AS not_compared
             FROM kernels GROUP BY kernel_id)
           SELECT kernel, signature, was_steady_seconds, now_steady_seconds, was, now,
             iif(not_compared IS NULL, round(100.0 * (now - was) / was, 1), NULL) AS percent, not_compared,
-            was_native, now_native
-          FROM sides
+            was_native, now_native, base_run, new_run
+          FROM sides, chosen
           ORDER BY not_compared IS 'loaded from a cache', abs(coalesce(now, 0) - coalesce(was, 0)) DESC LIMIT 100

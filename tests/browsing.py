@@ -9,6 +9,7 @@ import os
 import shutil
 import time
 from contextlib import contextmanager
+from urllib.parse import urljoin
 
 import pytest
 
@@ -72,10 +73,14 @@ class Browser:
 
     @contextmanager
     def open(self, path, width=DESKTOP, scheme="light", fragment=""):
-        """Yield a `Page` that shows a file, in a tab with no history. `fragment` is the address's part from "#" on."""
+        """Yield a `Page` that shows a file, in a tab with no history. `fragment` is the address's part from "#" on.
+
+        `path` may also be the address of a page on a server that the test has started.
+        """
         driver = self.driver
         first_tab = driver.current_window_handle
-        self.folder = path.absolute().parent.as_uri() + "/"
+        address = path if isinstance(path, str) else path.absolute().as_uri()
+        self.folder = urljoin(address, "/" if isinstance(path, str) else ".")
         self.faults.clear()
         driver.switch_to.new_window("tab")
         try:
@@ -83,7 +88,7 @@ class Browser:
             self.set_screen(touch, scheme)
             size = {"width": width, "height": HEIGHT}
             driver.browsing_context.set_viewport(context=driver.current_window_handle, viewport=size)
-            driver.get(path.absolute().as_uri() + fragment)
+            driver.get(address + fragment)
             page = Page(driver, touch)
             yield page
             page.settle()

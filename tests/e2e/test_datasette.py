@@ -7,6 +7,7 @@ import subprocess
 import sys
 import urllib.request
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 from generated import kernel, run
@@ -15,6 +16,7 @@ from pytest_compiletime.store import database, runs
 
 ROOT = Path(__file__).parents[2]
 CONFIGURATION = ROOT / "dashboards" / "datasette.yml"
+FIRST_COMMIT = "5de6944".ljust(40, "a")  # starts with the number of another run
 EXPECTED = {  # a query's parameters, one of its columns, and what that holds
     "recent_runs": ("", "is_shard", [0, 0, 0, 1, 0]),
     "suite_trend": ("", "steady_seconds", [0.3, 0.5]),
@@ -30,14 +32,15 @@ EXPECTED = {  # a query's parameters, one of its columns, and what that holds
 
 
 @pytest.fixture(scope="module")
-def get(tmp_path_factory):
+def served(tmp_path_factory):
+    """The address of a running Datasette."""
     pytest.importorskip("datasette")
     folder = tmp_path_factory.mktemp("served")
     clean = {"branch": "main", "dirty": False}
     shard = run(kernel("lib.a", work=9), commit="b" * 40, **clean)
     upgraded = {"environment": {"versions": {"numba": "0.69.0"}}, "shards": [shard.info.uuid]}
     stored = [
-        run(kernel("lib.a"), kernel("lib.b", seconds=0.1), commit="a" * 40, **clean),
+        run(kernel("lib.a"), kernel("lib.b", seconds=0.1), commit=FIRST_COMMIT, **clean),
         shard,
         run(kernel("lib.a", work=2), kernel("lib.b", seconds=0.1, cache="disk"), commit="b" * 40, **clean, **upgraded),
         run(kernel("lib.a", work=9), commit="b" * 40, branch="main", dirty=True),
@@ -58,15 +61,15 @@ def get(tmp_path_factory):
                 more = server.stderr.readline()
                 assert more, said
                 said += more
-            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-            def fetch(path):
-                with opener.open(address[0] + path, timeout=120) as response:
-                    return response.read().decode()
-
-            yield fetch
+            yield address[0]
         finally:
             server.terminate()
+
+
+def get(address):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(address, timeout=120) as response:
+        return response.read().decode()
 
 
 def test_every_query_is_tested_and_documented():
@@ -77,8 +80,28 @@ def test_every_query_is_tested_and_documented():
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_a_query_answers(get, name):
+def test_a_query_answers(served, name):
     parameters, column, values = EXPECTED[name]
-    rows = json.loads(get(f"/timings/{name}.json?_shape=array&{parameters}"))
+    rows = json.loads(get(f"{served}/timings/{name}.json?_shape=array&{parameters}"))
     assert [row[column] for row in rows] == values
-    assert "message-error" not in get(f"/timings/{name}")  # as first opened, with its form empty
+    assert "message-error" not in get(f"{served}/timings/{name}")  # as first opened, with its form empty
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "column"),
+    [
+        ("dearest_kernels?", "run", "run_id"),
+        ("dearest_tests?", "run", "run_id"),
+        ("dearest_passes?", "run", "run_id"),
+        ("compare_runs?new=2&", "base", "base_run"),
+        ("compare_runs?base=2&", "new", "new_run"),
+    ],
+)
+def test_a_query_answers_for_the_run_that_was_typed_or_not_at_all(served, browse, name, field, column):
+    # The commit bbbbbbb also has a shard, and a later run with edits. SQLite could read 5e00000 as the number 5.
+    meant = {"5de6944": {"1"}, "bbbbbbb": {"3"}, "run:5": {"5"}, "5e00000": set(), "99": set(), "1' OR '1": set()}
+    for typed, numbers in meant.items():
+        with browse(f"{served}/timings/{name}{urlencode({field: typed})}") as page:
+            assert page.evaluate("arguments[0].value", page.find(f"input[name={field}]")) == typed
+            assert set(page.texts(f"td.col-{column}")) == numbers, typed
+            assert page.texts(".zero-results") == ([] if numbers else ["0 results"])
