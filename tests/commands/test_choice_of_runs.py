@@ -47,7 +47,7 @@ def chosen(branch=""):
 def test_an_odd_run_is_no_point(odd, reason):
     store(at(0, kernel("a")), at(1, kernel("a", work=3), **odd), at(2, kernel("a")))
     assert chosen() == [1, 3]
-    assert f"0 steps. Left out: 1 {reason}." in command("site").text
+    assert f"0 changes. Left out: 1 {reason}." in command("site").text
 
 
 def test_a_selection_that_every_run_makes_is_the_suite():

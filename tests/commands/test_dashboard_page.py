@@ -68,7 +68,7 @@ def traces(page):
 
 def marks(page):
     """Return the commits that each kind of mark is on."""
-    return {name: trace["x"] for name, trace in traces(page).items() if "Time" not in name and "Work" not in name}
+    return {name: trace["x"] for name, trace in traces(page).items() if "Time" not in name and "≈ Work" not in name}
 
 
 def shown(page):
@@ -104,7 +104,7 @@ def test_the_view_follows_the_address(browse, site, width, scheme):
         page.reload()
         assert shown(page) == one_phase
         assert page.texts("#kernels tbody a") == ["lib.stencil", "lib.stencil"]
-        assert page.texts("[aria-sort=ascending]") == ["Kernel"]
+        assert page.texts("[aria-sort=ascending]") == ["Function"]
 
         page.back()
         assert page.evaluate("document.getElementById('filter').value") == ""
@@ -135,17 +135,18 @@ def test_a_link_opens_its_view_and_the_page_claims_nothing_untrue(browse, site, 
         assert page.evaluate("document.getElementById('trend').layout.xaxis.range") == [0.5, 7.5]
         page.click("#all-commits")
         assert page.fragment == "#kernel=lib.old&phase=codegen"
+        assert page.evaluate("document.activeElement.id") == "trend-section"
         assert marks(page) == {"Other setup": [6]}  # the rename is no step
         assert traces(page)["<i>≈ Work, estimated</i>"]["x"] == [0, 1, 2, 3, 4, 5, None, 6, 7, 8, 9]
 
         page.select("#pick", "lib.stencil(float64)")
-        assert marks(page) == {"Step up": [2], "Accepted": [2], "Other setup": [6]}
+        assert marks(page) == {"More work": [2], "Accepted": [2], "Other setup": [6]}
         page.select("#pick-phase", "typing")
         assert marks(page) == {"Other setup": [6]}
         page.click("#phases a", "typing")
         assert marks(page) == {"Other setup": [6]}
         page.click("#phases a", "optimize")
-        assert marks(page) == {"Step up": [2, 9], "Accepted": [2], "Other setup": [6]}
+        assert marks(page) == {"More work": [2, 9], "Accepted": [2], "Other setup": [6]}
 
         assert rows(page, "#figures div")[:3] == [
             "Time of the last run 1.38 s",
@@ -153,17 +154,30 @@ def test_a_link_opens_its_view_and_the_page_claims_nothing_untrue(browse, site, 
             "Work since 0000006 ▲ ≈ +7%",
         ]
         assert rows(page, "#events li")[0].endswith("▲ ≈ +90 ms lib.stencil(int32) is a new signature")
-        assert rows(page, "#kernels tbody td:last-child") == ["level", "level", "new signature"]
+        assert rows(page, "#kernels tbody td:last-child") == ["no change", "no change", "new signature"]
         assert not page.overflows()
         keep_screenshot(page, request)
         page.fill("#filter", "lib.old")
         assert rows(page, "#kernels td:nth-child(3)") == ["450 ms", "930 ms", "1.38 s"]
 
 
+def test_show_more_keeps_the_focus_and_a_dropped_function_has_no_line(browse, tmp_path):
+    kept = [kernel(f"lib.k{number}", seconds=1 - number / 100) for number in range(15)]
+    with browse(site_of(tmp_path, [at(0, *kept, kernel("lib.gone", line=40)), at(1, *kept)])) as page:
+        page.focus("#more-kernels")
+        page.press("ENTER", "TAB")
+        assert page.evaluate("document.activeElement.textContent") == "lib.gone"
+        page.press("ENTER")
+        assert page.text("#picked") == "lib.gone(float64) · numba"
+        assert rows(page, "#events li")[0].endswith("No longer compiled: lib.gone(float64)")
+        assert "lib.py:3" in page.text("#kernels")
+        assert "lib.py:40" not in page.evaluate("document.body.textContent")
+
+
 def test_names_stay_text_in_the_page_and_in_the_address(browse, hostile_site, request):
     name = visible(NAME)
     with browse(hostile_site, PHONE, "light", "#" + urlencode({"kernel": f"no {NAME}", "sort": NAME})) as page:
-        assert page.text("#missing").startswith('This page has no trend for the kernel no <a href="x">b</a>&id=#%</')
+        assert page.text("#missing").startswith('This page has no trend for the function no <a href="x">b</a>&id=#%</')
         assert page.texts("#kernels tbody a") == ["lib.matmul", "lib.reduce", name]
         assert f"Accepted: {name}" in page.text("#events")
         assert not page.overflows()
@@ -189,14 +203,14 @@ def test_a_thousand_runs_stay_small_and_usable(browse, long_site, request):
     at_the_limit = 12 * (dashboard.MAX_CELLS + dashboard.MAX_PHASE_CELLS)
     assert sum(path.stat().st_size for path in long_site.parent.iterdir()) + at_the_limit < 15e6
     with browse(long_site) as page:
-        assert "4 of 5 kernels have a trend of their own" in page.text("footer")
-        assert "3 kernels have a trend for each phase" in page.text("footer")
-        assert rows(page, "#kernels tfoot tr")[0] == "Kernels not listed 10 ms ≈ 10 ms"
+        assert "4 of 5 signatures have a trend of their own" in page.text("footer")
+        assert "3 signatures have a trend for each phase" in page.text("footer")
+        assert rows(page, "#kernels tfoot tr")[0] == "Not listed 10 ms ≈ 10 ms"
         page.select("#pick", "lib.small")
         assert page.evaluate("document.getElementById('pick-phase').disabled")
         page.select("#pick", "lib.stencil")
         assert len(traces(page)["Time"]["x"]) == 1000
-        assert marks(page) == {"Step up": [333], "Upgrade": [666]}
+        assert marks(page) == {"More work": [333], "Upgrade": [666]}
         keep_screenshot(page, request)
 
         page.drag("#trend .nsewdrag", pixels=100)

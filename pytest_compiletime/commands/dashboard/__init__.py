@@ -39,8 +39,10 @@ _COMMITS_SEARCHED = 50_000
 @click.argument("folder", type=common.PATH, metavar="DIR")
 @click.option("--branch", help="The branch to follow. Default: main, master, or the one with the most commits.")
 @click.option("--baseline", "baselines", multiple=True, help="Show the accepted reasons of this baseline as well.")
-@click.option("--threshold", default="10%", show_default=True, help="The relative size of a step.")
-@click.option("--min-delta", default="20ms", show_default=True, help="A step must exceed this as well.")
+@click.option(
+    "--threshold", default="10%", show_default=True, help="List a commit that changes work by more than this."
+)
+@click.option("--min-delta", default="20ms", show_default=True, help="A listed change must exceed this as well.")
 @common.db_option
 def command(
     folder: Path, branch: str | None, baselines: tuple[str, ...], threshold: str, min_delta: str, db: Path

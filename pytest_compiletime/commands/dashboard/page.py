@@ -51,11 +51,13 @@ def render(history: History) -> str:
     notes = _baseline_notes(history)
     if len(shown) < len(kernels):
         notes.append(
-            f"{len(shown):,} of {len(kernels):,} kernels have a trend of their own: those that moved, then the "
+            f"{len(shown):,} of {len(kernels):,} signatures have a trend of their own: those that moved, then the "
             "slowest. The totals cover all."
         )
     if len(with_phases) < len(shown):
-        notes.append(f"{len(with_phases):,} kernels have a trend for each phase: those that moved, then the slowest.")
+        notes.append(
+            f"{len(with_phases):,} signatures have a trend for each phase: those that moved, then the slowest."
+        )
     if timeline.left_out:
         notes.append(f"Runs left out: {left_out_text(timeline.left_out)}.")
     data = _page_data(history, shown, set(with_phases))
@@ -71,7 +73,7 @@ def summary(history: History) -> str:
     text = plural(len(timeline.points), "run")
     if timeline.branch:
         text += f" on {timeline.branch}"
-    text += f", {plural(len(history.trends.steps), 'step')}."
+    text += f", {plural(len(history.trends.steps), 'change')}."
     if timeline.left_out:
         text += f" Left out: {left_out_text(timeline.left_out)}."
     return " ".join([text, *_baseline_notes(history)])
@@ -158,7 +160,9 @@ def _series(key: SeriesKey, history: History, with_phases: bool) -> dict[str, An
         return data
     *former_ids, data["id"] = series.identities
     data["signature"] = _text(kernel.signature)
-    data["about"] = _text(f"{kernel.compiler} {kernel.place}".strip())
+    # A function that is no longer compiled may be gone, and its old line would mislead.
+    place = "" if math.isnan(series.time[-1]) else kernel.place
+    data["about"] = _text(f"{kernel.compiler} {place}".strip())
     data["formerly"] = []
     for kernel_id in former_ids[-MAX_NAMES:]:
         former = series.identities[kernel_id]

@@ -62,7 +62,7 @@ function currentView() {
   if (given.has("kernel") || given.has("id")) {
     const kernel = findKernel(given.get("id"), given.get("kernel"));
     if (kernel) view.subject = kernel;
-    else view.missing = `the kernel ${given.get("kernel") ?? given.get("id")}`;
+    else view.missing = `the function ${given.get("kernel") ?? given.get("id")}`;
   }
   const phase = given.get("phase");
   if (phase && !view.missing) {

@@ -121,7 +121,10 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawCharts
 byId("pick").addEventListener("change", onPickKernel);
 byId("pick-phase").addEventListener("change", onPickPhase);
 byId("filter").addEventListener("input", onFilter);
-byId("all-commits").addEventListener("click", () => go({ from: "", to: "" }));
+byId("all-commits").addEventListener("click", () => {
+  go({ from: "", to: "" });
+  byId("trend-section").focus({ preventScroll: true }); // the button is hidden now, and would drop the focus
+});
 for (const button of document.querySelectorAll("[data-sort]")) {
   button.addEventListener("click", () => onSort(button.dataset.sort));
 }

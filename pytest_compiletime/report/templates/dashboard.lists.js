@@ -27,7 +27,12 @@ function drawPaged({ list, button, items, drawItem, first, ifEmpty, afterwards }
   }
   list.replaceChildren();
   if (!items.length) list.append(ifEmpty);
-  button.onclick = () => show(5 * first);
+  button.onclick = () => {
+    const firstNew = shown;
+    show(5 * first);
+    // The button has moved far down or is gone, so the keyboard goes on from the first new item.
+    Object.assign(list.children[firstNew], { tabIndex: -1 }).focus();
+  };
   show(first);
 }
 
@@ -46,10 +51,10 @@ function drawHeadline() {
 }
 
 const WHAT_HAPPENED = {
-  "new kernel": " is a new kernel",
-  "dropped kernel": " is gone",
+  "new kernel": " is a new function",
+  "dropped kernel": " is no longer compiled",
   "new signature": " is a new signature",
-  "dropped signature": " is a signature that is gone",
+  "dropped signature": " is a signature that is no longer compiled",
 };
 
 function drawStep(move) {
@@ -89,7 +94,7 @@ function drawEvents() {
     items: [...events].reverse(),
     drawItem: drawEvent,
     first: FIRST_EVENTS,
-    ifEmpty: element("li", "muted", "No step so far."),
+    ifEmpty: element("li", "muted", "No change so far."),
   });
 }
 
@@ -160,7 +165,7 @@ function drawKernelTotals(listed) {
   }
   const rows = [row(suite.name, suite.time[last], suite.work[last], change(overallChange(suite)))];
   if (listed.length < data.kernelCount) {
-    rows.unshift(row("Kernels not listed", notListed("time"), notListed("work"), ""));
+    rows.unshift(row("Not listed", notListed("time"), notListed("work"), ""));
   }
   byId("kernels").tFoot.replaceChildren(...rows);
 }
@@ -188,7 +193,7 @@ function drawKernels(view) {
     const order = view.descending ? "descending" : "ascending";
     button.parentNode.ariaSort = button.dataset.sort === view.sortKey ? order : null;
   }
-  const nothing = element("td", "muted", "No kernel matches.");
+  const nothing = element("td", "muted", "No function matches.");
   nothing.colSpan = 5;
   drawPaged({
     list: byId("kernels").tBodies[0],

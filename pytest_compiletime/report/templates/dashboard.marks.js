@@ -58,8 +58,8 @@ function reasonLines(view, event) {
 
 // A mark with a `height` sits above the lines, at that multiple of the highest figure. The others sit on the work.
 const MARKS = [
-  { name: "Step up", symbol: "triangle-up", tone: "worse", lines: stepUpLines },
-  { name: "Step down", symbol: "triangle-down", tone: "better", lines: stepDownLines },
+  { name: "More work", symbol: "triangle-up", tone: "worse", lines: stepUpLines },
+  { name: "Less work", symbol: "triangle-down", tone: "better", lines: stepDownLines },
   { name: "Slower", symbol: "x", tone: "worse", lines: slowerLines, height: 1.08 },
   { name: "Accepted", symbol: "star", tone: "text", lines: reasonLines, height: 1.14 },
   { name: "Upgrade", symbol: "diamond", tone: "neutral", lines: (_, event) => event.upgrades, height: 1.2 },

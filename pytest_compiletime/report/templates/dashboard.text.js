@@ -20,7 +20,7 @@ function clipped(text, most) {
   return text.length > most ? `${text.slice(0, most - 1)}…` : text;
 }
 
-/** Spell a time as `duration` in report/text.py does. */
+/** Spell a time as `duration` in model/words.py does. */
 function duration(seconds) {
   if (seconds === null) return NO_FIGURE;
   if (seconds < 0.00995) return `${(seconds * 1000).toFixed(1)}\u00a0ms`;
@@ -39,7 +39,7 @@ function estimate(seconds) {
 function change({ added, base }, brief = false) {
   if (added === null) return element("span", "muted", NO_FIGURE);
   const size = Math.abs(added);
-  if (size < Math.max(LEVEL_SECONDS, LEVEL_SHARE * base)) return element("span", "muted", "level");
+  if (size < Math.max(LEVEL_SECONDS, LEVEL_SHARE * base)) return element("span", "muted", "no change");
 
   const [arrow, sign, tone] = added > 0 ? ["▲", "+", "worse"] : ["▼", "−", "better"];
   let text = `${sign}${duration(size)}`;
