@@ -74,6 +74,7 @@ class FunctionRow(NamedTuple):
     total: FunctionTotal
     figures: Row
     status: Status | None  # the gravest among its kernels
+    is_ignored: bool  # some of its kernels are, and none has a change
 
 
 class SideBySide:
@@ -112,7 +113,15 @@ class SideBySide:
             figures[kernel.function].take(kernel)
             if kernel.status is not None:
                 statuses[kernel.function].append(kernel.status)
-        return [FunctionRow(total, figures[key], _gravest(statuses[key])) for key, total in totals.items()]
+        ignored = {each.function for each in self.ignored if figures[each.function].added is None}
+        return [
+            FunctionRow(total, figures[key], _gravest(statuses[key]), key in ignored) for key, total in totals.items()
+        ]
+
+    @functools.cached_property
+    def ignored(self) -> list[KernelRow]:
+        """The kernels and builds that are in the times of both sides, but in no change."""
+        return [entry for entry in self.entries if entry.change.standing is Standing.IGNORED]
 
     @functools.cached_property
     def standings(self) -> dict[Standing, Row]:
@@ -166,6 +175,17 @@ class SideBySide:
             rows[STARTUP] = Row(added=self._changes.added[STARTUP])
         return rows
 
+    def split_by_ignored(self, whole: Row, of_builds: bool) -> tuple[Row, Row]:
+        """Return the ignored part of the row of all kernels or all builds, and the rest, which has all its change."""
+        ignored = Row()
+        for entry in self.ignored:
+            if entry.is_build == of_builds:
+                ignored.take(entry)
+                ignored.uncompared += entry.after or 0.0
+        before, after = _minus(whole.before, ignored.before), _minus(whole.after, ignored.after)
+        uncompared = max(0.0, whole.uncompared - ignored.uncompared)
+        return ignored, Row(before, after, whole.added, whole.kernels - ignored.kernels, uncompared)
+
     @functools.cached_property
     def both_sides(self) -> Row:
         """The sum of the standings, which is all of the baseline and all of the run."""
@@ -194,6 +214,10 @@ def _statuses(comparison: Comparison) -> Mapping[str, Status]:
 
 def _gravest(statuses: Sequence[Status]) -> Status | None:
     return min(statuses, key=list(Status).index, default=None)
+
+
+def _minus(whole: float | None, part: float | None) -> float | None:
+    return None if whole is None else max(0.0, whole - (part or 0.0))
 
 
 def _plus(one: float | None, other: float | None) -> float | None:

@@ -18,7 +18,7 @@ from pytest_compiletime.report.advice.text import Piece
 from pytest_compiletime.report.changes import FunctionRow, KernelRow, SideBySide
 from pytest_compiletime.report.figures import TestTotal, Totals, by_phase
 from pytest_compiletime.report.formats import Context
-from pytest_compiletime.report.tables import OUTSIDE_TESTS, STANDING_WORDS, has_unconfirmed
+from pytest_compiletime.report.tables import OUTSIDE_TESTS, STANDING_WORDS
 from pytest_compiletime.report.text import fitted
 
 _MAX_ADVICE = 20
@@ -41,7 +41,10 @@ def render(run: Run, comparison: Comparison, context: Context) -> str:
     totals = Totals(run)
     figures = SideBySide(totals, comparison)
     is_compared = comparison.baseline_run is not None
-    pieces = [] if context.advised is None else advice.pieces(context.advised)[:_MAX_ADVICE]
+    pieces = [] if context.advised is None else advice.pieces(context.advised)
+    pieces = sorted(pieces, key=lambda piece: (piece.is_for_later, -piece.seconds))[:_MAX_ADVICE]
+    has_verdict = is_compared or comparison.failed or comparison.baseline is not None
+    share = tables.share_sentence(totals)
     data = _page_data(figures, comparison, pieces)
     phases = tables.phases(figures, comparison)
     return pages.page(
@@ -50,6 +53,9 @@ def render(run: Run, comparison: Comparison, context: Context) -> str:
         info=run.info,
         comparison=comparison,
         compared=is_compared,
+        headline=wording.headline(comparison) if has_verdict else share,
+        share=share if has_verdict and not is_compared else "",
+        ignored=tables.ignored_sentence(figures),
         wording=wording,
         causes=causes,
         reasons=wording.reasons(comparison),
@@ -131,7 +137,7 @@ def _page_data(figures: SideBySide, comparison: Comparison, advice: Sequence[Pie
         "tests": [_test(test) for test in tests],
         "blocks": block_rows,
         "net": _microseconds(comparison.net_seconds),
-        "hasUnconfirmed": has_unconfirmed(comparison),
+        "without": tables.without(comparison),
         "omitted": {
             "kernels": len(omitted),
             "time": _microseconds(sum(each.after or 0.0 for each in omitted)),
@@ -180,7 +186,8 @@ def _function(function: FunctionRow, advice: str, texts: _Texts) -> list[Any]:
         _microseconds(total.helper_seconds),
         _microseconds(figures.added),
         texts.add(function.status or ""),
-        texts.add(advice),
+        texts.add("" if function.status else advice),  # beside a finding it would read as that finding's cure
+        texts.add(Standing.IGNORED if function.is_ignored else ""),
     ]
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from pytest_compiletime.model.changes import Standing
+from pytest_compiletime.model.changes import BUILDS, Standing
 from pytest_compiletime.model.verdicts import Comparison, Status
-from pytest_compiletime.model.words import duration, plural
+from pytest_compiletime.model.words import duration, first_few, plural
 from pytest_compiletime.report.figures import Totals
-from pytest_compiletime.report.wording import estimate
+from pytest_compiletime.report.wording import estimate, has_ignored
 
 if TYPE_CHECKING:  # the summary of every run needs this module, but not that one
     from pytest_compiletime.report.changes import Row, SideBySide
@@ -123,20 +123,57 @@ def phases(figures: SideBySide, comparison: Comparison) -> Table:
         return Table(["phase", "this run"], alone)
 
     has_gaps = any(row.uncompared >= _SMALLEST_SHOWN for row in rows.values())
-    texts = []
-    for name, row in rows.items():
+
+    def spelt(label: str, row: Row, change: str | None = None, is_sum: bool = False) -> TextRow:
         cells = [duration(row.before), duration(row.after)]
         if has_gaps:
-            cells.append(duration(row.uncompared or None))
-        texts.append(TextRow(name, [*cells, _change(row)], row, row is figures.all_kernels, _tone(row, comparison)))
+            cells.append(duration(row.uncompared if row.uncompared >= _SMALLEST_SHOWN else None))
+        if change is not None:
+            return TextRow(label, [*cells, change], row, is_sum)
+        return TextRow(label, [*cells, _change(row)], row, is_sum, _tone(row, comparison))
+
+    texts = []
+    for name, row in rows.items():
+        is_sum = row is figures.all_kernels
+        ignored, rest = figures.split_by_ignored(row, of_builds=name == BUILDS)
+        if ignored.kernels and (is_sum or name == BUILDS):
+            # A sum's change stands only beside the times that it is about.
+            texts += [spelt(name, row, "-", is_sum), spelt(f"ignored {name.split()[-1]}", ignored, "ignored")]
+            texts.append(spelt(f"{name.split()[-1]} without those", rest, is_sum=is_sum))
+        else:
+            texts.append(spelt(name, row, is_sum=is_sum))
     gaps = ["of that, not compared"] if has_gaps else []
     return Table(
-        heading=["phase", "baseline", "this run", *gaps, "estimated change"],
+        heading=[
+            "phase",
+            "baseline",
+            "this run",
+            *gaps,
+            "estimated change" + (", without what is ignored" if figures.ignored else ""),
+        ],
         rows=texts,
         ends_in_estimate=True,
         least_needed=2 if has_gaps else None,
         footnote=UNCONFIRMED if has_unconfirmed(comparison) else "",
     )
+
+
+def without(comparison: Comparison) -> str:
+    """Say what the changes leave out, such as `without what is ignored`. Return "" if they leave out nothing."""
+    kinds = {"ignored": has_ignored(comparison), "unconfirmed": has_unconfirmed(comparison)}
+    left_out = " or ".join(kind for kind, is_left_out in kinds.items() if is_left_out)
+    return left_out and f"without what is {left_out}"
+
+
+def ignored_sentence(figures: SideBySide) -> str:
+    """Name what the headline ignores, with its measured times. Return "" if it ignores nothing."""
+    if not figures.ignored:
+        return ""
+    slowest_first = sorted(figures.ignored, key=lambda each: -(each.after or 0.0))
+    names = first_few(list(dict.fromkeys(each.name if each.is_build else each.function[0] for each in slowest_first)))
+    before = sum(each.change.before or 0.0 for each in slowest_first)
+    after = sum(each.after or 0.0 for each in slowest_first)
+    return f"Ignored: {names}. That took {duration(before)} in the baseline, and {duration(after)} in this run."
 
 
 def has_unconfirmed(comparison: Comparison) -> bool:

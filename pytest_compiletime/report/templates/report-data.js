@@ -1,11 +1,11 @@
-// Reads the rows of report/html_report.py, and spells their figures as report/text.py does. Times are in microseconds.
+// Reads the rows of report/html_report.py, and spells their figures as model/words.py does. Times are in microseconds.
 const data = JSON.parse(document.getElementById("data").textContent);
 const text = (position) => data.texts[position];
 
 const functions = data.functions.map((row) => {
-  const [name, compiler, signatures, compilations, before, after, helpers, added, status, advice] = row;
+  const [name, compiler, signatures, compilations, before, after, helpers, added, status, advice, standing] = row;
   return {
-    name: text(name), compiler: text(compiler), status: text(status), advice: text(advice),
+    name: text(name), compiler: text(compiler), status: text(status), advice: text(advice), standing: text(standing),
     signatures, compilations, before, after, helpers, added,
   };
 });
@@ -48,10 +48,12 @@ function estimate(microseconds) {
 }
 
 const isUnconfirmed = (row) => row.status === "inconclusive" || row.status === "notice";
+const statusOf = (row) => (isUnconfirmed(row) ? "unconfirmed" : row.status);
 
 /** Spell a row's change. A suspect's slowdown is no part of it, so its figure would read as a denial. */
 function changeOf(row) {
   if (isUnconfirmed(row)) return "unconfirmed";
+  if (row.standing === "ignored") return "ignored";
   // A new or dropped kernel is charged to its caller, or to the first such signature of its function.
   if (row.added === null && (row.standing === "new" || row.standing === "gone")) return "elsewhere";
   return estimate(row.added);
@@ -60,7 +62,7 @@ function changeOf(row) {
 /** Say what the gate made of a kernel. Nothing is said of one that was compared and has no finding. */
 function stateOf(kernel) {
   const words = [];
-  if (kernel.status) words.push(kernel.status === "inconclusive" ? "suspect" : kernel.status);
+  if (kernel.status) words.push(statusOf(kernel));
   if (data.compared && kernel.standing !== "compared") words.push(data.standings[kernel.standing]);
   if (kernel.standing === "compared" && kernel.uncomparedPhases.length) words.push("partly compared");
   if (kernel.loaded) words.push("loaded from a cache");
@@ -72,20 +74,24 @@ function element(tag, content = "", className = "") {
   return Object.assign(document.createElement(tag), { textContent: content, className });
 }
 
-/** Make some buttons one stop for the Tab key. The arrow keys, Home and End move among them. */
-function asOneStop(buttons, current = buttons[0]) {
-  buttons.forEach((button, position) => {
+/**
+ * Make some buttons one stop for the Tab key, which is `current` until another gets the focus.
+ *
+ * `neighbours` is given a button, and returns the buttons that keys lead to from there, by the keys' names.
+ */
+function asOneStop(buttons, neighbours, current = buttons[0]) {
+  for (const button of buttons) {
     button.tabIndex = button === current ? 0 : -1;
+    button.addEventListener("focus", () => {
+      current.tabIndex = -1;
+      current = button;
+      current.tabIndex = 0;
+    });
     button.onkeydown = (event) => {
-      const targets = {
-        ArrowLeft: position - 1, ArrowUp: position - 1, ArrowRight: position + 1, ArrowDown: position + 1,
-        Home: 0, End: buttons.length - 1,
-      };
-      const next = buttons[targets[event.key]];
+      const next = neighbours(button)[event.key];
       if (!next || event.altKey || event.metaKey) return;
       event.preventDefault();
-      asOneStop(buttons, next);
       next.focus();
     };
-  });
+  }
 }

@@ -42,6 +42,11 @@ function addPhases(node, block, isOnlyBlock) {
   });
 }
 
+/** Return the last two parts of a name. An inner function is told by the one around it, since many are called `impl`. */
+function shortName(name) {
+  return name.split(".").filter((part) => part !== "<locals>").slice(-2).join(".");
+}
+
 function kernelRemark(kernel, isOnlyBlock) {
   const parts = [];
   if (!isOnlyBlock) parts.push(duration(kernel.after) + " in the whole run");
@@ -54,7 +59,7 @@ function kernelRemark(kernel, isOnlyBlock) {
 function buildTree() {
   const root = adopt(null, { label: "All kernels and builds", short: "All tests" });
   if (data.net !== null) root.remark = "change " + estimate(data.net);
-  if (data.hasUnconfirmed) root.remark += " without what is unconfirmed";
+  if (data.net !== null && data.without) root.remark += " " + data.without;
   const blocksOfKernel = new Map();
   for (const block of blocks) blocksOfKernel.set(block.kernel, (blocksOfKernel.get(block.kernel) ?? 0) + 1);
 
@@ -67,7 +72,7 @@ function buildTree() {
     const isOnlyBlock = blocksOfKernel.get(kernel) === 1;
     block.node = adopt(blocks[block.parent]?.node ?? test?.node ?? root, {
       label: kernel.name + kernel.signature,
-      short: kernel.name.split(".").slice(-2).join("."),
+      short: shortName(kernel.name),
       row: kernel,
       kind: kindOf(kernel),
       remark: kernelRemark(kernel, isOnlyBlock),
@@ -133,7 +138,11 @@ class Flame {
     this.toTable.onclick = () => showInTable(this.chosen);
     this.top = this.chosen = buildTree();
     this.draw();
-    addEventListener("resize", () => this.pixels !== this.area.clientWidth && this.draw());
+    addEventListener("resize", () => {
+      if (this.pixels === this.area.clientWidth) return;
+      if (this.area.contains(document.activeElement)) this.choose(this.chosen, this.top);
+      else this.draw();
+    });
   }
 
   /** Go to a node from a table. */
@@ -153,11 +162,12 @@ class Flame {
   draw() {
     this.pixels = this.area.clientWidth;
     this.buttons = new Map();
-    this.levels = 0;
+    this.rows = []; // the buttons of each level, from left to right
+    this.outer = new Map(); // for each button, the one above it
     if (this.top.time) this.place(this.top, 0, 1, 0);
     this.area.replaceChildren(...this.buttons.values());
-    this.area.style.height = LEVEL_HEIGHT * this.levels + "px";
-    asOneStop([...this.buttons.values()], this.buttons.get(this.chosen));
+    this.area.style.height = LEVEL_HEIGHT * this.rows.length + "px";
+    asOneStop([...this.buttons.values()], (button) => this.neighbours(button), this.buttons.get(this.chosen));
     this.describeChosen();
     this.toTable.hidden = !this.chosen.row;
 
@@ -168,12 +178,23 @@ class Flame {
     this.section.querySelector("nav").replaceChildren(...path);
   }
 
+  /** Return the buttons that lie in each direction from one. */
+  neighbours(button) {
+    const row = this.rows.find((each) => each.includes(button));
+    const position = row.indexOf(button);
+    return {
+      ArrowLeft: row[position - 1], ArrowRight: row[position + 1], Home: row[0], End: row.at(-1),
+      ArrowUp: this.outer.get(button),
+      ArrowDown: [...this.outer.keys()].find((each) => this.outer.get(each) === button),
+    };
+  }
+
   describeChosen() {
     this.detail.textContent = this.top.time ? describe(this.chosen) : "Nothing was compiled or built.";
   }
 
   /** Make the buttons of a node and of what lies inside it. `left` and `width` are shares of the whole. */
-  place(node, left, width, level) {
+  place(node, left, width, level, outer) {
     const label = width * this.pixels < FINGER ? "" : node.short;
     const button = element("button", MARKS[node.kind] + label, "block " + node.kind);
     Object.assign(button.style, { left: 100 * left + "%", width: 100 * width + "%", top: LEVEL_HEIGHT * level + "px" });
@@ -184,7 +205,8 @@ class Flame {
     button.onfocus = () => { this.detail.textContent = button.title; };
     button.onblur = () => this.describeChosen();
     this.buttons.set(node, button);
-    this.levels = Math.max(this.levels, level + 1);
+    this.outer.set(button, outer);
+    (this.rows[level] ??= []).push(button);
     if (level + 1 === LEVELS) return;
 
     const children = level ? node.children : tappableChildren(node, this.pixels);
@@ -193,7 +215,7 @@ class Flame {
     const scale = width / Math.max(1, shares.reduce((sum, share) => sum + share, 0));
     children.forEach((child, position) => {
       const childWidth = scale * shares[position];
-      if (childWidth * this.pixels >= THINNEST) this.place(child, left, childWidth, level + 1);
+      if (childWidth * this.pixels >= THINNEST) this.place(child, left, childWidth, level + 1, button);
       left += childWidth;
     });
   }

@@ -23,8 +23,12 @@ class Table {
       this.draw();
     };
     this.more.onclick = () => {
+      const firstNew = this.shown;
       this.shown += MORE_ROWS;
       this.draw();
+      // The button has moved far down or is gone, so the keyboard goes on from the first new row.
+      const row = this.section.querySelector("tbody").rows[firstNew];
+      (row.querySelector("button") ?? Object.assign(row, { tabIndex: -1 })).focus();
     };
     this.drawHeading();
     this.sort(columns.find((column) => column.key === sortedBy), true);
@@ -72,7 +76,11 @@ class Table {
     for (const row of found.slice(0, this.shown)) {
       body.insertRow().append(...this.columns.map((column) => this.cell(row, column)));
     }
-    asOneStop([...body.querySelectorAll("button")]);
+    const buttons = [...body.querySelectorAll("button")];
+    asOneStop(buttons, (button) => {
+      const position = buttons.indexOf(button);
+      return { ArrowUp: buttons[position - 1], ArrowDown: buttons[position + 1], Home: buttons[0], End: buttons.at(-1) };
+    });
     this.more.hidden = found.length <= this.shown;
     const count = found.length.toLocaleString("en") + " of " + this.rows.length.toLocaleString("en");
     this.section.querySelector(".count").textContent = count;

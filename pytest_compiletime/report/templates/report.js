@@ -33,13 +33,13 @@ new Table("functions", {
   columns: [
     {
       label: "Function", key: "name", style: "name",
-      below: (row) => [joined(row.compiler, row.status), row.advice && "advice: " + row.advice],
+      below: (row) => [joined(row.compiler, statusOf(row)), row.advice && "advice: " + row.advice],
     },
     { label: "Signatures", key: "signatures", style: "number wide" },
     { label: "In helpers", key: "helpers", style: "number wide", cell: (row) => duration(row.helpers || null) },
     ...timeColumns(),
   ],
-  searched: (row) => joined(row.name, row.compiler, row.status, row.advice && "advice"),
+  searched: (row) => joined(row.name, row.compiler, statusOf(row), row.advice && "advice"),
   canChoose: () => true,
   choose: (row) => kernelTable.reveal(row.name, (kernel) => kernel.owner === row),
 });
