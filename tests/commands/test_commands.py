@@ -56,7 +56,8 @@ def test_from_a_regression_to_its_acceptance(project, monkeypatch):
     assert shown.ret == 0
     assert "3 compilations of 3 kernels" in shown.text
     assert re.search(r"FAILED compile time: .* -> .* against main", shown.text)
-    assert max(map(len, shown.stdout.splitlines())) <= 80
+    too_long = [line for line in shown.stdout.splitlines() if len(line) > 80]
+    assert [line for line in too_long if not line.startswith("  accept: ")] == []  # a command stays whole, to be copied
     for reference in ("1", "run:1", first.report["run"], first.report["run"][:8]):
         assert cli("show", reference).text.startswith("run 1,")
 

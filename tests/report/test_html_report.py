@@ -165,7 +165,7 @@ def test_a_function_that_pulls_in_helpers_is_not_called_new_and_each_helper_has_
     ("signature", "label", "what", "cure"),
     [
         ("(int64)", "New signature", "new signature", "each signature is compiled separately"),
-        ("(float64)", "Recompiled", "one process compiles it once more", "make the compiled function once"),
+        ("(float64)", "Recompiled", "one process has 1 more compilation of it", "make the compiled function once"),
     ],
 )
 def test_a_cause_leads_with_its_own_help_whatever_else_is_costly(browse, tmp_path, signature, label, what, cure):
