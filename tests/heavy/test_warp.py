@@ -196,7 +196,7 @@ def test_more_work_fails_and_names_the_kernel_and_its_line(suite):
     suite.write(kernels=KERNELS + "            a[i] += wave(a[j]) * 0.5\n")
     result = suite.run(DRY, GATE, EXPLAIN, "--compile-timing-min-delta=1ms")
     assert findings(result) == {("kernels", "more-work")}
-    assert "kernels.py:22 a[i] += wave(a[j]) * 0.5" in flat(result)
+    assert "kernels.py:22 | a[i] += wave(a[j]) * 0.5" in flat(result)
     assert "new line in the kernel smooth" in flat(result)
 
     suite.write(kernels=KERNELS.replace("STEPS = 4", "STEPS = 6"))
@@ -232,7 +232,7 @@ def test_a_module_that_grows_passes_in_any_order_and_fails_for_one_more_overload
     project.write(test_kernels=GROWING + "        wp.launch(double, 1, [wp.ones(1, dtype=int)])\n")
     result = project.run(DRY, GATE, EXPLAIN)
     assert findings(result) == {("test_kernels.double", "new-signature")}
-    assert "test_kernels.py:28 wp.launch(double" in flat(result)
+    assert "test_kernels.py:28 | wp.launch(double" in flat(result)
 
 
 def test_the_cache_is_cold_and_the_users_own_is_untouched(project, monkeypatch):
