@@ -37,6 +37,7 @@ _WITHOUT_SECONDS = {
 _ROLES = {LineRole.NEW: ", new line", LineRole.CALL: ", call site", LineRole.BREAK: "", LineRole.KNOWN: ""}
 _EDITS = (facts.OptionChanged, facts.ReadChanged, facts.Renamed)
 _MOST_SENTENCES = 3
+_PART_OF_A_MODULE = ("in the kernel ", "in the function ")
 _MOST_LINES = 3
 # A line or a phase is named if it has this share of the added seconds.
 _NOTABLE_SHARE = 0.1
@@ -260,6 +261,8 @@ def _lines(group: Sequence[Finding]) -> list[ShownLine]:
     shown = []
     for line in notable or ranked[:1]:
         cost = "" if line.role is LineRole.BREAK else duration(line.added_seconds, signed=True) + _ROLES[line.role]
+        if line.construct.startswith(_PART_OF_A_MODULE):  # the heading names only the module
+            cost += f" {line.construct}"
         shown.append(ShownLine(f"{line.file}:{line.line}", line.source, cost))
     others = ranked[len(shown) :]
     left = sum(line.added_seconds for line in others)
