@@ -293,6 +293,31 @@ class DeviceHooks(Hooks, Protocol):
         """
 
 
+class PrecompileHooks(Hooks, Protocol):
+    """What an adapter's `precompile` function is given, in a run that has a folder of precompiled kernels."""
+
+    @property
+    def loading(self) -> bool:
+        """Whether kernels may be loaded. A gated run compiles them all, and only adds them to the folder."""
+
+    @property
+    def ahead(self) -> bool:
+        """Whether `compiletime precompile` has started this run, which should then build all that a GPU's would."""
+
+    def keeps(self, variable: str) -> bool:
+        """Say whether one of the adapter's cache variables leads into the folder."""
+
+    def pool(self, target: str, compile: Function, instead: Function) -> None:
+        """Let calls of a target, such as a launch, leave their compiling to another process.
+
+        `instead(*args)` returns a function that can stand for this call, or None if nothing can. If the call then
+        reaches `hand_over`, that function gives its result, and `compile(original, *args)` runs in a fork.
+        """
+
+    def hand_over(self, key: str) -> None:
+        """Leave a pooled call that has missed its cache under this key. Call it from a wrapper of `replace`."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Adapter:
     """All that is known of one compiler. Every recorded run loads it, so making it must not import the compiler.
@@ -318,6 +343,11 @@ class Adapter:
     cache_overrides: Sequence[str] = ()  # variables that would defeat those, each emptied for a cold cache
     cache_advice: str = ""  # how to switch the cache on, for `compiletime advise`
     cache_is_global: bool = False  # one switch serves all kernels, and spares only their `codegen`
+    # Those of `cache_variables` whose entries are keyed by content, so that a folder of precompiled kernels holds them.
+    kept_caches: Sequence[str] = ()
+    precompile: Callable[[PrecompileHooks], None] | str | None = (
+        None  # called after `install` in a run with such a folder
+    )
 
     # Settings
     settings: Mapping[str, str] = field(default_factory=dict)  # variables that change the work: defaults
@@ -345,11 +375,11 @@ class Adapter:
             raise TypeError("an Adapter's compiler and module are names, such as 'mylang'")
         if not _is_function(self.install):
             raise TypeError("an Adapter's install is a function that takes the hooks")
-        for name in ("read_config", "stand_in", "dry_run", "self_check"):
+        for name in ("read_config", "stand_in", "dry_run", "self_check", "precompile"):
             function = getattr(self, name)
             if function is not None and not _is_function(function):
                 raise TypeError(f"an Adapter's {name} is a function or 'pkg.mod:function', not {function!r}")
-        for name in ("distributions", "cache_variables", "cache_overrides", "flag_lists", "assertions"):
+        for name in ("distributions", "cache_variables", "cache_overrides", "kept_caches", "flag_lists", "assertions"):
             names = getattr(self, name)
             if not _are_names(names):
                 raise TypeError(f"an Adapter's {name} is a list of names, not {names!r}")

@@ -16,6 +16,8 @@ FOLLOW = "COMPILETIME_FOLLOW"  # MODULE,MODULE;ARCH;PATH OF THE SPOOL
 _WRAPS = "COMPILETIME_WRAPS"  # JSON: [[kind, target], ...]
 _DRY_RUN = "COMPILETIME_DRY_RUN"  # 1, or nothing
 
+_joined: set[str] = set()
+
 
 def variables(
     spool_path: str, triggers: Iterable[str], arch: str | None, wraps: Sequence[tuple[str, str]], dry_run: bool = False
@@ -52,10 +54,10 @@ def start_dry_run(spool_path: str, arch: str, triggers: Iterable[str]) -> None:
     dry_run.start(Arch.parse(arch), f"{spool_path}.tally", triggers)
 
 
-@functools.cache
 def _start_recording(spool_path: str) -> None:
-    if not os.path.exists(spool_path):  # the run is over
+    if spool_path in _joined or not os.path.exists(spool_path):  # without its spool, the run is over
         return
+    _joined.add(spool_path)  # at once, since hooking one compiler can import another
     import json
 
     from pytest_compiletime.compilers import registry, wrapped

@@ -145,6 +145,10 @@ def _hook(adapter: Adapter) -> None:
         refusal = _why_too_old(adapter)
         if refusal is None:
             load(adapter.install)(hooks)
+            if cold_cache.is_precompiled():
+                from pytest_compiletime.compilers import precompiling
+
+                precompiling.install(adapter, load)
         else:
             hooks.refuse(refusal)
     except Exception as error:

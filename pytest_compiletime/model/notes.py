@@ -111,6 +111,12 @@ class Missed(_Note, frozen=True):
     reason: str
 
 
+class Saved(_Note, frozen=True):
+    """How much longer this kernel took to compile than it has now taken to load."""
+
+    seconds: float
+
+
 class FormerId(_Note, frozen=True):
     """The id that an earlier adapter gave this kernel, by which its baselines are still matched."""
 
@@ -135,6 +141,7 @@ Note = (
     | Declared
     | Called
     | Missed
+    | Saved
     | FormerId
     | Retraced
     | Uses

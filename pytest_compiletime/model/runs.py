@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from pytest_compiletime.model.spans import Span
 
+PRECOMPILED = "precompiled"  # the cache mode of a run that loads from a folder of precompiled kernels
+
 
 class Limits(NamedTuple):
     """What a test's `compile_timing` marker asks for."""
@@ -70,7 +72,7 @@ class Environment(NamedTuple):
     cores: int
     counter: bool  # the allocation counter was built
     forked: bool = False  # each test ran in a forked process
-    cache: str = "cold"  # the value of --compile-timing-cache
+    cache: str = "cold"  # the value of --compile-timing-cache, or PRECOMPILED
     arch: str | None = None  # the value of --compile-timing-arch
     simulator: bool = False  # numba's CUDA simulator was on
     versions: Mapping[str, str] = {}  # of the compilers' packages

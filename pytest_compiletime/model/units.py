@@ -45,6 +45,15 @@ def parse_duration(value: object, what: str) -> float:
     raise UserError(f"{what}: {value} is ambiguous; write {number:g}ms or {number:g}s")
 
 
+def parse_size(value: object, what: str) -> int:
+    """Return the bytes of a size such as `500MB`."""
+    number, unit = _number_and_unit(value, what, "500MB or 2GB")
+    scale = {"kb": 10**3, "mb": 10**6, "gb": 10**9}.get(unit)
+    if scale is None or number <= 0:
+        raise UserError(f"{what}: cannot read {value!r}; write it like 500MB or 2GB")
+    return int(number * scale)
+
+
 def parse_fail_on(value: object, what: str) -> tuple[FailOn, ...]:
     """Return the outcomes in a list such as `regressed,new-test`. `never` gives none."""
     words = _words(value)

@@ -36,6 +36,8 @@ OPTIONS = (
     ("confirm", "TIME", "most time to spend re-measuring suspects; 0 switches it off (default: as they need)"),
     ("explain", "TIME", "most time to spend finding the lines behind a failure; 0 switches it off (default: 2min)"),
     ("cache", "cold|keep", "cold gives every compiler a new, empty disk cache (default: cold)"),
+    ("precompiled", "DIR", "load kernels from this folder, and add those that had to be compiled; nothing is gated"),
+    ("precompiled-size", "SIZE", "the most that this folder may hold (default: 2GB)"),
     ("arch", "sm_90", "compile CUDA kernels for this architecture, in a dry run or with no GPU"),
     ("report", "PATH", "write a report, in the format that the ending names; repeatable"),
     ("wrap", "KIND=pkg.mod:Class.fn", "time any function as a phase, a pass, a build or a compile; repeatable"),

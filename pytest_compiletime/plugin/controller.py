@@ -13,12 +13,13 @@ from pytest_compiletime.baselines import finish, outputs
 from pytest_compiletime.baselines.lookup import Baselines
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference, ReferenceKind
-from pytest_compiletime.model.runs import Run
+from pytest_compiletime.model.runs import PRECOMPILED, Run
 from pytest_compiletime.model.snapshots import Snapshot
 from pytest_compiletime.model.verdicts import Comparison, FailOn, Judged, Verdict
 from pytest_compiletime.model.words import plural
 from pytest_compiletime.plugin.assembly import Assembly
 from pytest_compiletime.plugin.worker import XDIST_KEY, Worker
+from pytest_compiletime.record.cold_cache import PRECOMPILE_VARIABLE
 from pytest_compiletime.record.collector import collector_paused
 from pytest_compiletime.report import commands, summary, terminal, wording
 from pytest_compiletime.report.text import Line, wrapped
@@ -44,7 +45,8 @@ class Controller:
         self._config = config
         self._settings = settings
         self._worker: Worker | None = worker  # None under xdist, whose workers run the tests
-        self._environment = worker.recording.original_environment
+        self._environment = dict(worker.recording.original_environment)
+        self._environment.pop(PRECOMPILE_VARIABLE, None)  # a run that measures again adds nothing
         self._db = settings.db or config.rootpath / database.DEFAULT
         baselines = Baselines(self._db, config.rootpath)
         folder = config.invocation_params.dir
@@ -143,13 +145,20 @@ class Controller:
         verbosity, settings = self._config.get_verbosity(), self._settings
         origin = self._origin._replace(run=None)  # right after the run it is the last one
         is_judged = settings.baseline is not None or comparison.failed or bool(comparison.findings)
-        is_first_run = not is_judged and settings.save is None
+        is_precompiled = settings.cache == PRECOMPILED
+        is_first_run = not is_judged and settings.save is None and not is_precompiled
         lines = [*summary.summary(run, verbosity, origin), Line()] if verbosity > 0 else []
         if is_judged:
             lines += terminal.verdict(comparison, verbosity, origin, wording.caveats(run))
         elif is_first_run or verbosity <= 0:
             advised = outputs.advice_for(run) if is_first_run and run.compilations else None
             lines += summary.first_run(run, advised, origin, with_caveats=verbosity <= 0)
+        if is_precompiled:
+            lines += summary.precompiled(run, verbosity)
+        if settings.set_aside is not None:
+            lines += wrapped(
+                f"Not gated against {settings.set_aside}, since this run loads its kernels.", colour="yellow"
+            )
         if is_first_run:
             lines.append(Line("Nothing was gated. To save a baseline, add --compile-timing-save=NAME.json."))
         if comparison.baseline_run is None:  # otherwise they are among the verdict's reasons
@@ -162,6 +171,10 @@ class Controller:
             self._assembly.receive(self._worker.last_parcel())
             self._worker.recording.stop()
         run = self._assembly.finish(session, exit_status)
+        if self._settings.precompiled is not None:
+            from pytest_compiletime.plugin import precompiled
+
+            run = precompiled.explained(self._config, run)
         self._warn_of_idle_wraps(run)
         base, settings = self._plan.base, self._settings
         if base is not None and base.on_branch and settings.baseline and settings.confirm_seconds != 0:

@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_compiletime.plugin.node_names import node_name
-from pytest_compiletime.record import lines, meters, raw_files
+from pytest_compiletime.record import cold_cache, lines, meters, raw_files
 from pytest_compiletime.record.paths import Paths, loaded_files
 from pytest_compiletime.runner.progress import DONE_FILE
 from pytest_compiletime.runner.rerun import IMPORTED_PREFIX, PLAN_VARIABLE, with_options, without_outputs
@@ -20,6 +20,8 @@ from pytest_compiletime.runner.rerun import IMPORTED_PREFIX, PLAN_VARIABLE, with
 _PLAN_FILE = Path(os.environ[PLAN_VARIABLE])
 _PLAN = json.loads(_PLAN_FILE.read_text())
 _IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
+_HAS_POOL = cold_cache.PRECOMPILE_VARIABLE in os.environ
+_PID = os.getpid()
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
@@ -33,7 +35,7 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> Generator[None]:
     """Drop the options that write files. Only now have `addopts` and PYTEST_ADDOPTS joined the arguments."""
     flags = early_config.known_args_namespace
-    flags.compile_timing_save = flags.compile_timing_report = None
+    flags.compile_timing_save = flags.compile_timing_report = flags.compile_timing_precompiled = None
     flags.no_compile_timing = False
     options = [f"--basetemp={_PLAN_FILE.parent / 'tmp'}", "--compile-timing"]
     if hasattr(flags, "no_cov"):
@@ -61,6 +63,27 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         items[:] = [by_name.pop(test) for test in _PLAN["tests"] if test in by_name]
         config.hook.pytest_deselected(items=list(by_name.values()))
     return result
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    """In a run of `compiletime precompile`, let the test use the pool."""
+    if _HAS_POOL:
+        from pytest_compiletime.compilers import pool
+
+        pool.begin_test(node_name(item, Paths(item.config.rootpath)), _PID)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtestloop() -> Generator[None, Any, Any]:
+    """Wait for the pool after the last test, while the run is still being recorded."""
+    try:
+        return (yield)
+    finally:
+        if _HAS_POOL:
+            from pytest_compiletime.compilers import pool
+
+            pool.wait()
 
 
 def pytest_runtest_logfinish() -> None:

@@ -1,5 +1,6 @@
 """Reads the flags and the ini keys, and refuses bad ones before any test runs."""
 
+import json
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -10,8 +11,10 @@ import pytest
 from pytest_compiletime.model import units
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference, ReferenceKind
+from pytest_compiletime.model.runs import PRECOMPILED
 from pytest_compiletime.model.verdicts import Policy
 from pytest_compiletime.plugin import ini_key
+from pytest_compiletime.record.cold_cache import PRECOMPILE_VARIABLE
 
 if TYPE_CHECKING:
     from pytest_compiletime.compilers.wrapped import Wrap
@@ -19,6 +22,18 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _DEFAULT_DRY_RUN_ARCH = "sm_90"
+_DEFAULT_PRECOMPILED_BYTES = 2 * 10**9
+
+
+class Precompiled(NamedTuple):
+    """What a run was asked to do with a folder of precompiled kernels. `compilers/precompiling.py` describes it."""
+
+    folder: Path
+    max_bytes: int
+    loading: bool
+    ahead: bool = False
+    jobs: int = 0
+    pool_folder: str = ""
 
 
 class Settings(NamedTuple):
@@ -35,6 +50,8 @@ class Settings(NamedTuple):
     dry_run: bool
     reports: list[Path]
     wraps: "list[Wrap]"
+    precompiled: Precompiled | None
+    set_aside: Reference | None  # the ini file's baseline, which a precompiled run is not gated against
 
 
 class _Options:
@@ -102,6 +119,12 @@ def read(config: pytest.Config, flags: Any) -> Settings:
     if baseline is not None and baseline.text == "none":
         baseline = None
 
+    cache = options.get("cache", _cache, "cold")
+    precompiled = _precompiled(options, is_gated=baseline is not None or save is not None, cache=cache)
+    set_aside = None
+    if precompiled is not None and precompiled.loading:
+        set_aside, baseline, save, cache = baseline, None, None, PRECOMPILED
+
     default = Policy()
     policy = Policy(
         threshold=options.get("threshold", units.parse_percent, default.threshold),
@@ -119,12 +142,35 @@ def read(config: pytest.Config, flags: Any) -> Settings:
         policy=policy,
         confirm_seconds=options.get("confirm", units.parse_duration, None),
         explain_seconds=options.get("explain", units.parse_duration, units.DEFAULT_EXPLAIN_SECONDS),
-        cache=options.get("cache", _cache, "cold"),
+        cache=cache,
         arch=options.get("arch", _arch, _DEFAULT_DRY_RUN_ARCH if dry_run else None),
         dry_run=dry_run,
         reports=options.get("report", options.paths, []),
         wraps=options.get("wrap", _wraps, []),
+        precompiled=precompiled,
+        set_aside=set_aside,
     )
+
+
+def _precompiled(options: _Options, is_gated: bool, cache: str) -> Precompiled | None:
+    max_bytes = options.get("precompiled-size", units.parse_size, _DEFAULT_PRECOMPILED_BYTES)
+    is_asked_to_gate = is_gated and (options.is_flagged("baseline") or options.is_flagged("save"))
+    if PRECOMPILE_VARIABLE in os.environ:
+        path, jobs, pool_folder = json.loads(os.environ[PRECOMPILE_VARIABLE])
+        chosen = Precompiled(Path(path), max_bytes, not is_asked_to_gate, True, jobs, pool_folder)
+    else:
+        folder = options.get("precompiled", options.path, None)
+        if folder is None or (is_asked_to_gate and not options.is_flagged("precompiled")):
+            return None  # a flag for gating sets the ini file's folder aside
+        if is_asked_to_gate:
+            raise UserError(
+                "--compile-timing-precompiled loads kernels, which says nothing about compiling them, so it cannot "
+                "gate or save; use two runs, or `compiletime precompile DIR -- --compile-timing-baseline=REF`"
+            )
+        chosen = Precompiled(folder, max_bytes, loading=True)
+    if cache != "cold":
+        raise UserError("a folder of precompiled kernels replaces the caches; drop --compile-timing-cache=keep")
+    return chosen
 
 
 def read_arch(config: pytest.Config) -> str | None:

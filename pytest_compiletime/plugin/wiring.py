@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_compiletime.model.errors import UserError, permissions_as_user_errors
+from pytest_compiletime.model.runs import PRECOMPILED
 from pytest_compiletime.plugin import settings
 from pytest_compiletime.plugin.worker import Worker
 from pytest_compiletime.record import meters
@@ -38,7 +39,11 @@ def start_recording(config: pytest.Config, flags: Any) -> None:
     config.stash[_BEGAN] = meters.now()
     with _as_usage_errors():
         chosen = settings.read(config, flags)
-        recording = Recording(cold=chosen.cache == "cold", arch=chosen.arch, wraps=chosen.wraps, dry_run=chosen.dry_run)
+        recording = Recording(cold=chosen.cache != "keep", arch=chosen.arch, wraps=chosen.wraps, dry_run=chosen.dry_run)
+        if chosen.precompiled is not None:
+            from pytest_compiletime.plugin import precompiled
+
+            precompiled.prepare(config, chosen.precompiled, recording, chosen.dry_run)
     config.add_cleanup(recording.stop)
     with _as_usage_errors():
         recording.start()
@@ -97,6 +102,10 @@ def kernel_cache(config: pytest.Config) -> Path | None:
     worker = config.stash.get(_WORKER, None)
     if worker is None:
         return None
+    if worker.settings.cache == PRECOMPILED:
+        from pytest_compiletime.plugin import precompiled
+
+        return config.stash[precompiled.FOLDER].path / "kernels"
     if worker.settings.cache == "cold":
         return Path(worker.recording.cache_folder, "kernels")
     if hasattr(config, "cache"):

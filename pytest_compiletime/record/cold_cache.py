@@ -13,6 +13,8 @@ from pytest_compiletime.record import identity
 COLD = "COMPILETIME_COLD"  # set while caches are cold
 AUDIT = "COMPILETIME_AUDIT"  # the cache folder that both runs of an audit share
 TESTS_BEGAN = "COMPILETIME_TESTS_BEGAN"  # when collection ended, in seconds since the epoch
+PRECOMPILED = "COMPILETIME_PRECOMPILED"  # how the run uses a folder of precompiled kernels
+PRECOMPILE_VARIABLE = "COMPILETIME_PRECOMPILE"  # JSON from `compiletime precompile`: [folder, jobs, the pool's folder]
 
 # The cache variables that this process has set, kept here too since a test may clear the environment.
 variables: dict[str, str] = {}
@@ -32,7 +34,13 @@ def folder_for(variable: str, chosen: str | None = None) -> str | None:
         return folder
     if _is_new_temporary_folder(str(chosen)):
         return None
-    return os.path.join(folder, identity.digest(str(chosen)))
+    # Precompiled kernels must be found from another checkout too.
+    return os.path.join(folder, identity.digest(os.path.basename(chosen) if is_precompiled() else str(chosen)))
+
+
+def is_precompiled() -> bool:
+    """Say whether this run has a folder of precompiled kernels."""
+    return PRECOMPILED in os.environ
 
 
 def auditing() -> bool:

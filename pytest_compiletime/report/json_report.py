@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 
 from pytest_compiletime.model.events import Event
+from pytest_compiletime.model.precompiled import outcome_of
 from pytest_compiletime.model.resources import Resources, resources_of
 from pytest_compiletime.model.runs import Run, TestResult
 from pytest_compiletime.model.spans import Span
@@ -41,12 +42,21 @@ def render(run: Run, comparison: Comparison) -> str:
         "status": info.status,
         "versions": {"python": info.environment.python, **info.environment.versions},
         "totals": _totals(SideBySide(totals, comparison)),
+        "precompiled": _precompiled(run),
         "findings": [_finding(finding) for finding in comparison.findings],
         "tests": [_test(result, test_seconds[result.test]) for result in run.tests],
         "builds": [_build(span) | _counting(span, totals) for span in run.builds],
         "compilations": [_compilation(span) | _counting(span, totals) for span in run.compilations],
     }
     return json.dumps(document, allow_nan=False) + "\n"
+
+
+def _precompiled(run: Run) -> dict[str, object] | None:
+    outcome = outcome_of(run)
+    if outcome is None:
+        return None
+    misses = [{"kernel": span.kernel, "signature": span.signature, "reason": why} for span, why in outcome.misses]
+    return {"hits": outcome.hits, "seconds_saved": outcome.seconds_saved, "misses": misses}
 
 
 def _totals(figures: SideBySide) -> dict[str, object]:

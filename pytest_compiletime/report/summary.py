@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from pytest_compiletime.model.events import EventKind
-from pytest_compiletime.model.runs import Run, RunInfo
+from pytest_compiletime.model.runs import PRECOMPILED, Run, RunInfo
 from pytest_compiletime.model.spans import Span
 from pytest_compiletime.model.verdicts import Verdict
 from pytest_compiletime.model.words import duration, first_few, plural
@@ -55,6 +55,16 @@ def first_run(run: Run, advised: Advised | None, origin: commands.Origin, with_c
     yield Line()
     if rows and origin.is_stored:
         yield Line(visible(f"`{commands.to_advise(origin)}` says what to change."))
+
+
+def precompiled(run: Run, verbosity: int) -> Iterator[Line]:
+    """Yield the hits and the misses of a run that has loaded from a folder of precompiled kernels."""
+    if run.info.environment.cache == PRECOMPILED:  # other runs can do without these modules
+        from pytest_compiletime.model.precompiled import outcome_of
+        from pytest_compiletime.report.precompiled import lines
+
+        if outcome := outcome_of(run):
+            yield from lines(outcome, verbosity)
 
 
 def caveats(run: Run, limit: int) -> Iterator[Line]:

@@ -216,7 +216,7 @@ def run_at(recipe: Recipe, commit: Commit, tests: Sequence[str] | None = None) -
         # This comes after the set-up, which may have made folders that belong on the import path.
         command = sides.moved_into(tree, recipe.pytest, recipe.root, name)
         try:
-            run, imported_files = command.run(tests)
+            run, imported_files, _ = command.run(tests)
         except UserError as error:
             message = str(error).removeprefix(f"pytest recorded no run in {command.folder}: ")
             return Skip(Obstacle.NO_RUN, message.replace(f"{tree}{os.sep}", ""))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from pytest_compiletime.compilers import follow, registry
@@ -40,11 +40,22 @@ class Recording:
         self._triggers += [_BUNDLED_COMPILER, *(wrap.module for wrap in wraps)]
         self._variables = self._caches | follow.variables(self._spool.path, self._triggers, arch, wraps, dry_run)
         self._dry_run_arch = arch if dry_run else None
+        self.free_folders: Sequence[str] = ()  # where a dry run may write at any time
+        self.before_removal: Callable[[], None] | None = None  # called while the cold caches are still there
 
     @property
     def in_forked_child(self) -> bool:
         """Whether this is a copy of the process that started the recording."""
         return os.getpid() != self._pid
+
+    def add_variables(self, variables: Mapping[str, str]) -> None:
+        """Have `start` set these in the environment too."""
+        self._variables |= variables
+
+    def move_caches(self, folders: Mapping[str, str]) -> None:
+        """Have `start` give some cache variables these folders, and not empty ones."""
+        self._caches |= folders
+        self.add_variables(folders)
 
     def start(self) -> None:
         """Set the environment, hook the compilers, and in a dry run stand in for the device."""
@@ -61,6 +72,10 @@ class Recording:
                 wrapped.install(wrap)
         if self._dry_run_arch is not None:
             follow.start_dry_run(self._spool.path, self._dry_run_arch, self._triggers)
+            from pytest_compiletime.compilers.device import writes
+
+            for folder in filter(None, self.free_folders):
+                writes.add_temporary(folder)
 
     def stop(self) -> None:
         """Stop listening, put the environment back and delete the cold caches. Calling this again does nothing."""
@@ -74,8 +89,11 @@ class Recording:
                 os.environ.pop(name, None)
         self._variables = {}
         cold_cache.variables = self._outer_caches
-        if not self.in_forked_child:
-            self._scratch.remove()
+        if self.in_forked_child:
+            return
+        if self.before_removal is not None:
+            self.before_removal()
+        self._scratch.remove()
 
     def tests_begin(self) -> None:
         """Note that collection has ended, and report what it has done to the cache variables."""

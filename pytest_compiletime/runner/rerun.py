@@ -24,7 +24,7 @@ IMPORTED_PREFIX = "imported-"  # of the files, beside the plan, in which each pr
 _WITH_VALUE = re.compile(
     r"--(junit-?xml|html|css|json-report-file|report-log|alluredir|log-file|basetemp|pastebin|md|md-report-output"
     r"|cov-report|cov-fail-under|benchmark-(save|json|compare-fail)|durations-path|ctrf|testmon-env"
-    r"|compile-timing-(save|report))"
+    r"|compile-timing-(save|report|precompiled))"
 )
 _WITH_OPTIONAL_VALUE = re.compile(r"--(debug|benchmark-(histogram|cprofile-dump))")
 _WITHOUT_VALUE = re.compile(
@@ -41,6 +41,7 @@ class Rerun(NamedTuple):
 
     run: Run
     imported_files: list[str]
+    output: str = ""
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class PytestCommand:
             imported = []
             for path in folder.glob(f"{IMPORTED_PREFIX}*"):
                 imported += json.loads(path.read_text())
-            return Rerun(run, imported)
+            return Rerun(run, imported, temporary.output())
 
     def _command_line(self, db: Path, temporary: Path) -> list[str]:
         options = [
@@ -94,6 +95,7 @@ class PytestCommand:
             "--compile-timing-cache=cold",
             *("-o", "compile_timing_save="),
             *("-o", "compile_timing_report="),
+            *("-o", "compile_timing_precompiled="),
             *("-o", f"cache_dir={temporary / 'cache'}"),
             *("-o", f"log_file={os.devnull}"),
         ]

@@ -71,6 +71,10 @@ class Scratch:
         finally:
             self._note(janitor.GROUP_NOTE, "")
 
+    def output(self) -> str:
+        """Return all that the program has written."""
+        return (self.path / _LOG).read_text(encoding="utf-8", errors="replace")
+
     def last_output(self) -> str:
         """Return the last lines that the program has written, which say why it stopped."""
         lines = (self.path / _LOG).read_text(errors="replace").strip().splitlines()

@@ -38,7 +38,7 @@ class Side(NamedTuple):
 
     def run(self, tests: Sequence[str] | None = None, count_calls: bool = False) -> Run:
         """Run this side's tests in a new process."""
-        run, imported_files = self.pytest.run(tests, count_calls=count_calls)
+        run, imported_files, _ = self.pytest.run(tests, count_calls=count_calls)
         if self.check_imports is not None:
             self.check_imports(imported_files)
         return run
@@ -248,7 +248,7 @@ def side_like(run: Run, db: Path, args: Sequence[str]) -> Side:
 
 def line_profile(side: Side, tests: Sequence[str] | None) -> Run:
     """Run these tests of one side, or with None all of them, and return their line profile."""
-    profile, imported_files = side.pytest.run(tests, by_line=True)
+    profile, imported_files, _ = side.pytest.run(tests, by_line=True)
     if side.check_imports is not None:
         side.check_imports(imported_files)
     return profile

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pytest_compiletime.gate import Purpose, find_duplicates, setup_name
 from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.model.runs import Run, RunInfo
+from pytest_compiletime.model.runs import PRECOMPILED, Run, RunInfo
 from pytest_compiletime.model.spans import Cost
 from pytest_compiletime.model.verdicts import Comparison, Verdict
 from pytest_compiletime.record import wire
@@ -153,7 +153,7 @@ def usable_at_commit(db: sqlite3.Connection, commit: str) -> Iterator[RunInfo]:
         ORDER BY (SELECT max(position) FROM tests WHERE run_id = id) DESC, id DESC"""
     for number, text in db.execute(query, [commit]).fetchall():
         info = info_from_text(number, text)
-        if info.dirty is False and info.succeeded:
+        if info.dirty is False and info.succeeded and info.environment.cache != PRECOMPILED:
             yield info
 
 

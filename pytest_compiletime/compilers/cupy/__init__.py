@@ -10,6 +10,8 @@ ADAPTER = Adapter(
     f"{__name__}.adapter:install",
     entrance=ENTRANCE,
     cache_variables=["CUPY_CACHE_DIR", "CUDA_CACHE_PATH"],
+    kept_caches=["CUPY_CACHE_DIR"],
+    precompile=f"{__name__}.precompile:install",
     distributions=["cupy", "cupy-*", "nvidia-cuda-nvrtc*"],
     oldest="13.6",
     tested="14.3",

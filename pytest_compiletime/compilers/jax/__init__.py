@@ -8,6 +8,8 @@ ADAPTER = Adapter(
     f"{__name__}.adapter:install",
     entrance="jax._src.compiler:compile_or_get_cached",
     cache_variables=["COMPILETIME_JAX_CACHE"],
+    kept_caches=["COMPILETIME_JAX_CACHE"],
+    precompile=f"{__name__}.cache:switch_on",
     cache_advice="set JAX_COMPILATION_CACHE_DIR, and JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0",
     cache_is_global=True,
     distributions=["jax", "jaxlib", "jax-cuda*"],

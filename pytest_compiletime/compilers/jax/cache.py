@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from pytest_compiletime.api import Function, Hooks
+from pytest_compiletime.api import Function, Hooks, PrecompileHooks
 
 _COMPILER = "jax._src.compiler"
 _CACHE = "jax._src.compilation_cache"
@@ -36,7 +36,8 @@ def _state(result: tuple[Any, Any], *args: Any, **kwargs: Any) -> str | None:
 def _with_cold_folder(hooks: Hooks, original: Function) -> Function:
     @functools.wraps(original)
     def get_file_cache(path: str, *args: Any, **kwargs: Any) -> Any:
-        return original(hooks.cold_folder(_FOLDER, path) or path, *args, **kwargs)
+        is_ours = path == hooks.cold_folder(_FOLDER)
+        return original(path if is_ours else hooks.cold_folder(_FOLDER, path) or path, *args, **kwargs)
 
     return get_file_cache
 
@@ -64,3 +65,18 @@ def _saving_however_quick(hooks: Hooks, original: Function) -> Function:
         return original(key, max(seconds, least), *args, **kwargs)
 
     return write
+
+
+def switch_on(hooks: PrecompileHooks) -> None:
+    """In a precompiled run, have JAX keep every kernel, however quick or small."""
+    if not hooks.loading:  # a gated run must compile as it always does
+        return
+    config = sys.modules["jax"].config
+    folder = hooks.cold_folder(_FOLDER)
+    if folder is None or not hooks.keeps(_FOLDER):
+        return
+    if not config.jax_compilation_cache_dir:
+        config.update("jax_compilation_cache_dir", folder)
+    config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    config.update("jax_persistent_cache_min_entry_size_bytes", -1)
+    config.update("jax_persistent_cache_enable_xla_caches", "none")  # their paths would be part of each key

@@ -27,6 +27,7 @@ ADAPTER = Adapter(
     f"{__name__}.adapter:install",
     entrance="numba.core.compiler:CompilerBase.compile_extra",
     cache_variables=["NUMBA_CACHE_DIR"],
+    precompile="pytest_compiletime.kernels.stock.cpu:install",  # its own cache goes stale across files
     cache_overrides=["NUMBA_CACHE_LOCATOR_CLASSES"],  # a locator of the user's own would ignore the folder
     cache_advice="add cache=True to its decorator",
     distributions=["numba", "llvmlite", "numpy", "scipy", "cffi"],  # numba imports the last two if they are installed

@@ -12,6 +12,7 @@ ADAPTER = Adapter(
     f"{__name__}.adapter:install",
     entrance=ENTRANCE,
     cache_variables=["CUDA_CACHE_PATH"],
+    precompile="pytest_compiletime.kernels.stock.cuda:install",
     cache_advice="add cache=True to its @cuda.jit",
     distributions=["numba-cuda", *NVIDIA_PACKAGES],
     oldest="0.20",

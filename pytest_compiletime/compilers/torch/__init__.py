@@ -11,6 +11,7 @@ ADAPTER = Adapter(
     f"{__name__}.adapter:install",
     entrance=ENTRANCE,
     cache_variables=["TORCHINDUCTOR_CACHE_DIR"],
+    kept_caches=["TORCHINDUCTOR_CACHE_DIR"],
     distributions=["torch", "sympy"],
     oldest="2.8",
     tested="2.13",

@@ -8,6 +8,8 @@ ADAPTER = Adapter(
     f"{__name__}.adapter:install",
     entrance="triton.compiler.compiler:compile",
     cache_variables=["TRITON_CACHE_DIR"],
+    kept_caches=["TRITON_CACHE_DIR"],
+    precompile=f"{__name__}.precompile:install",
     distributions=["triton", "triton-*", "pytorch-triton*"],
     oldest="3.4",
     tested="3.9",

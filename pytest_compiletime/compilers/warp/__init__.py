@@ -7,6 +7,7 @@ ADAPTER = Adapter(
     "warp",
     f"{__name__}.adapter:install",
     cache_variables=["WARP_CACHE_PATH", "CUDA_CACHE_PATH"],
+    kept_caches=["WARP_CACHE_PATH"],
     distributions=["warp-lang"],
     tested="1.20",
     launches_on_gpu=True,

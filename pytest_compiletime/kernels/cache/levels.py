@@ -19,6 +19,7 @@ from pytest_compiletime.kernels.fingerprint.bytecode import digest
 
 T = TypeVar("T")
 Parts = dict[str, str]
+NEW = "not compiled before"
 _VERSIONS_KEPT = 8  # of one kernel's key, enough for the few signatures that a function tends to have
 _CHANGES_SHOWN = 5
 # A digest or a long text would tell a reader nothing.
@@ -35,8 +36,8 @@ class Cache:
     first.
     """
 
-    def __init__(self, folder: str | None, max_bytes: int) -> None:
-        self._disk = None if folder is None else Disk(folder, max_bytes)
+    def __init__(self, disk: Disk | str | None, max_bytes: int) -> None:
+        self._disk = Disk(disk, max_bytes) if isinstance(disk, str) else disk
         self._memory: OrderedDict[str, tuple[Any, int]] = OrderedDict()
         self._room = max_bytes
         self._lock = threading.Lock()
@@ -75,7 +76,7 @@ class Cache:
         kept = [parts, *(old for old in history if old != parts)][:_VERSIONS_KEPT]
         self.put(key, kept, json.dumps(kept).encode())
         if not history:
-            return "not compiled before"
+            return NEW
         changes = min((_changes(old, parts) for old in history), key=len)
         if not changes:
             return "its entry is missing or damaged"
@@ -111,10 +112,10 @@ def _changes(old: Parts, new: Parts) -> list[str]:
 class Disk:
     """The disk level of the cache, with one file for each key."""
 
-    def __init__(self, folder: str, max_bytes: int) -> None:
+    def __init__(self, folder: str, max_bytes: int, warn: bool = True) -> None:
         self._folder, self._max_bytes = folder, max_bytes
         self._room = 0  # what may be written before the folder is measured again
-        self._warned = False
+        self._warned = not warn
 
     def read(self, key: str) -> bytes | None:
         """Return an entry's bytes, or None if it is absent or damaged."""

@@ -134,8 +134,6 @@ def _stock_name(value: Any, path: str | None) -> str | None:
 def _kind(value: Any) -> str:
     if isinstance(value, ModuleType):
         return f"the module {value.__name__}, used other than as `module.name`"
-    if is_a(value, "Intrinsic"):
-        return "an @intrinsic for another target"
     if is_a(value, "Type"):
         return f"the numba type {value}"
     kind = type(value)

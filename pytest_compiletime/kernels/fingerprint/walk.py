@@ -32,7 +32,7 @@ class Fingerprint:
         return bytecode.digest(repr(self.parts))
 
 
-class _Role(enum.Enum):
+class Role(enum.Enum):
     """Where a function's code runs."""
 
     DEVICE = enum.auto()
@@ -47,9 +47,9 @@ class Walk:
         self.found = found
         self.subject = "numba"
         self._positions = positions
-        self._labels: dict[tuple[int, _Role], str] = {}
+        self._labels: dict[tuple[int, Role], str] = {}
         self._taken: dict[str, int] = {}
-        self._queue: list[tuple[str, FunctionType, _Role]] = []
+        self._queue: list[tuple[str, FunctionType, Role]] = []
 
     def refuse(self, opaque: Opaque) -> None:
         """Note what could not be fingerprinted, and where it was met."""
@@ -90,7 +90,7 @@ class Walk:
     def template(self, template: Template) -> str:
         """Describe an overload or an intrinsic."""
         self.found.authors.add(template.author)
-        label = self._label(template.author, _Role.OVERLOAD if template.is_overload else _Role.COMPILER)
+        label = self._label(template.author, Role.OVERLOAD if template.is_overload else Role.COMPILER)
         return f"implemented by {label} with {self._describe_for_compiler(template.options)}"
 
     def _plain_callee(self, value: Any) -> str | None:
@@ -123,7 +123,7 @@ class Walk:
         if id(value) in inside:
             raise Opaque(f"a {kind.__name__} that holds itself")
         if kind is FunctionType and not numba_state.is_toolchain(numba_state.home(value)):
-            return f"function {self._label(value, _Role.COMPILER)}, {self.callee(value)}"
+            return f"function {self._label(value, Role.COMPILER)}, {self.callee(value)}"
         if kind in (list, set, frozenset, dict) or isinstance(value, tuple):
             compile_time.check_value(value)
             items = value.items() if kind is dict else value
@@ -134,7 +134,7 @@ class Walk:
         compile_time.check_value(value)
         return compile_time.llvm_type(value) or self.describe(value, path)
 
-    def _label(self, function: FunctionType, role: _Role = _Role.DEVICE) -> str:
+    def _label(self, function: FunctionType, role: Role = Role.DEVICE) -> str:
         label = self._labels.get((id(function), role))
         if label is None:
             name = f"{function.__module__}.{function.__qualname__}".removeprefix("None.")
@@ -143,7 +143,7 @@ class Walk:
             self._queue.append((label, function, role))
         return label
 
-    def _visit(self, label: str, function: FunctionType, role: _Role) -> None:
+    def _visit(self, label: str, function: FunctionType, role: Role) -> None:
         parts = self.found.parts
         code = bytecode.summary(function.__code__)
         parts[f"the code of {label}"] = code.instructions
@@ -152,13 +152,13 @@ class Walk:
             if path not in files:
                 files.append(path)
             parts[f"the line numbers of {label}"] = f"{code.lines}{files.index(path):x}"
-        if role is not _Role.DEVICE:
+        if role is not Role.DEVICE:
             self.subject = label
             compile_time.check_function(function)
         self._visit_attributes(label, code.names)
         self._visit_parameters(label, function, role)
-        read_by_compiler = code.reads if role is _Role.COMPILER else ()
-        if role is _Role.OVERLOAD:
+        read_by_compiler = code.reads if role is Role.COMPILER else ()
+        if role is Role.OVERLOAD:
             read_by_compiler = bytecode.own_reads(function.__code__)
         # One name may be read with several attributes. The stricter description of it comes first, and stays.
         for read in (*read_by_compiler, *code.reads):
@@ -178,9 +178,9 @@ class Walk:
             said = [f"{method.owner} {self.callee(method.author)}" for method in extensions.methods[attribute]]
             self.found.parts[f".{attribute} in {label}"] = ", ".join(said)
 
-    def _visit_parameters(self, label: str, function: FunctionType, role: _Role) -> None:
+    def _visit_parameters(self, label: str, function: FunctionType, role: Role) -> None:
         parts = self.found.parts
-        describe = self.describe if role is _Role.DEVICE else self._describe_for_compiler
+        describe = self.describe if role is Role.DEVICE else self._describe_for_compiler
         if function.__defaults__ or function.__kwdefaults__:
             self.subject = f"the defaults of {label}"
             keywords = tuple((function.__kwdefaults__ or {}).items())

@@ -101,8 +101,6 @@ class Extensions:
         if _is_numbas_own(template):
             self._numbas_own.add(template)
             return
-        if getattr(template, "metadata", {}).get("target") not in (None, "cuda", "generic"):
-            return
         author = getattr(template, "_overload_func", None) or getattr(template, "_definition_func", None)
         if author is None:  # register_global subclasses the template that it is given
             author = next((base for base in template.__mro__[:-1] if not is_toolchain(base.__module__)), template)

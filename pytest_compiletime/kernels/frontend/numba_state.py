@@ -18,7 +18,8 @@ from pytest_compiletime.kernels.job import Options
 
 # What these define is covered by the toolchain's versions.
 _TOOLCHAIN = frozenset(
-    ["numba", "numba_cuda", "llvmlite", "numpy", "builtins", "math", "cmath", "operator", "_operator"]
+    {"numba", "numba_cuda", "llvmlite", "numpy", "builtins", "math", "cmath", "operator", "_operator"}
+    | {"random", "_random", "heapq", "_heapq"}
 )
 # The settings that change generated code, and their defaults.
 SETTINGS = {
@@ -39,6 +40,8 @@ _NAMED_TYPES = frozenset(
     {"Integer", "Float", "Complex", "Boolean", "NoneType", "Bfloat16", "NPDatetime", "NPTimedelta", "RawPointer"}
     | {"CharSeq", "UnicodeCharSeq", "UnicodeType", "Record", "Array", "NestedArray", "CPointer", "VectorType"}
     | {"Tuple", "UniTuple", "NamedTuple", "NamedUniTuple", "EnumMember", "IntEnumMember"}
+    | {"List", "Set", "ListType", "DictType", "Optional", "StarArgTuple", "StarArgUniTuple", "NumberClass", "DType"}
+    | {"IntegerLiteral", "StringLiteral", "BooleanLiteral", "SliceType", "RangeType", "NumPyRandomGeneratorType"}
 )
 
 
@@ -187,6 +190,7 @@ def type_members(value: Any) -> tuple[Any, ...] | None:
         return None
     # The dtype of a tuple only repeats its members, as a union where they differ.
     members = [*getattr(value, "types", [getattr(value, "dtype", None)]), getattr(value, "instance_class", None)]
+    members += [vars(value).get(name) for name in ("key_type", "value_type", "type", "instance_type")]
     if kind.__name__ == "Record":
         members += [field.type for field in value.fields.values()]
     return tuple(member for member in members if member is not None)
