@@ -48,7 +48,7 @@ class Bench:
         report = self.folder / "report.json"
         report.unlink(missing_ok=True)
         seconds, output = self.timed(["pytest", f"--compile-timing-report={report}", *flags], copy, **variables)
-        if not report.exists():
+        if not report.exists() or not json.loads(report.read_text())["tests"]:
             sys.exit(output)
         return seconds, json.loads(report.read_text()) | {"output": output}
 

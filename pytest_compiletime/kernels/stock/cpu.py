@@ -58,7 +58,7 @@ def install(hooks: PrecompileHooks) -> None:
 
 def _number_functions_at_random() -> None:
     """A function's number is part of its symbols. Two with one symbol, from different runs, would be linked as one."""
-    bytecode.FunctionIdentity._unique_ids = itertools.count(2**56 + int.from_bytes(os.urandom(7)))
+    bytecode.FunctionIdentity._unique_ids = itertools.count(10**17 + int.from_bytes(os.urandom(7)))  # 18 digits
 
 
 def _through_folder(hooks: PrecompileHooks, original: Function) -> Function:
@@ -127,7 +127,8 @@ class _Function(entries.Entry):
             prepare()
         if not all(map(llvm.address_of_symbol, symbols)):  # LLVM would end the process
             return None
-        result = compiler.CompileResult._rebuild(self._context, *reduced)
+        context = compiler._make_subtarget(self._context, self._request["flags"])  # a ufunc's loop is built with it
+        result = compiler.CompileResult._rebuild(context, *reduced)
         getattr(result.library, "_reload_init", set()).update(preparations)  # for its callers' entries
         self._context.insert_user_function(result.entry_point, result.fndesc, [result.library])
         _loaded[result.library] = reduced
@@ -203,7 +204,8 @@ class _Loop(entries.Entry):
         self._kernel = kernel
 
     def fingerprint(self) -> Fingerprint:
-        return Fingerprint({"the kernel": self.name})  # no other code in any run has this symbol
+        # No other code in any run has the kernel's symbol. One from numba's own cache has another context.
+        return Fingerprint({"the kernel": self.name, "numba's runtime": str(self._kernel.target_context.enable_nrt)})
 
     def reduce(self, result: Any) -> Any:
         return result.library.serialize_using_object_code(), result.name, _added_symbols(result.library)

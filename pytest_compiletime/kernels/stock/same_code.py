@@ -7,9 +7,9 @@ import re
 
 # Comments, metadata, and pickles, which hold the checkout's path.
 _NO_CODE = re.compile(r"^(?:[;!]|//|source_filename|attributes |\s*\.(?:file|loc)\b|@\"?\.const\.pickledata).*", re.M)
-_NOTES = re.compile(r"\s+; preds.*|,? ![\w.]+ !\d+| #\d+")
-_GLOBAL = re.compile(r'@"[^"]*"|@[\w.$]+|\b_ZN\w+')
-_NUMBERING = re.compile(r"B\d+v\d+|_?0x[0-9a-f]+|\d{6,}|(?:\.\d+)+(?=\"?$)")
+_NOTES = re.compile(r"\s+; preds.*|,? ![\w.]+ !\d+| #\d+|B\d+v\d+")  # the last is a function's number
+_GLOBAL = re.compile(r'@"[^"]*"|@[\w.$-]+|\b_ZN\w+')
+_NUMBERING = re.compile(r"_?0x[0-9a-f]+|(?<![.\d-])\d{6,}|(?:\.-?\d+)+(?=\"?$)")
 _LOCAL = re.compile(r'%("[^"]*"|[\w.$-]+)|^("[^"]*"|[\w.$-]+)(?=:)', re.M)
 _DEFINITION = re.compile(r"^(?=define|declare|@)", re.M)
 _LINES_SHOWN = 20
