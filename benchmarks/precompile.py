@@ -27,7 +27,7 @@ class Bench:
 
     def checkout(self):
         copy = Path(tempfile.mkdtemp(dir=self.folder)) / self.project.name
-        shutil.copytree(self.project, copy, ignore=shutil.ignore_patterns("__pycache__", ".compiletime"))
+        shutil.copytree(self.project, copy, symlinks=True, ignore=shutil.ignore_patterns("__pycache__", ".compiletime"))
         return copy
 
     def timed(self, words, copy=None, **variables):

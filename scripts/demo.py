@@ -1,4 +1,4 @@
-"""Saves a baseline, passes on the same code, then fails on an edit, all in a scratch copy of the sample project.
+"""Saves a baseline, passes, precompiles, then fails on an edit, all in a scratch copy of the sample project.
 
 Each run is a dry run, so the tests that launch kernels take part with no GPU.
 """
@@ -67,7 +67,15 @@ def main() -> None:
         print("\n2. The same code passes the gate.\n")
         run(project, "-q", "--compile-timing-baseline=main", status=0, verdict="pass")
 
-        print("\n3. With a wider stencil no test fails, but the gate does.\n")
+        print("\n3. After `precompile`, the tests load their kernels.\n")
+        print("$ compiletime precompile .precompiled", flush=True)
+        subprocess.run(
+            [sys.executable, "-m", "pytest_compiletime", "precompile", ".precompiled"], cwd=project, check=True
+        )
+        if not run(project, "-q", "--compile-timing-precompiled=.precompiled", status=0)["precompiled"]["hits"]:
+            sys.exit("demo: expected the tests to load precompiled kernels")
+
+        print("\n4. With a wider stencil no test fails, but the gate does.\n")
         widen(project / "gpusim" / "stencil.py")
         report = run(project, "-q", "--compile-timing-baseline=main", status=1, verdict="regressed")
 

@@ -296,7 +296,7 @@ def gitlab_jobs(recipe, variables):
                 cache.get("paths", []),
                 cache["paths"] if cache.get("policy") == "pull-push" else [],
                 bool(job.get("needs")),
-                job["artifacts"]["paths"] if job["artifacts"].get("when") == "always" else [],
+                job["artifacts"]["paths"] if job.get("artifacts", {}).get("when") == "always" else [],
             )
 
 

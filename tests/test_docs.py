@@ -181,6 +181,12 @@ def with_baseline(project):
     project.git("tag", "v1.0")
 
 
+def with_dry_baseline(project):
+    """Those files, with the baseline of a dry run."""
+    with_code(project)
+    run_line(project, "pytest --compile-timing-dry-run --compile-timing-save=compiletime.json")
+
+
 def with_regression(project):
     """A branch of that project with a regression, whose failed run is stored, and copied as CI's artifact."""
     with_baseline(project)
@@ -199,6 +205,7 @@ STARTS = {
     "baselines.md": with_regression,
     "ci.md": with_regression,
     "gpu.md": empty,
+    "precompiling.md": with_dry_baseline,
     "why.md": with_regression,
     "reports.md": with_regression,
     "options.md": with_baseline,

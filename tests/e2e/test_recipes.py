@@ -152,6 +152,23 @@ def test_gpu_on_cpu(service):
     service.check_gate("gpu-on-cpu", small, large)
 
 
+def test_kept_kernels(service):
+    small, large = kernels("njit")
+    service.start(small, KERNEL_TESTS)
+    assert "0 hits, and 1 miss" in service.run("kept-kernels", "push").text
+    assert "and 0 misses" in service.propose("kept-kernels", small).text
+    assert "lib.scene: an edit" in service.propose("kept-kernels", large).text
+
+
+def test_precompile(service):
+    # With no GPU, the second job can compile for a stand-in, though it cannot launch.
+    service.project.write_ini("[pytest]\npythonpath = .\ncompile_timing_arch = sm_90")
+    service.start(kernels("cuda.jit")[0], KERNEL_TESTS)
+    outcome = service.run("precompile", "push")
+    assert outcome.codes == [0, 0], outcome.text
+    assert re.search(r"Precompiled: 1 hit.* and 0 misses", outcome.text)
+
+
 SHARING = """
 import cupy
 
