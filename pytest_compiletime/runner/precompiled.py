@@ -1,6 +1,6 @@
 """Looks after a folder of precompiled kernels: finds damage before a run, and bounds its size afterwards.
 
-The compilers' own caches have no checksums, so `index.json` has one for each of their files. Our entries have theirs.
+The compilers' own caches have no checksums, so an index has one for each of their files. Our entries have theirs.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from pytest_compiletime.runner.scratch import Scratch
 if sys.platform != "win32":
     import fcntl
 
-_INDEX = "index.json"
+_INDEX = "compiletime-index.json"
 _MOST_KERNELS = 50_000  # that the index remembers
 
 

@@ -4,6 +4,8 @@
 # what the default branch reads.
 tests:
   image: python:3.12
+  stage: .post # A job of this stage joins your pipelines, and never makes one of its own.
+  needs: [] # to start at once
   rules:
     - if: $CI_MERGE_REQUEST_IID || $CI_COMMIT_BRANCH
   cache:

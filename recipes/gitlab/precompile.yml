@@ -4,6 +4,8 @@
 #   -- --compile-timing-baseline=compiletime.json
 precompile:
   image: python:3.12
+  stage: .post # A job of this stage joins your pipelines, and never makes one of its own.
+  needs: [] # to start at once
   rules:
     - if: $CI_MERGE_REQUEST_IID || $CI_COMMIT_BRANCH
   before_script:
@@ -18,6 +20,7 @@ precompile:
 
 gpu-tests:
   image: python:3.12
+  stage: .post
   tags: [gpu]
   needs: [precompile]
   rules:

@@ -297,6 +297,8 @@ def test_a_gitlab_recipe_joins_the_projects_pipelines_and_makes_none(path, own):
         assert set(after) - set(recipe) == set(before), kind
         if before and path.stem == "refresh-baseline":
             assert ("propose-baseline" in after) == (kind == "schedule"), kind
+        elif before and kind in CHANGES and path.stem in ("kept-kernels", "precompile"):
+            assert set(recipe) <= set(after), kind
         elif before and kind in CHANGES:
             assert "compile-time" in after, kind
 

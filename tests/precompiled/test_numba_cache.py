@@ -29,7 +29,7 @@ LIBRARY = """
             raise Negative("below zero")
         return x * scale
 
-    @njit
+    @njit(fastmath={"nsz", "arcp", "contract", "afn"})
     def factorial(n):
         return 1 if n < 2 else n * factorial(n - 1)
 
@@ -97,7 +97,7 @@ def test_a_second_checkout_compiles_nothing_and_an_edit_only_what_it_reaches(pro
     shutil.copytree(project.path, other.path, ignore=shutil.ignore_patterns("__pycache__"))
     result = other.run(KEPT)
     hits, misses = outcome(result)
-    assert hits == 11
+    assert hits == 12
     assert misses == {}
     assert "hits, which saved about" in result.text
 
@@ -182,6 +182,50 @@ def test_what_cannot_be_kept_compiles_as_usual_and_is_listed(project):
     assert "in a circle" in reasons["even"]
     assert "cannot be imported" in reasons["raises"]
     assert "LIMIT in test_it.limit: it has changed" in reasons["late"]
+
+
+def test_a_hit_leaves_its_callees_as_a_compilation_does(project):
+    project.write(
+        test_it="""
+        import numba
+        import pytest
+        from numba import njit
+
+        @njit
+        def divide(a, b=0.0): return a / b
+
+        @njit(error_model="numpy")
+        def lenient(a): return divide(a)
+
+        @njit
+        def strict(a): return divide(a)
+
+        @njit(parallel=True)
+        def warns(): return 1
+
+        @njit
+        def caller(): return warns()
+
+        def test_lenient_first():
+            assert lenient(1.0) == strict(1.0) == divide(1.0) == float("inf")
+            [result] = divide.overloads.values()
+            assert "fdiv" in result.library.get_llvm_str()
+            assert result.type_annotation.typemap["a"] == numba.float64
+            assert result.metadata["pipeline_times"]
+            with pytest.warns(numba.NumbaPerformanceWarning):
+                warns()
+            caller()
+
+        def test_alone():
+            with pytest.raises(ZeroDivisionError):
+                strict(1.0)
+            with pytest.warns(numba.NumbaPerformanceWarning):
+                caller()
+        """
+    )
+    outcome(project.run(KEPT, "-k", "lenient_first"))
+    assert outcome(project.run(KEPT, "-k", "lenient_first"))[0] == 4
+    assert "a callee has taken over other options" in outcome(project.run(KEPT, "-k", "alone"))[1]["test_it.strict"]
 
 
 EDITED = """

@@ -204,12 +204,12 @@ def entry(folder, name, age):
 def test_the_entries_that_were_unused_for_longest_are_dropped_when_no_other_run_is_left(tmp_path):
     first, second = Folder(tmp_path, 2500, is_main=True), Folder(tmp_path, 2500, is_main=True)
     files = [entry(tmp_path, f"key{age}", age) for age in (30, 10, 20)]
-    (tmp_path / "notes.txt").write_bytes(bytes(5000))
+    (tmp_path / "index.json").write_bytes(bytes(5000))
     first.close()
     assert all(file.exists() for file in files)
     second.close()
     assert [file.exists() for file in files] == [False, True, True]
-    assert (tmp_path / "notes.txt").exists()
+    assert (tmp_path / "index.json").read_bytes() == bytes(5000)
 
 
 def test_a_read_only_folder_is_used_and_left_as_it_is(tmp_path, monkeypatch):

@@ -25,6 +25,7 @@ class Fingerprint:
     refusal: str | None = None  # what could not be fingerprinted; the parts are then incomplete
     linked: list[object] = field(default_factory=list)  # the files that the code names for linking
     authors: set[FunctionType] = field(default_factory=set)  # of the overloads and intrinsics that the parts hold
+    dispatchers: list[object] = field(default_factory=list)  # those that stock numba on the CPU may call
 
     @property
     def key(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
 import itertools
 import os
 import sys
@@ -19,15 +20,9 @@ from pytest_compiletime.kernels.errors import Opaque
 from pytest_compiletime.kernels.fingerprint import toolchain
 from pytest_compiletime.kernels.fingerprint.walk import Fingerprint
 from pytest_compiletime.kernels.frontend import numba_state
-from pytest_compiletime.kernels.stock import entries, keys
+from pytest_compiletime.kernels.stock import callees, entries, keys
 
-_DISPATCHER = "numba.core.dispatcher:Dispatcher"
 _WRAPPERS = "numba.np.ufunc.wrappers"
-# These need what only a compilation leaves behind.
-_INSPECTIONS = (
-    *("inspect_llvm", "inspect_asm", "inspect_types", "inspect_cfg", "inspect_disasm_cfg"),
-    *("get_annotation_info", "get_metadata", "parallel_diagnostics"),
-)
 _OF_THE_CPU = ("Python", "numba", "llvmlite", "numpy", "compiler")  # the last words of the toolchain's parts
 # The starts of the settings that change no code. Every other one is part of the key.
 _NOT_FOR_CODE = ("CACHE_", "CUDA_", "THREADING_", "NUMBA_NUM_THREADS", "NUMBA_DEFAULT_NUM_THREADS", "COLOR_", "GDB_")
@@ -35,7 +30,6 @@ _UNRESOLVED = ".numba.unresolved$"
 
 _loaded: WeakKeyDictionary[Any, tuple[Any, ...]] = WeakKeyDictionary()  # by library, in the form of numba's own cache
 _kept: set[str] = set()  # the symbols of the functions that the folder has
-_replaced: list[Any] = []  # loaded results that were compiled again, and that the dispatcher still calls
 
 
 def install(hooks: PrecompileHooks) -> None:
@@ -50,8 +44,6 @@ def install(hooks: PrecompileHooks) -> None:
     if not hooks.loading:
         return
     hooks.replace("numba.core.compiler:CompileResult._reduce", _reducing_loaded)
-    for method in _INSPECTIONS:
-        hooks.replace(f"{_DISPATCHER}.{method}", _after_compiling)
     hooks.replace(f"{_WRAPPERS}:build_ufunc_wrapper", functools.partial(_with_kept_ufunc_loop, hooks))
     hooks.replace(f"{_WRAPPERS}:build_gufunc_wrapper", functools.partial(_with_kept_gufunc_loop, hooks))
 
@@ -73,7 +65,8 @@ def _through_folder(hooks: PrecompileHooks, original: Function) -> Function:
             return compile()  # a helper, which its caller's entry contains
         if kwargs["return_type"] is not None:
             keys.declared.setdefault(func, []).append((tuple(kwargs["args"]), kwargs["return_type"]))
-        return entries.load_or_compile(hooks, _Function(targetctx, func, kwargs), compile)
+        entry = _Function(targetctx, func, kwargs, compile)
+        return entries.load_or_compile(hooks, entry, entry.compile)
 
     return compile_extra
 
@@ -81,9 +74,19 @@ def _through_folder(hooks: PrecompileHooks, original: Function) -> Function:
 class _Function(entries.Entry):
     """One signature of a function."""
 
-    def __init__(self, context: Any, function: Any, request: dict[str, Any]) -> None:
+    def __init__(self, context: Any, function: Any, request: dict[str, Any], compile: Function) -> None:
         super().__init__(f"{function.__module__}.{function.__qualname__}{request['args']}", request["args"])
         self._context, self._function, self._request = context, function, request
+        self._compile = compile
+        self._flags = _spelt(request["flags"])  # with those that it takes over from its caller
+        self._dispatchers: list[object] = []
+        self._callees: list[callees.Built] | None = None
+
+    def compile(self) -> Any:
+        result = self._compile()
+        if result.library is not None:
+            callees.note_compiled(self._function, result, self._flags)
+        return result
 
     def fingerprint(self) -> Fingerprint:
         request, flags = self._request, self._request["flags"]
@@ -95,7 +98,7 @@ class _Function(entries.Entry):
             raise Opaque("object mode, debugging or coverage")
         parts = {name: text for name, text in toolchain.versions().items() if name.endswith(_OF_THE_CPU)}
         parts["the target"] = " ".join(self._context.codegen().magic_tuple())
-        parts["the flags"] = flags.summary()  # with those that it takes over from its caller
+        parts["the flags"] = self._flags
         for name, value in vars(config).items():
             if name.isupper() and not name.startswith(_NOT_FOR_CODE) and isinstance(value, int | str | tuple | None):
                 parts[f"numba's setting {name}"] = repr(value)
@@ -103,12 +106,15 @@ class _Function(entries.Entry):
         found = keys.of_function(self._function, signature, request["locals"], parts, positions=False)
         if any("set_num_threads" in text for text in found.parts.values()):  # it is compiled with the limit
             found.parts["numba's setting NUM_THREADS"] = str(config.NUMBA_NUM_THREADS)
+        self._dispatchers = found.dispatchers
         return found
 
     def reduce(self, result: Any) -> Any:
         library = result.library
         if result.objectmode or result.lifted:
             raise Opaque("object mode")
+        if inspect.isgeneratorfunction(self._function):
+            raise Opaque("its `yield`")
         if library.has_dynamic_globals:
             raise Opaque("an address that it holds, as of a C function or of an array that is not contiguous")
         if any(each.name.startswith(_UNRESOLVED) for each in library._final_module.global_variables):
@@ -117,32 +123,51 @@ class _Function(entries.Entry):
         description.global_dict = None
         reduced = result._replace(fndesc=description, type_annotation="")._reduce()
         _kept.add(description.mangled_name)
-        return reduced, _added_symbols(library)
+        own = callees.built[library]
+        return reduced, _added_symbols(library), own.options, list(callees.among(own, self._dispatchers))
 
-    def rebuild(self, stored: Any) -> Any:
-        reduced, symbols = stored
+    def why_unusable(self, stored: Any) -> str | None:
+        (*_, preparations, _), symbols, _, needed = stored
         self._context.refresh()
-        *_, preparations, _ = reduced
+        self._callees = callees.ask_for(needed, self._request["flags"])
+        if self._callees is None:
+            return "a callee has taken over other options from its first caller, as after a new order of the tests"
         for prepare in preparations:
             prepare()
-        if not all(map(llvm.address_of_symbol, symbols)):  # LLVM would end the process
-            return None
+        return _why_unlinkable(symbols)
+
+    def rebuild(self, stored: Any) -> Any:
+        reduced, _, options, _ = stored
         context = compiler._make_subtarget(self._context, self._request["flags"])  # a ufunc's loop is built with it
         result = compiler.CompileResult._rebuild(context, *reduced)
-        getattr(result.library, "_reload_init", set()).update(preparations)  # for its callers' entries
+        getattr(result.library, "_reload_init", set()).update(result.reload_init)  # for its callers' entries
         self._context.insert_user_function(result.entry_point, result.fndesc, [result.library])
         _loaded[result.library] = reduced
         _kept.add(result.fndesc.mangled_name)
-        return result
+        arguments = tuple(result.signature.args)
+        callees.built[result.library] = callees.Built(self._function, arguments, options, self._callees or ())
+        return _inspectable(result, self._compile)
 
     def code(self, stored: Any) -> str:
         return _ir_of(stored[0][0])
+
+
+def _spelt(flags: Any) -> str:
+    """numba's own summary has the set of `fastmath` in an order that differs between processes."""
+    values = flags.values() | {"fastmath": sorted(getattr(flags.fastmath, "flags", ()))}
+    return repr(sorted(values.items()))
 
 
 def _added_symbols(library: Any) -> list[str]:
     """Return the functions that a library takes from this process. numba adds some only when it first needs them."""
     wanted = [each.name for each in library._final_module.functions if each.is_declaration]
     return list(filter(llvm.address_of_symbol, wanted))
+
+
+def _why_unlinkable(symbols: list[str]) -> str | None:
+    """Name a symbol that this process lacks. LLVM would end the process for it."""
+    missing = next(itertools.filterfalse(llvm.address_of_symbol, symbols), None)
+    return missing and f"it needs {missing}, which numba has not set up yet"
 
 
 def _ir_of(serialized_library: Any) -> str:
@@ -155,16 +180,37 @@ def _reducing_loaded(original: Function) -> Function:
     return functools.wraps(original)(lambda result: _loaded.get(result.library) or original(result))
 
 
-def _after_compiling(original: Function) -> Function:
-    @functools.wraps(original)
-    def inspect(dispatcher: Any, *args: Any, **kwargs: Any) -> Any:
-        for types, result in list(dispatcher.overloads.items()):
-            if result.library in _loaded:
-                _replaced.append(result)
-                dispatcher.overloads[types] = dispatcher._compiler.compile(types, result.signature.return_type)
-        return original(dispatcher, *args, **kwargs)
+def _inspectable(result: Any, compile: Function) -> Any:
+    """Return a loaded result that compiles after all when it is asked for what only a compilation leaves behind."""
+    compiled = functools.cache(compile)
 
-    return inspect
+    class Annotation:
+        def __getattr__(self, name: str) -> Any:
+            return getattr(compiled().type_annotation, name)
+
+        def __str__(self) -> str:
+            return str(compiled().type_annotation)
+
+    class Metadata(dict[str, Any]):
+        def __missing__(self, name: str) -> Any:
+            return compiled().metadata[name]
+
+        def get(self, name: str, default: Any = None) -> Any:
+            return super().get(name, compiled().metadata.get(name, default))
+
+    def of_compiled(method: str, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(compiled().library, method)(*args, **kwargs)
+
+    for method in ("get_llvm_str", "get_asm_str"):
+        setattr(result.library, method, functools.partial(of_compiled, method))
+    # These two are given the function's symbol, which is another in the new library.
+    for method in ("get_function_cfg", "get_disasm_cfg"):
+        setattr(result.library, method, functools.partial(_with_own_symbol, compiled, method))
+    return result._replace(type_annotation=Annotation(), metadata=Metadata())
+
+
+def _with_own_symbol(compiled: Function, method: str, symbol: str, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(compiled().library, method)(compiled().fndesc.mangled_name, *args, **kwargs)
 
 
 def _with_kept_ufunc_loop(hooks: PrecompileHooks, original: Function) -> Function:
@@ -210,10 +256,11 @@ class _Loop(entries.Entry):
     def reduce(self, result: Any) -> Any:
         return result.library.serialize_using_object_code(), result.name, _added_symbols(result.library)
 
+    def why_unusable(self, stored: Any) -> str | None:
+        return _why_unlinkable(stored[2])
+
     def rebuild(self, stored: Any) -> Any:
-        serialized, name, symbols = stored
-        if not all(map(llvm.address_of_symbol, symbols)):
-            return None
+        serialized, name, _ = stored
         library = self._kernel.target_context.codegen().unserialize_library(serialized)
         return sys.modules[_WRAPPERS]._wrapper_info(library=library, env=self._kernel.environment, name=name)
 

@@ -56,7 +56,7 @@ class _Kernel(entries.Entry):
 
     def __init__(self, function: Any, types: Any, options: dict[str, Any]) -> None:
         super().__init__(f"{function.__module__}.{function.__qualname__}{types} on a GPU", types)
-        self._function, self._options = function, options
+        self._function, self.types, self._options = function, types, options
 
     def fingerprint(self) -> Fingerprint:
         options = {**self._options, "extensions": None}  # they only prepare a launch's arguments

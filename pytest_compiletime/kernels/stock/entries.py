@@ -30,7 +30,8 @@ class Entry(abc.ABC):
 
     def __init__(self, name: str, types: Sequence[object]) -> None:
         self.name = name  # with its signature
-        self.types = types  # of the arguments
+        # These are equal only to themselves, or may be. An entry refers to them by position, and a load has them anew.
+        self.shared = list(types)
 
     @abc.abstractmethod
     def fingerprint(self) -> Fingerprint:
@@ -39,6 +40,10 @@ class Entry(abc.ABC):
     @abc.abstractmethod
     def reduce(self, result: Any) -> Any:
         """Return what to store of a result."""
+
+    def why_unusable(self, stored: Any) -> str | None:
+        """Prepare for a load. Return a reason if this process cannot use what was stored."""
+        return None
 
     @abc.abstractmethod
     def rebuild(self, stored: Any) -> Any:
@@ -78,7 +83,17 @@ def load_or_compile(hooks: PrecompileHooks, entry: Entry, compile: Function) -> 
     if found is None:
         return compile()
     key = found.key
-    stored = step("load", lambda: _read(key, entry)) if hooks.loading else None
+    entry.shared += found.dispatchers
+
+    def load() -> Any:
+        stored = _read(key, entry)
+        reason = stored and entry.why_unusable(stored)
+        if reason:
+            hooks.explain_miss(reason)
+        return None if reason else stored
+
+    warnings_before = Entry.warnings
+    stored = step("load", load) if hooks.loading else None
     if stored is not None and _IS_CHECKING:
         result = compile()
         same_code.check(entry.name, entry.code(stored), entry.code(entry.reduce(result)))
@@ -90,7 +105,6 @@ def load_or_compile(hooks: PrecompileHooks, entry: Entry, compile: Function) -> 
         return result
 
     hooks.hand_over(key)
-    warnings_before = Entry.warnings
     result = compile()
 
     def save() -> None:
@@ -128,16 +142,17 @@ def _history() -> Cache:
 
 
 def _write(key: str, entry: Entry, stored: Any) -> None:
-    positions = {id(each): position for position, each in enumerate(entry.types)}
+    positions = {id(each): position for position, each in enumerate(entry.shared)}
 
     class Pickler(pickle.Pickler):
         def persistent_id(self, value: Any) -> int | None:
-            # Some types, such as a function's, are equal only to themselves. A load is given the same ones anew.
             return positions.get(id(value))
 
         def reducer_override(self, value: Any) -> Any:
             if numba_state.is_a(value, "Dispatcher"):
                 raise Opaque("a function among its results")
+            if numba_state.is_a(value, "Type") and type(value).__name__ == "Dispatcher":
+                return type(value), (value.dispatcher,)
             if isinstance(value, sys.modules["numba.core.environment"].Environment):
                 return _environment, (value.globals.get("__name__"), value.consts, value.env_name)
             return NotImplemented
@@ -154,7 +169,7 @@ def _read(key: str, entry: Entry) -> Any:
 
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, position: int) -> object:
-            return entry.types[position]
+            return entry.shared[position]
 
     return Unpickler(io.BytesIO(data)).load()
 

@@ -129,6 +129,7 @@ class _StockWalk(Walk):
             raise Opaque("a function in object mode or with debug=True")
         if not numba_state.is_toolchain(value._compiler.pipeline_class.__module__):
             raise Opaque("a function with a pipeline of its own")
+        self.found.dispatchers.append(value)
         fixed = declared.get(function, ()) if value._can_compile else value.nopython_signatures
         options |= {"locals": value.locals, "signatures": tuple(fixed), "open": value._can_compile}
         return f"jitted {self._label(function)} with {values.describe_options(options, self.callee)}"

@@ -5,9 +5,13 @@ from __future__ import annotations
 import difflib
 import re
 
-# Comments, metadata, and pickles, which hold the checkout's path.
-_NO_CODE = re.compile(r"^(?:[;!]|//|source_filename|attributes |\s*\.(?:file|loc)\b|@\"?\.const\.pickledata).*", re.M)
-_NOTES = re.compile(r"\s+; preds.*|,? ![\w.]+ !\d+| #\d+|B\d+v\d+")  # the last is a function's number
+# Comments, metadata, a message that spells a symbol, and pickles, which hold the checkout's path.
+_NO_CODE = re.compile(
+    r'^(?:[;!]|//|source_filename|attributes |\s*\.(?:file|loc)\b|@"?\.const\.(?:pickle|missing Env)).*', re.M
+)
+_NOTES = re.compile(r"\s+; preds.*|,? ![\w.]+ !\d+| #\d+|(?<=\.pickle)(?:buf|data)\.\w+")
+# In a symbol, a function's number is followed by the length of its flags, whose order varies, and then by those.
+_TAGS = re.compile(r"B\d+v\d+(?:B(\d+)(\w+))?")
 _GLOBAL = re.compile(r'@"[^"]*"|@[\w.$-]+|\b_ZN\w+')
 _NUMBERING = re.compile(r"_?0x[0-9a-f]+|(?<![.\d-])\d{6,}|(?:\.-?\d+)+(?=\"?$)")
 _LOCAL = re.compile(r'%("[^"]*"|[\w.$-]+)|^("[^"]*"|[\w.$-]+)(?=:)', re.M)
@@ -25,6 +29,7 @@ def check(name: str, stored: str, fresh: str) -> None:
 
 def _plain(text: str) -> list[str]:
     text = _NOTES.sub("", _NO_CODE.sub("", text))
+    text = _TAGS.sub(lambda tags: (tags[2] or "")[int(tags[1] or 0) :], text)
     text = _GLOBAL.sub(lambda name: _NUMBERING.sub("", name[0]), text)
     definitions = {_renumbered(each).strip() for each in _DEFINITION.split(text)}
     return [line for each in sorted(definitions) for line in each.splitlines() if line.strip()]
