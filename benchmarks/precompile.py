@@ -4,7 +4,7 @@
     python benchmarks/precompile.py ahead PROJECT -- PYTEST_ARGS     a GPU suite: serial dry run against `precompile`
     python benchmarks/precompile.py replay PROJECT -- PYTEST_ARGS    the last commits, each hit compiled and compared
 
-Each run is in a new copy of PROJECT, which comes first on Python's path.
+Each run is in a new copy of PROJECT, which comes first on Python's path. It exits 1 if it misses a goal.
 """
 
 import argparse
@@ -63,6 +63,7 @@ def describe(report, expected):
     print(f"  {found['hits']} hits, {len(found['misses'])} misses, {same} outcomes in {len(report['tests'])} tests")
     for reason, count in collections.Counter(miss["reason"] for miss in found["misses"]).most_common(5):
         print(f"    {count} x {reason[:200]}")
+    return outcomes(report) == outcomes(expected)
 
 
 def kept(bench):
@@ -72,7 +73,7 @@ def kept(bench):
     warm, report = bench.pytest(bench.flag)
     print(f"plain pytest {plain:.1f} s, recorded {recorded:.1f} s, first run {first:.1f} s, kept {warm:.1f} s")
     print(f"  kept is {plain / warm:.1f}x as fast; the first run takes {first / plain - 1:+.1%}")
-    describe(report, expected)
+    return describe(report, expected) and plain / warm >= 4 and first / plain <= 1.05
 
 
 def ahead(bench):
@@ -83,11 +84,11 @@ def ahead(bench):
     warm, report = bench.pytest("--compile-timing-dry-run", bench.flag)
     print(f"serial dry run {serial:.1f} s, precompile {pooled:.1f} s ({serial / pooled:.2f}x), afterwards {warm:.1f} s")
     print(said + said_again, end="")
-    describe(report, expected)
+    return describe(report, expected) and serial / pooled >= 1.7 and not report["precompiled"]["misses"]
 
 
 def replay(bench, count):
-    copy = bench.checkout()
+    copy, is_met = bench.checkout(), True
     listing = ["git", "rev-list", "--first-parent", f"--max-count={count}", "--reverse", "HEAD", "--", "*.py"]
     for commit in subprocess.check_output(listing, cwd=copy, text=True).split():
         subprocess.run(["git", "checkout", "--quiet", "--force", commit], cwd=copy, check=True)
@@ -96,7 +97,8 @@ def replay(bench, count):
         _, loaded = bench.pytest(bench.flag, copy=copy, PYTHONDONTWRITEBYTECODE="1")
         differences = checked["output"].count("AssertionError: the precompiled code of")
         print(f"{commit[:8]}: {checked['precompiled']['hits']} hits compared, {differences} differences. Afterwards:")
-        describe(loaded, checked)
+        is_met &= describe(loaded, checked) and not differences
+    return is_met
 
 
 def main():
@@ -109,10 +111,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(options.project.resolve(), options.args, Path(folder))
         if options.what == "replay":
-            replay(bench, options.commits)
-        else:
-            {"kept": kept, "ahead": ahead}[options.what](bench)
+            return replay(bench, options.commits)
+        return {"kept": kept, "ahead": ahead}[options.what](bench)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(0 if main() else 1)

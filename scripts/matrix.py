@@ -22,6 +22,7 @@ VERSION_TESTS = (
     "tests/dry_run",
     "tests/plugin",
     "tests/record",
+    "tests/precompiled/test_numba_cache.py",
     "tests/e2e/test_packaging.py",
     "tests/e2e/test_processes.py",
 )

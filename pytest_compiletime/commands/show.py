@@ -25,4 +25,5 @@ def command(run: str | None, db: Path, verbose: int) -> None:
     common.echo([*summary.heading(loaded.info), Line()])
     origin = outputs.origin_of(loaded, db, Path.cwd(), is_stored=True)
     common.echo([*summary.summary(loaded, verbose, origin), Line()])
+    common.echo(summary.precompiled(loaded, verbose))
     common.echo(terminal.verdict(comparison, verbose, origin))

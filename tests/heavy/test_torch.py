@@ -363,3 +363,23 @@ def test_a_guard_names_no_parameter_behind_a_wrapper_that_adds_an_argument(proje
     _, again = passed(project.run())
     assert again["kernel"] == "test_it.scaled"
     assert again["events"][0]["reason"] == "args[0] has size 5 in dimension 0, was 4"
+
+
+def test_inductors_cache_is_loaded_from_a_precompiled_folder_that_has_moved(project):
+    project.write(
+        test_it="""
+        import torch
+
+        @torch.compile
+        def double(x):
+            return x * 2
+
+        def test_it():
+            assert double(torch.ones(8)).sum() == 16
+        """
+    )
+    assert len(project.run("--compile-timing-precompiled=kept").report["precompiled"]["misses"]) == 1
+    (project.path / "kept").rename(project.path / "moved")
+    result = project.run("--compile-timing-precompiled=moved")
+    assert result.ret == 0
+    assert (result.report["precompiled"]["hits"], result.report["precompiled"]["misses"]) == (1, [])

@@ -447,3 +447,23 @@ def test_cuda_core_finds_the_current_stream(project):
         """
     )
     assert outcomes(project.run(DRY)) == {"test_it": "passed"}
+
+
+def test_precompile_builds_the_launchers_of_a_triton_that_has_them(project):
+    if not hasattr(pytest.importorskip("triton.backends.nvidia.driver"), "make_launcher"):
+        pytest.skip("needs Triton 3.6 or older, which builds a launcher for each signature")
+    project.write(
+        test_it="""
+        import torch, triton, triton.language as tl
+
+        @triton.jit
+        def fill(out, n):
+            tl.store(out, n)
+
+        def test_it():
+            for n in (2, 2.0):
+                fill[(1,)](torch.ones(1, device="cuda"), n)
+        """
+    )
+    assert project.compiletime("precompile", "kept").ret == 0
+    assert len(list(project.path.rglob("__triton_launcher*.so"))) == 2

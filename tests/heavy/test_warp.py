@@ -421,3 +421,16 @@ def test_each_unit_has_the_resources_that_cuobjdump_shows(project, monkeypatch, 
             "test_it": (cache, cubins.resources(path, "pick")),
             "late": (cache, cubins.resources(path, "test_pick")),
         }
+
+
+def test_a_precompiled_module_is_loaded_from_a_folder_that_has_moved_unless_it_is_damaged(suite):
+    assert suite.compiletime("precompile", "kept").ret == 0
+    moved = (suite.path / "kept").rename(suite.path / "moved")
+    found = suite.run(DRY, "--compile-timing-precompiled=moved").report["precompiled"]
+    assert found["hits"]
+    assert found["misses"] == []
+    for file in moved.rglob("*.meta"):
+        file.write_text("{")
+    damaged = suite.run(DRY, "--compile-timing-precompiled=moved")
+    assert damaged.ret == 0
+    assert damaged.report["precompiled"]["hits"] == 0

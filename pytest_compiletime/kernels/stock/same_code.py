@@ -9,7 +9,7 @@ import re
 _NO_CODE = re.compile(
     r'^(?:[;!]|//|source_filename|attributes |\s*\.(?:file|loc)\b|@"?\.const\.(?:pickle|missing Env)).*', re.M
 )
-_NOTES = re.compile(r"\s+; preds.*|,? ![\w.]+ !\d+| #\d+|(?<=\.pickle)(?:buf|data)\.\w+")
+_NOTES = re.compile(r"\s+; preds.*|,? ![\w.]+ !\d+| #\d+|(?<=\.pickle)(?:buf|data)\.\w+| at 0x[0-9a-f]+")
 # In a symbol, a function's number is followed by the length of its flags, whose order varies, and then by those.
 _TAGS = re.compile(r"B\d+v\d+(?:B(\d+)(\w+))?")
 _GLOBAL = re.compile(r'@"[^"]*"|@[\w.$-]+|\b_ZN\w+')
