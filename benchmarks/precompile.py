@@ -48,7 +48,7 @@ class Bench:
         report = self.folder / "report.json"
         report.unlink(missing_ok=True)
         seconds, output = self.timed(["pytest", f"--compile-timing-report={report}", *flags], copy, **variables)
-        if not report.exists() or not json.loads(report.read_text())["tests"]:
+        if not report.exists():
             sys.exit(output)
         return seconds, json.loads(report.read_text()) | {"output": output}
 
@@ -63,7 +63,7 @@ def describe(report, expected):
     print(f"  {found['hits']} hits, {len(found['misses'])} misses, {same} outcomes in {len(report['tests'])} tests")
     for reason, count in collections.Counter(miss["reason"] for miss in found["misses"]).most_common(5):
         print(f"    {count} x {reason[:200]}")
-    return outcomes(report) == outcomes(expected)
+    return bool(report["tests"]) and outcomes(report) == outcomes(expected)
 
 
 def kept(bench):
@@ -95,6 +95,9 @@ def replay(bench, count):
         # A difference fails its test. So does the commit itself, perhaps, which a run that loads then shows too.
         _, checked = bench.pytest(bench.flag, copy=copy, COMPILETIME_CHECK_HITS="1", PYTHONDONTWRITEBYTECODE="1")
         _, loaded = bench.pytest(bench.flag, copy=copy, PYTHONDONTWRITEBYTECODE="1")
+        if not checked["tests"]:
+            print(f"{commit[:8]}: left out, since it runs no test")
+            continue
         differences = checked["output"].count("AssertionError: the precompiled code of")
         print(f"{commit[:8]}: {checked['precompiled']['hits']} hits compared, {differences} differences. Afterwards:")
         is_met &= describe(loaded, checked) and not differences
