@@ -134,6 +134,31 @@ def test_with_a_baseline_it_compiles_everything_and_gates(project):
     assert project.compiletime("precompile", "kept", "--", "--compile-timing-baseline=main").ret == 1
 
 
+@pytest.mark.gpu
+def test_a_real_gpu_loads_what_was_precompiled_and_gets_the_right_results(project):
+    from pytest_compiletime.kernels.fingerprint import toolchain
+
+    project.write(
+        test_it="""
+        import cupy
+        from numba import cuda
+
+        @cuda.jit
+        def bump(a):
+            a[0] += 1
+
+        def test_it():
+            a = cupy.arange(3) * 2
+            bump[1, 1](a)
+            assert a.tolist() == [1, 2, 4]
+        """
+    )
+    assert project.compiletime("precompile", "kept", f"--arch={toolchain.device_arch()}").ret == 0
+    result = project.run(KEPT)
+    assert misses(result) == {}
+    assert result.report["precompiled"]["hits"] == 3
+
+
 def test_a_precompiled_run_is_never_gated(project):
     project.write(test_it="import numba\ndef test_it():\n    assert numba.njit(lambda: 1)() == 1")
     assert project.run("--compile-timing-save=main").report["precompiled"] is None
