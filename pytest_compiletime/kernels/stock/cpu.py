@@ -198,19 +198,16 @@ def _inspectable(result: Any, compile: Function) -> Any:
         def get(self, name: str, default: Any = None) -> Any:
             return super().get(name, compiled().metadata.get(name, default))
 
-    def of_compiled(method: str, /, *args: Any, **kwargs: Any) -> Any:
-        return getattr(compiled().library, method)(*args, **kwargs)
+    def of_symbol(method: str, symbol: str, /, *args: Any, **kwargs: Any) -> Any:
+        # The function has another symbol in the new library.
+        return getattr(compiled().library, method)(compiled().fndesc.mangled_name, *args, **kwargs)
 
-    for method in ("get_llvm_str", "get_asm_str"):
-        setattr(result.library, method, functools.partial(of_compiled, method))
-    # These two are given the function's symbol, which is another in the new library.
-    for method in ("get_function_cfg", "get_disasm_cfg"):
-        setattr(result.library, method, functools.partial(_with_own_symbol, compiled, method))
+    library = result.library
+    library.get_llvm_str = lambda: compiled().library.get_llvm_str()
+    library.get_asm_str = lambda: compiled().library.get_asm_str()
+    library.get_function_cfg = functools.partial(of_symbol, "get_function_cfg")
+    library.get_disasm_cfg = functools.partial(of_symbol, "get_disasm_cfg")
     return result._replace(type_annotation=Annotation(), metadata=Metadata())
-
-
-def _with_own_symbol(compiled: Function, method: str, symbol: str, /, *args: Any, **kwargs: Any) -> Any:
-    return getattr(compiled().library, method)(compiled().fndesc.mangled_name, *args, **kwargs)
 
 
 def _with_kept_ufunc_loop(hooks: PrecompileHooks, original: Function) -> Function:
