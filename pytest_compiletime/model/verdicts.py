@@ -73,6 +73,15 @@ class Cause(StrEnum):
     GRAPH_BREAK = "graph-break"
     FALLBACK = "fallback"
     SPILL = "spill"
+    FIRST_CALL = "first-call"
+    IMPORT = "import"
+    CACHE_LOST = "cache-lost"
+    AUTOTUNE = "autotune"
+
+    @property
+    def is_wait(self) -> bool:
+        """Whether it is about what a library's user waits for, which is no part of the suite's own compile time."""
+        return self in (Cause.FIRST_CALL, Cause.IMPORT, Cause.CACHE_LOST, Cause.AUTOTUNE)
 
 
 class Policy(NamedTuple):
