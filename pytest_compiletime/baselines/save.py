@@ -222,6 +222,8 @@ def _same_member(old: Member, new: Member) -> bool:
         return False
     if (old.code, old.cache, old.interference, old.target) != (new.code, new.cache, new.interference, new.target):
         return False
+    if (old.needs, old.origin) != (new.needs, new.origin):
+        return False
     if _gated_events(old) != _gated_events(new) or old.resources != new.resources:
         return False
     old_outline, new_outline = outlines.from_text(old.outline), outlines.from_text(new.outline)

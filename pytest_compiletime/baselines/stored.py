@@ -136,6 +136,7 @@ def _as_span(entry: Entry, member: Member, span_id: int, parent_id: int | None, 
         target=member.target,
         outline=member.outline,
         events=member.events,
+        needs=member.needs,
     )
 
 

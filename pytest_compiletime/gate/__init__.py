@@ -12,8 +12,8 @@ Other packages import only the names at the end of this file. Start with `pipeli
 Before them, `nearest.py` chooses among a baseline's setups.
 
 The stages share `setups.py` (what two runs can compare), `selection.py` (what became of each test),
-`pricing.py` (work into seconds) and `patterns.py`. `compact.py` only saves memory, and `duplicates.py` says which
-compilations the reports leave out.
+`pricing.py` (work into seconds), `alone.py` (what a kernel costs in a fresh process) and `patterns.py`. `compact.py`
+only saves memory, and `duplicates.py` says which compilations the reports leave out.
 
 docs/reference/glossary.md defines the words that users see. The code has these as well:
 
@@ -38,6 +38,8 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pytest_compiletime.gate.alone import FirstCall as FirstCall
+    from pytest_compiletime.gate.alone import first_calls as first_calls
     from pytest_compiletime.gate.attribute.accounts import Ledger as Ledger
     from pytest_compiletime.gate.attribute.accounts import PairedAccount as PairedAccount
     from pytest_compiletime.gate.attribute.accounts import seconds_of as seconds_of
@@ -102,6 +104,7 @@ _MODULES = (
     "pricing",
     "snapshot",
     "duplicates",
+    "alone",
     "patterns",
     "setups",
     "nearest",

@@ -31,6 +31,8 @@ def notes(matching: Matching, policy: Policy) -> Iterator[facts.Note]:
     yield from _about_the_run(matching)
     yield from _about_interference(matching)
     yield from _about_native_work(matching)
+    if any(pair.before.needs is None and pair.after.needs is not None for pair in matching.pairs):
+        yield facts.Message("save the baseline again to gate first calls, imports, disk caches and autotuning too")
     drawn = users_names([*matching.drawn, *matching.redrawn])
     if drawn:
         yield facts.Message(f"drawn at random by a Hypothesis test, so not gated: {_few(drawn)}")

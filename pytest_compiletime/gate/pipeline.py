@@ -14,7 +14,9 @@ from pytest_compiletime.gate.rules import (
     budget,
     count,
     events,
+    first_call,
     helpers,
+    imports,
     needs,
     order,
     rough,
@@ -100,6 +102,8 @@ def compare(
     if by_time:
         findings += by_time
         net = tolerance.net_change(ledger, limits, counted, findings)
+    findings = tolerance.check(findings, net, policy)
+    findings = [*first_call.check(findings, counted, ledger, limits), *imports.check(findings, ledger, limits)]
     findings = helpers.fold(tolerance.check(findings, net, policy), ledger, limits)
     doubts = []
     if isinstance(new, Run):

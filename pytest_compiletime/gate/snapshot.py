@@ -160,7 +160,7 @@ def _member(span: Span, parent: str | None = None) -> Member:
         calls=span.calls,
         inherited=span.inherited,
         interference=span.interference,
-        origin=span.origin if span.test is None else None,
+        origin=span.origin,
         collector=span.collector,
         pace_reliable=span.readings >= _ENOUGH_PACE_READINGS,
         stepwise=span.stepwise,
@@ -169,6 +169,7 @@ def _member(span: Span, parent: str | None = None) -> Member:
         outline=span.outline,
         events=span.events,
         resources=resources_of(span),
+        needs=span.needs,
     )
 
 
@@ -350,6 +351,7 @@ def _join(parts: Sequence[Occurrence]) -> Occurrence:
         pace_reliable=slowest.pace_reliable,
         calls=sorted({name for member in members for name in member.calls}),
         after_clear=any(member.after_clear for member in members),
+        needs=members[0].needs,  # the first step finds them
         target=max(member.target for member in members),  # the steps before code generation have none
         resources=next((member.resources for member in members if member.resources), None),
     )

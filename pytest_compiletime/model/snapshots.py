@@ -19,6 +19,7 @@ class Scope(StrEnum):
     BUILD = "build"
     STARTUP = "startup"
     TEST = "test"
+    MODULE = "module"
     PHASE = "phase"
     SUITE = "suite"
 
@@ -66,6 +67,7 @@ class Member(NamedTuple):
     outline: str = ""
     events: Sequence[Event] = ()
     resources: Resources | None = None
+    needs: str | None = None
     # `accept` sets these two in a baseline, where a run of only some tests could not tell all.
     outdated: bool = False  # its figures are from before an accepted change; `source` is the new one, if known
     dropped: bool = False  # its test needs it no longer, though one that did not run may
@@ -75,6 +77,11 @@ class Member(NamedTuple):
     def code(self) -> tuple[str, str, bool]:
         """The key that tells it from the other members of its kernel."""
         return self.source, self.variant, self.failed
+
+    @property
+    def payer(self) -> str | None:
+        """The test that paid for it, or outside the tests, the module whose import did."""
+        return self.test or self.origin
 
     @property
     def seconds(self) -> float:

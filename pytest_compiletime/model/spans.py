@@ -113,6 +113,8 @@ class Span(NamedTuple):
     outline: str = ""  # as `model/outlines.py` spells it; empty where that is not known
     events: Sequence[Event] = ()
     notes: str = ""  # as `model/notes.py` spells them
+    # The ids of the kernels that it asked for, whether or not they were compiled already, with spaces between them.
+    needs: str | None = None  # None in a run from before these were recorded
 
     @property
     def build_id(self) -> str:

@@ -50,6 +50,11 @@ class Status(StrEnum):
         """Whether a finding with this status holds its entries to be slower, for certain or not."""
         return self in (Status.REGRESSED, Status.INCONCLUSIVE)
 
+    @property
+    def is_proven(self) -> bool:
+        """Whether a finding with this status is beyond doubt."""
+        return self not in (Status.INCONCLUSIVE, Status.NOTICE)
+
 
 class Basis(StrEnum):
     """The kind of evidence behind a finding."""

@@ -42,11 +42,14 @@ def to_record(span: OpenSpan, end: int, pace: float, process: int) -> Span:
         phases[phase].add(tally)
 
     who = _without_private_values(span.identify())
+    own_id = kernel_id(span.compiler, who.kernel, who.signature)
+    if span.meets is not None:
+        span.meets.kernel_id = own_id
     return Span(
         id=span.id,
         parent_id=_parent_compilation(span),
         compiler=span.compiler,
-        kernel_id=kernel_id(span.compiler, who.kernel, who.signature),
+        kernel_id=own_id,
         kernel=who.kernel,
         signature=who.signature,
         file=who.file,
@@ -76,6 +79,7 @@ def to_record(span: OpenSpan, end: int, pace: float, process: int) -> Span:
         outline=_outline(span, who),
         events=span.events,
         notes=_notes(span, who),
+        needs=" ".join(sorted({need.kernel_id for need in span.needs} - {"", own_id})),
     )
 
 

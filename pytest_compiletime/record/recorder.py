@@ -347,7 +347,8 @@ def _process_token() -> int:
 
 def _module_being_imported() -> str | None:
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_name != "<module>":
+    # A doctest, and a text that `exec` runs, look like a module. But they have no file.
+    while frame is not None and (frame.f_code.co_name != "<module>" or frame.f_code.co_filename.startswith("<")):
         frame = frame.f_back
     if frame is None:
         return None

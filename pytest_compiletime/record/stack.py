@@ -57,6 +57,15 @@ class Tally:
             self.add_size(other.size)
 
 
+class Need:
+    """Stands for a kernel that others ask for. It gets the kernel's id when that is recorded."""
+
+    __slots__ = ("kernel_id",)
+
+    def __init__(self) -> None:
+        self.kernel_id = ""
+
+
 class OpenSpan:
     """A compilation or build in progress. Fields without a comment mean the same as in `Span`."""
 
@@ -70,6 +79,8 @@ class OpenSpan:
         self.tentative = False  # it is dropped unless the compiler shows that it has something to do
         self.inherited = ""
         self.calls: set[str] = set()
+        self.needs: set[Need] = set()
+        self.meets: Need | None = None  # what stands for it among the needs of others
         self.after_clear = False
         self.target = ""
         self.outline = ""  # for a kernel that is no Python function

@@ -84,6 +84,7 @@ def _absorb(span: OpenSpan, previous: OpenSpan) -> None:
         span.weights[weighed] = span.weights.get(weighed, 0) + weight
     span.notes = previous.notes + span.notes
     span.calls |= previous.calls
+    span.needs |= previous.needs
     span.after_clear |= previous.after_clear
     span.target = span.target or previous.target
     span.outline = span.outline or previous.outline

@@ -26,6 +26,8 @@ _LABELS = {
     Cause.GRAPH_BREAK: "New graph break",
     Cause.FALLBACK: "No longer compiled",
     Cause.SPILL: "Spills more",
+    Cause.FIRST_CALL: "Slower first call",
+    Cause.IMPORT: "Slower import",
 }
 # These fail whatever they do to compile time, so their heading has words in place of seconds.
 _WITHOUT_SECONDS = {
@@ -78,22 +80,29 @@ def grouped(findings: Sequence[Finding]) -> list[list[Finding]]:
             position = leaders[position] = leaders[leaders[position]]
         return position
 
+    # An import's finding has the figures of all that it compiles, and so speaks for their findings.
+    imports = {key: each.name for each in findings if each.cause is Cause.IMPORT for key in each.entries}
     seen: dict[Hashable, int] = {}
     for position, finding in enumerate(findings):
-        for key in _cause_keys(finding):
+        module = finding.name if finding.cause is Cause.IMPORT else imports.get(finding.kernel_id or "")
+        for key in [(module, Cause.IMPORT)] if module and _is_told_with_import(finding) else _cause_keys(finding):
             earlier, later = sorted((first_of_group(seen.setdefault(key, position)), first_of_group(position)))
             leaders[later] = earlier
     groups: dict[int, list[Finding]] = defaultdict(list)
     for position, finding in enumerate(findings):
         groups[first_of_group(position)].append(finding)
-    return list(groups.values())
+    return [sorted(group, key=lambda each: each.cause is not Cause.IMPORT) for group in groups.values()]
+
+
+def _is_told_with_import(finding: Finding) -> bool:
+    return finding.cause in (Cause.IMPORT, Cause.DROPPED, Cause.NEW_SIGNATURE) or _is_new(finding)
 
 
 def _cause_keys(finding: Finding) -> Iterator[Hashable]:
     """Yield each thing that a finding may have in common with others of the same cause."""
     if finding.cause is Cause.BUDGET:
         return
-    if finding.cause is Cause.SPILL:
+    if finding.cause is Cause.SPILL or finding.cause.is_wait:
         yield finding.name, finding.cause
         return
     is_edited = facts.SourceCompared(changed=True) in finding.details
@@ -130,11 +139,18 @@ def _is_new(finding: Finding) -> bool:
 
 def _tell(group: Sequence[Finding]) -> Told:
     first = group[0]
+    if first.cause in (Cause.IMPORT, Cause.FIRST_CALL):  # its figures are whole, so no other's are added to them
+        return _tell_together([first])._replace(findings=group)
+    return _tell_together(group)
+
+
+def _tell_together(group: Sequence[Finding]) -> Told:
+    first = group[0]
     names = list(dict.fromkeys(finding.name for finding in group))
     at_import = _is_new_at_import(first)
     lines = _lines(group)
     what = _what_changed(first)
-    title = name_of(first)
+    title = f"first call of {first.name}" if first.cause is Cause.FIRST_CALL else name_of(first)
     if at_import and len(names) > 1:
         example = [f"{first.name}: {text}" for text in what[:1] if not _is_new(first)]
         title = f"importing {first_few(list(dict.fromkeys(finding.file or '' for finding in group)), 2)}"
@@ -159,6 +175,8 @@ def name_of(finding: Finding) -> str:
         return "the compiler's own code"
     if finding.scope in (Scope.BUILD, Scope.PHASE):
         return f"{finding.scope} {finding.name}"
+    if finding.scope is Scope.MODULE:
+        return f"importing {finding.name}"
     return finding.name
 
 
@@ -202,7 +220,7 @@ def change_of(group: Sequence[Finding]) -> str:
             parts[finding.name] += _before(finding)
     before = sum(max(whole[name], parts[name]) for name in {*whole, *parts})
     added = sum(finding.added_seconds for finding in group)
-    return from_to(before, added) if before else f"new, {duration(added)}"
+    return from_to(before, added) if before or first.cause is Cause.IMPORT else f"new, {duration(added)}"
 
 
 def _before(finding: Finding) -> float:
@@ -275,7 +293,7 @@ def accounting(finding: Finding) -> list[str]:
     """Return how a finding's figures came about, and all its details."""
     if finding.cause in (Cause.BUDGET, Cause.SPILL):
         return [sentence(detail) for detail in finding.details]
-    texts = [_derivation(finding), *_measured(finding)]
+    texts = [_derivation(finding), *(() if finding.cause.is_wait else _measured(finding))]
     phases = _main_phases(finding)
     if phases:
         texts.append(f"most of it in {' and '.join(phases)}")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from pytest_compiletime.gate import find_duplicates
+from pytest_compiletime.gate import FirstCall, find_duplicates, first_calls, take_snapshot
 from pytest_compiletime.model.phases import PHASES
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.spans import Span, is_final_step
@@ -138,6 +138,20 @@ class Totals:
                 function.signatures += 1
                 function.compilations += len(kernel.spans)
         return sorted(functions.values(), key=lambda each: -each.seconds)
+
+    @functools.cached_property
+    def first_calls(self) -> list[FirstCall]:
+        """The first call of each function in a fresh process. They share callees, so they add up to nothing."""
+        return first_calls(take_snapshot(self.run))
+
+    @functools.cached_property
+    def imports(self) -> dict[str, float]:
+        """What the import of each module has compiled."""
+        seconds: dict[str, float] = defaultdict(float)
+        for span in self.compilations:
+            if span.origin is not None:
+                seconds[span.origin] += self._seconds[span.id]
+        return dict(sorted(seconds.items(), key=lambda item: -item[1]))
 
     @functools.cached_property
     def tests(self) -> list[TestTotal]:

@@ -22,6 +22,7 @@ from pytest_compiletime.report.tables import OUTSIDE_TESTS, STANDING_WORDS
 from pytest_compiletime.report.text import fitted
 
 _MAX_ADVICE = 20
+_MAX_WAITS = 20
 # Beyond these the page would be too large to open. Those that changed are kept first, and then the slowest.
 _MAX_KERNELS = 15_000
 _MAX_TESTS = 20_000
@@ -71,6 +72,7 @@ def render(run: Run, comparison: Comparison, context: Context) -> str:
         longest=max((max(row.before or 0, row.after or 0) for row in figures.phases.values()), default=0) or 1,
         standings=tables.standings(figures),
         compilers=tables.compilers(totals),
+        waits=tables.waits(totals, _MAX_WAITS),
         advice=pieces,
         was_advised=context.advised is not None,
         advise_command=commands.to_advise(context.origin) if context.origin.is_stored else None,

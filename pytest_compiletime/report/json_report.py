@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 
+from pytest_compiletime.gate import FirstCall
 from pytest_compiletime.model.events import Event
 from pytest_compiletime.model.precompiled import outcome_of
 from pytest_compiletime.model.resources import Resources, resources_of
@@ -43,6 +44,8 @@ def render(run: Run, comparison: Comparison) -> str:
         "versions": {"python": info.environment.python, **info.environment.versions},
         "totals": _totals(SideBySide(totals, comparison)),
         "precompiled": _precompiled(run),
+        "imports": [{"module": module, "seconds": seconds} for module, seconds in totals.imports.items()],
+        "first_calls": [_first_call(call) for call in totals.first_calls],
         "findings": [_finding(finding) for finding in comparison.findings],
         "tests": [_test(result, test_seconds[result.test]) for result in run.tests],
         "builds": [_build(span) | _counting(span, totals) for span in run.builds],
@@ -57,6 +60,17 @@ def _precompiled(run: Run) -> dict[str, object] | None:
         return None
     misses = [{"kernel": span.kernel, "signature": span.signature, "reason": why} for span, why in outcome.misses]
     return {"hits": outcome.hits, "seconds_saved": outcome.seconds_saved, "misses": misses}
+
+
+def _first_call(call: FirstCall) -> dict[str, object]:
+    return {
+        "kernel": call.entry.name,
+        "kernel_id": call.entry.id,
+        "signature": call.entry.signature,
+        "seconds": call.seconds,
+        "own_seconds": call.own_seconds,
+        "needs": call.needs,
+    }
 
 
 def _totals(figures: SideBySide) -> dict[str, object]:

@@ -86,6 +86,9 @@ def _figures(run: Run, comparison: Comparison) -> Iterator[str]:
         "Slowest functions", ("function", "time", "in helpers", "signatures", "compilations"), cells
     )
 
+    cells = [(_code(label), *rest) for label, *rest in tables.waits(totals, _MAX_ROWS)]
+    yield from _folded_table("Waits in a fresh process", ("import or first call", "time", "in callees"), cells)
+
     cells = [(_code(label.strip()), *rest) for label, *rest in tables.compilers(totals)[:_MAX_FOLDED_ROWS]]
     yield from _folded_table("By compiler", ("compiler", "time", "compilations"), cells)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pytest_compiletime.model import constructs, facts
 from pytest_compiletime.model.outlines import Configurations
 from pytest_compiletime.model.snapshots import Scope
-from pytest_compiletime.model.verdicts import Cause, Finding, LineRole, Status
+from pytest_compiletime.model.verdicts import Basis, Cause, Finding, LineRole, Status
 
 # benchmarks/spellings.py measures each cheaper spelling that is named here.
 REMEDIES = {
@@ -31,6 +31,7 @@ _BY_CAUSE = {
     Cause.BUDGET: "compile less in this test, or raise the budget in its compile_timing marker",
     Cause.GRAPH_BREAK: "write that line with tensor operations, or move it out of the compiled function",
     Cause.FALLBACK: "remove the reason for its recompilations, or raise the compiler's limit on them",
+    Cause.IMPORT: AT_IMPORT,
     Cause.SPILL: "keep fewer values alive in a thread, as with a smaller block or less unrolling",
 }
 _OR_ACCEPT = "or accept the cost if it is needed"
@@ -50,6 +51,8 @@ def for_finding(finding: Finding) -> str:
             return cure
     if finding.internal:
         return "each new shape or dtype of an eager operation is compiled; jit the code around it, or reuse shapes"
+    if finding.cause is Cause.IMPORT and finding.basis is Basis.WORK:
+        return f"compile it at its first call and not at import, {_OR_ACCEPT}"
     return _BY_CAUSE.get(finding.cause) or _for_more_work(finding)
 
 
@@ -77,7 +80,7 @@ def _for_more_work(finding: Finding) -> str:
     for construct in named[:1] if is_new else named:
         if construct in REMEDIES:
             return with_remedy(construct, " is slow to compile")
-    if top and top.construct and finding.cause is Cause.NEW_KERNEL:
+    if top and top.construct and _needs_more(finding):
         return f"{top.construct} has to be compiled too; do it outside this function or with a plain loop, {_OR_ACCEPT}"
     if is_new:
         return "reuse a function that is compiled already, or accept the cost if this one is needed"
@@ -89,6 +92,10 @@ def _for_more_work(finding: Finding) -> str:
     if top:
         return f"make that code shorter or simpler, {_OR_ACCEPT}"
     return f"undo or simplify what has changed in it, {_OR_ACCEPT}"
+
+
+def _needs_more(finding: Finding) -> bool:
+    return finding.cause is Cause.NEW_KERNEL or (finding.cause is Cause.FIRST_CALL and finding.basis is Basis.COUNT)
 
 
 def with_remedy(construct: str, detail: str = "") -> str:

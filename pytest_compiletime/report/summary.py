@@ -89,6 +89,9 @@ def summary(run: Run, verbosity: int, origin: commands.Origin = commands.LAST_RU
     yield from caveats(run, limit)
     yield from _tests(totals, limit)
     yield from _functions(totals, limit, origin)
+    if verbosity > 0:
+        waits = [(seconds, of_needs, label) for label, seconds, of_needs in tables.waits(totals, limit)]
+        yield from table(("time", "in callees", "import or first call, in a fresh process"), waits)
     compilers = [(seconds, compilations, label) for label, seconds, compilations in tables.compilers(totals)]
     yield from table(("time", "compilations", "compiler"), compilers)
     if totals.seconds:

@@ -215,3 +215,11 @@ def _listed(parts: Sequence[str]) -> str:
     if len(parts) == 1:
         return parts[0]
     return f"{', '.join(parts[:-1])} and {parts[-1]}"
+
+
+def waits(totals: Totals, limit: int) -> list[tuple[str, str, str]]:
+    """Return the longest waits of a fresh process: a label, the time, and the part of it in callees and helpers."""
+    found = [(seconds, f"import {module}", None) for module, seconds in list(totals.imports.items())[:limit]]
+    calls = [(call.seconds, call.entry.name, call.seconds - call.own_seconds) for call in totals.first_calls[:limit]]
+    longest = sorted([*found, *calls], key=lambda each: -each[0])[:limit]
+    return [(label, duration(seconds), duration(of_needs or None)) for seconds, label, of_needs in longest]

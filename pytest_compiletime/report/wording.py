@@ -67,6 +67,8 @@ def _outcome(comparison: Comparison, quoted: Callable[[str], str]) -> str:
 
     before, added = comparison.changes.suite_seconds, comparison.net_seconds
     # Two times that do not show the failure would read as its denial.
+    if regressions and all(finding.cause.is_wait for finding in regressions):
+        return f"users would wait longer than with {baseline}"
     if not before or added is None or (regressions and percent(max(0.0, added) / before) == percent(0)):
         return f"{'a regression' if regressions else 'no regression'} against {baseline}"
     text = f"{from_to(before, added)} ({percent(added / before)}) against {baseline}"

@@ -92,7 +92,7 @@ def _source_of(root: Path, file: str) -> list[str]:
 
 def _tests_of(finding: Finding, run: Run) -> set[str]:
     """Return the first tests that made a finding's compilations, and one with a signature to set them against."""
-    spans = [span for span in run.compilations if span.kernel == finding.name and span.test is not None]
+    spans = [span for span in run.compilations if finding.name in (span.kernel, span.origin) and span.test is not None]
     own = [span.test for span in spans if span.kernel_id in finding.entries]
     tests = list(dict.fromkeys(own))[:_MAX_TESTS_A_FUNCTION]
     if finding.basis is Basis.COUNT:

@@ -2,4 +2,5 @@
 
 ALTER TABLE runs ADD COLUMN setup TEXT NOT NULL DEFAULT '';  -- what a trend must hold steady, as gate/setups.py names it
 ALTER TABLE spans ADD COLUMN notes TEXT NOT NULL DEFAULT '';  -- JSON: the tagged records of model/notes.py
+ALTER TABLE spans ADD COLUMN needs TEXT;  -- as in `Span`
 ALTER TABLE costs ADD COLUMN rough_work INTEGER;  -- as in `Cost`

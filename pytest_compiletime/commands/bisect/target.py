@@ -98,6 +98,7 @@ def full_name(run: Run, name: str) -> str:
     if name in TOTAL_NAMES.values():
         return name
     spans = [(span.kernel_id, span.kernel, span.signature) for span in run.spans]
+    spans += [(module, module, "") for module in {span.origin for span in run.spans} if module]
     found = kernel_named(name, spans, "at the bad commit")
     if found is None:
         known = {span.kernel for span in run.spans if not span.internal}
@@ -126,7 +127,9 @@ class Ends:
         added: dict[str, float] = defaultdict(float)
         for finding in self.regressions:
             added[finding.name] += finding.added_seconds
-        return sorted(added, key=added.__getitem__, reverse=True)
+        # A slower import mostly comes with the findings of its kernels, which are more exact.
+        modules = {finding.name for finding in self.regressions if finding.scope is Scope.MODULE}
+        return sorted(added, key=lambda name: (name in modules, -added[name]))
 
     def findings_for(self, kernel: str | None) -> list[Finding]:
         """Return the findings to follow, which share one name. With no kernel, take what has regressed most."""
@@ -138,7 +141,8 @@ class Ends:
             names = [each.name for each in self.regressions if self._covers(each, kernel)]
         if not names:
             return []
-        return [finding for finding in self.regressions if finding.name == names[0]]
+        named = [finding for finding in self.regressions if finding.name == names[0]]
+        return [finding for finding in named if not finding.cause.is_wait] or named
 
     def no_regression(self, good: Commit, bad: Commit, kernel: str | None) -> NoRegression:
         """Return what can be said where there is nothing to follow."""
@@ -255,6 +259,8 @@ class Target:
     def _parts(self, ledger: Ledger) -> Parts:
         if self._finding.scope in TOTAL_SCOPES:
             return {_TOTAL: self._total(ledger)}
+        if self._finding.cause.is_wait:
+            return self._wait(ledger)
         parts: dict[Hashable, Part] = {}
 
         def add(key: Hashable, added_seconds: float, baseline_seconds: float) -> None:
@@ -277,6 +283,13 @@ class Target:
                 if extra.entry.name in names:
                     add(_ADDED, extra.member.steady_seconds, 0.0)
         return parts
+
+    def _wait(self, ledger: Ledger) -> Parts:
+        """Return what the gate itself finds of the same wait, which has no account."""
+        comparison = gate.compare(self._ends.good, ledger.matching.run, self._ends.policy, GOOD_END, gate.Paired())
+        names = self._names_in(ledger)
+        same = [each for each in comparison.findings if each.cause is self._finding.cause and each.name in names]
+        return {_ADDED: Part(max((each.added_seconds for each in same), default=0.0))}
 
     def _names_in(self, ledger: Ledger) -> set[str]:
         """Return what the function is called in a run. It is followed through renames from both ends."""

@@ -14,6 +14,7 @@ from pytest_compiletime.baselines import outputs, stored
 from pytest_compiletime.commands import common
 from pytest_compiletime.commands.explain import profiles, text
 from pytest_compiletime.commands.explain.profiles import Explained, Explanation
+from pytest_compiletime.gate import first_calls, take_snapshot
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import kernel_named
 from pytest_compiletime.model.runs import Outcome, Run
@@ -93,7 +94,8 @@ def explain(
     if base is not None and base.has_lines and head.has_lines:
         assert base.by_line is not None and head.by_line is not None
         changes = breakdown.changes(base.by_line, head.by_line)
-    return Explanation(span, head, base, changes)
+    first_call = next((each for each in first_calls(take_snapshot(loaded)) if each.entry.name == span.kernel), None)
+    return Explanation(span, head, base, changes, first_call)
 
 
 def find(run: Run, name: str) -> Span:

@@ -15,6 +15,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from pytest_compiletime.gate import FirstCall
 from pytest_compiletime.model.spans import Span
 from pytest_compiletime.report.profile.breakdown import Breakdown, FunctionChange
 
@@ -93,6 +94,7 @@ class Explanation(NamedTuple):
     head: Explained
     base: Explained | None
     changes: Sequence[FunctionChange] | None  # if both sides have lines
+    first_call: FirstCall | None = None  # by the stored run
 
 
 class _Module(NamedTuple):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from pytest_compiletime.commands.explain.profiles import Explained, Explanation, Profile, ProfileRow, Trap, TrapKind
+from pytest_compiletime.gate import FirstCall
 from pytest_compiletime.model.notes import Place
 from pytest_compiletime.model.spans import Span
 from pytest_compiletime.model.words import duration, plural
@@ -42,7 +43,7 @@ _PULL_INDENT = 8
 
 def lines(explanation: Explanation, base_name: str | None) -> Iterator[Line]:
     """Yield the warnings, the cost by line, and then the compiler's own profile. With a base, show the change."""
-    span, head, base, changes = explanation
+    span, head, base, changes, first_call = explanation
     for side in (base, head):
         if side is not None:
             yield from _warnings(span, side)
@@ -54,8 +55,18 @@ def lines(explanation: Explanation, base_name: str | None) -> Iterator[Line]:
         yield Line()
         yield from wrapped(f"These are the compilations of {span.test or 'the import'}, which has the slowest.")
         yield Line()
+    if first_call is not None:
+        yield from wrapped(_first_call(first_call))
+        yield Line()
     rows = _ROWS_AFTER_LINES if head.has_lines else _ROWS_ALONE
     yield from _profile(span, head.profile, base.profile if base else None, base_name, rows)
+
+
+def _first_call(call: FirstCall) -> str:
+    text = f"In a fresh process, its first call compiles for {duration(call.seconds)}, by the stored run"
+    if call.needs:
+        text += f": {duration(call.own_seconds)} for itself, and the rest for {plural(call.needs, 'other kernel')}"
+    return f"{text}."
 
 
 def _warnings(span: Span, side: Explained) -> Iterator[Line]:

@@ -23,7 +23,7 @@ from pytest_compiletime.record import cpus, identity, native
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.identity import Identity
 from pytest_compiletime.record.recorder import recorder
-from pytest_compiletime.record.stack import OpenSpan
+from pytest_compiletime.record.stack import Need, OpenSpan
 from pytest_compiletime.record.wrappers import unmeasured
 
 COMPILER = "jax"
@@ -49,6 +49,7 @@ class _Kernel(NamedTuple):
 
 
 _traced: WeakKeyDictionary[Any, _Kernel] = WeakKeyDictionary()  # by jaxpr
+_needs: WeakKeyDictionary[Any, Need] = WeakKeyDictionary()  # likewise
 _lowered: WeakKeyDictionary[Any, _Kernel] = WeakKeyDictionary()  # by module
 
 
@@ -128,7 +129,18 @@ def _trace_done(jaxpr: Any, call: internals.Call) -> None:
         who = who._replace(internal=True)
     span.identify = lambda: who
     span.inputs, span.options = kernel.inputs, kernel.options
+    _note_needs(span, jaxpr)
     recorder.add_size(_count_equations(jaxpr.jaxpr, with_callees=False))
+
+
+@unmeasured
+def _note_needs(span: OpenSpan, jaxpr: Any) -> None:
+    """Note the jitted functions that a jaxpr calls. JAX traces each for its first caller only."""
+    span.meets = _needs[jaxpr] = Need()
+    for equation in names.equations(jaxpr.jaxpr, with_callees=False):
+        callee = equation.params.get("jaxpr")
+        if callee is not None and callee in _needs:
+            span.needs.add(_needs[callee])
 
 
 @unmeasured

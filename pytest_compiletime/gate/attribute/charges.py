@@ -9,6 +9,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_compiletime.gate import pricing
+from pytest_compiletime.gate.alone import reach
 from pytest_compiletime.gate.attribute.accounts import (
     Account,
     BaselineTotals,
@@ -42,7 +43,7 @@ def charge(matching: Matching, ignored: Sequence[str] = ()) -> Ledger:
         account.charge({phase: times * seconds for phase, seconds in added.items()}, Cause.MORE_WORK)
         paired.append(account)
 
-    new = charge_extras(matching, paired, _median_pace(matching), ignored)
+    new = charge_extras(matching, paired, ignored)
     dropped = credit_gains(matching, paired, ignored)
     _cancel_false_gains(matching, [*paired, *dropped])
     _charge_new_imports(matching, paired)
@@ -134,9 +135,9 @@ def _baseline_seconds(pair: Pair) -> float:
     return sum(pricing.explained_seconds(pair.before, cost) for cost in costs)
 
 
-def _median_pace(matching: Matching) -> float | None:
+def median_pace(matching: Matching) -> float | None:
     """Return the baseline's usual pace, or None if it has none that the run's can be set against."""
-    if not matching.extras or not matching.comparable.cpu_time:
+    if not matching.comparable.cpu_time:
         return None
     paces = [member.pace for entry in matching.base.entries.values() for member in entry.members]
     if not paces:
@@ -174,9 +175,7 @@ class _Placement(NamedTuple):
     pool: Hashable | None
 
 
-def charge_extras(
-    matching: Matching, paired: list[PairedAccount], base_pace: float | None, ignored: Sequence[str]
-) -> list[NewAccount]:
+def charge_extras(matching: Matching, paired: list[PairedAccount], ignored: Sequence[str]) -> list[NewAccount]:
     """Charge each extra to the paired kernel that pulled it in, or else to a new account. Return the new accounts.
 
     A kernel whose name matches one of the patterns `ignored` is charged to no caller.
@@ -190,6 +189,7 @@ def charge_extras(
     for extra in matching.extras:
         extras_by_id.setdefault(extra.entry.id, extra)
     totals = BaselineTotals(matching.base)
+    base_pace = median_pace(matching)
 
     accounts: dict[Hashable, NewAccount] = {}
     pools: dict[Hashable, list[NewAccount]] = defaultdict(list)
@@ -380,13 +380,7 @@ def _changed_itself(account: PairedAccount) -> bool:
 
 def reachable(names: Collection[str], links: Mapping[str, set[str]]) -> set[str]:
     """Return these functions' names, and all that their links lead to at any depth."""
-    reached = set(names)
-    pending = list(names)
-    while pending:
-        unseen = links.get(pending.pop(), set()) - reached
-        reached |= unseen
-        pending += unseen
-    return reached
+    return reach(names, lambda name: links.get(name, ()))
 
 
 def _move(caller: PairedAccount, callee: PairedAccount) -> None:

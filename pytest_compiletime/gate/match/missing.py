@@ -77,7 +77,7 @@ class _Absences:
             return True
         member = entry.members[0]
         if member.parent is None:
-            return entry.scope is Scope.KERNEL and (member.test, member.origin) in self._places_with_new_kernels
+            return entry.scope is Scope.KERNEL and member.payer in self._places_with_new_kernels
         caller = self._matching.base.entries.get(member.parent)
         return caller is not None and any(_can_do_without(pair, entry) for pair in self._pairs.get(caller.name, ()))
 
@@ -94,13 +94,13 @@ class _Absences:
         return pairs
 
     @functools.cached_property
-    def _places_with_new_kernels(self) -> set[tuple[str | None, str | None]]:
+    def _places_with_new_kernels(self) -> set[str | None]:
         """The old tests and imports that call a kernel of the user's which the baseline lacks."""
         places = set()
         for entry, member, _ in self._matching.extras:
             is_new = entry.scope is Scope.KERNEL and entry.id not in self._matching.base.entries
             if is_new and not entry.internal and member.parent is None:
-                places.add((member.test, member.origin))
+                places.add(member.payer)
         return places
 
 

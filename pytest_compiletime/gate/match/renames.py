@@ -99,7 +99,7 @@ def _short_name_and_signature(entry: Entry) -> Hashable:
 def _test_alone(entry: Entry) -> Hashable:
     """Finds a function that was both renamed and edited."""
     first = entry.members[0]
-    return entry.compiler, first.test, first.origin, first.parent is None
+    return entry.compiler, first.payer, first.parent is None
 
 
 def _moved(tests: TestOverlap, old: Entry, new: Entry) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from pytest_compiletime.gate.attribute.accounts import Account, DroppedAccount, Ledger, NewAccount, PairedAccount
+from pytest_compiletime.gate.attribute.needs import Change
 from pytest_compiletime.gate.pricing import has_same_work, is_close, total_native_allocations
 from pytest_compiletime.gate.rules.edits import edits_of, options_of_extra
 from pytest_compiletime.gate.snapshot import in_one_process
@@ -63,6 +64,26 @@ def finding_for(account: Account, cause: Cause, threshold: float, ledger: Ledger
         measured=measured._replace(extra=sum(extra.member.steady_seconds for extra in account.extras)),
     )
     return located(finding, account.entry, account.member.test)
+
+
+def finding_alone(scope: Scope, name: str, cause: Cause, change: Change, threshold: float) -> Finding:
+    """Describe how the cost of some kernels alone has changed. It is an estimate on both sides."""
+    by_count = sum(change.gained.values()) - sum(change.lost.values())
+    return Finding(
+        scope=scope,
+        name=name,
+        status=status_of(change.added),
+        basis=Basis.COUNT if 2 * by_count / change.added > 1 else Basis.WORK,
+        cause=cause,
+        baseline_seconds=change.before,
+        seconds=change.before + change.added,
+        estimated_seconds=change.before + change.added,
+        phase=moved_most(change.by_phase, change.added),
+        change=change.added / change.before if change.before else None,
+        added_seconds=change.added,
+        limit=threshold,
+        phases=change.by_phase,
+    )
 
 
 def _steady_seconds_in_run(account: PairedAccount) -> float:
@@ -204,18 +225,18 @@ def _other_kernels(account: Account) -> Iterator[facts.Detail]:
     compiled_again = [extra.entry for extra in others if extra.cause is Cause.RECOMPILED]
     no_longer_needed = [entry for entry in account.dropped if entry.name != name]
     if pulled_in:
-        yield facts.Message(f"pulls in {_callees(pulled_in)}")
+        yield facts.Message(f"pulls in {callees_in_words(pulled_in)}")
     if compiled_again:
-        yield facts.Message(f"compiles again {_callees(compiled_again)}")
+        yield facts.Message(f"compiles again {callees_in_words(compiled_again)}")
     if no_longer_needed:
-        yield facts.Message(f"no longer needs {_callees(no_longer_needed)}")
+        yield facts.Message(f"no longer needs {callees_in_words(no_longer_needed)}")
     # A kernel's own loop or link step is charged to it in the same way, but is no caller.
     callers = [entry.name for entry in account.callers if entry.name != name]
     if callers:
         yield facts.Message(f"includes what it adds to its callers: {two_of(callers)}")
 
 
-def _callees(entries: Sequence[Entry]) -> str:
+def callees_in_words(entries: Sequence[Entry]) -> str:
     """Name the user's kernels, and count the others, whose names would mean nothing."""
     names = [entry.name for entry in entries if not entry.internal]
     helpers = {entry.id for entry in entries if entry.internal}

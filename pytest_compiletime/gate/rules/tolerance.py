@@ -13,6 +13,8 @@ from pytest_compiletime.model.facts import MeasuredInTurn, Message
 from pytest_compiletime.model.snapshots import Scope
 from pytest_compiletime.model.verdicts import Basis, Cause, Finding, Policy, Status
 
+_LONG_WAIT_SECONDS = 0.5
+
 
 class Tolerance(StrEnum):
     """Why a regression does not fail the run."""
@@ -90,11 +92,22 @@ def check(findings: Sequence[Finding], net: Net, policy: Policy) -> list[Finding
         within_limit.add(Status.INCONCLUSIVE)
     result = []
     for finding in excused:
-        # These two cost run time, which no gain in compile time makes up for.
-        if finding.status in within_limit and finding.cause not in (Cause.GRAPH_BREAK, Cause.FALLBACK):
+        if finding.status in within_limit and _can_be_made_up_for(finding):
             finding = tolerated(finding, Tolerance.NET_THRESHOLD)
         result.append(finding)
     return result
+
+
+def _can_be_made_up_for(finding: Finding) -> bool:
+    """Say whether the rest of the suite can excuse a finding. It cannot for run time, or for what users wait for."""
+    if finding.cause is Cause.FIRST_CALL:
+        return not is_long_wait(finding.added_seconds, finding.baseline_seconds or 0.0)
+    return not finding.cause.is_wait and finding.cause not in (Cause.GRAPH_BREAK, Cause.FALLBACK)
+
+
+def is_long_wait(added_seconds: float, baseline_seconds: float) -> bool:
+    """Say whether a first call has doubled, and has grown by enough for its caller to notice."""
+    return added_seconds >= max(baseline_seconds, _LONG_WAIT_SECONDS)
 
 
 def tolerated(finding: Finding, by: Tolerance) -> Finding:

@@ -50,8 +50,10 @@ class _Blame:
 
 def has_lines(finding: Finding) -> bool:
     """Say whether lines of the user's can be to blame for a finding. They cannot for a compiler that got slower."""
-    if finding.status is not Status.REGRESSED or finding.scope is not Scope.KERNEL:
+    if finding.status is not Status.REGRESSED or finding.scope not in (Scope.KERNEL, Scope.MODULE):
         return False
+    if finding.cause in (Cause.FIRST_CALL, Cause.IMPORT):
+        return True
     if finding.cause in (Cause.NEW_SIGNATURE, Cause.RECOMPILED, Cause.NEW_KERNEL, Cause.FALLBACK):
         return True
     if finding.cause in (Cause.CACHE_MISS, Cause.SPILL, Cause.GRAPH_BREAK):  # a graph break has its line already
@@ -78,7 +80,9 @@ def with_lines(
     for finding in findings:
         siblings = by_name[finding.name]
         roots = tree.outermost(each for each in siblings if each.span.kernel_id in finding.entries)
-        if roots and has_lines(finding):
+        if finding.cause is Cause.IMPORT and has_lines(finding):
+            finding = _with_places(finding, _lines_of_import(finding, compilations), ())
+        elif roots and has_lines(finding):
             callers = [each for each in compilations if each.span.kernel_id in finding.entries and each not in siblings]
             blames = _blames(finding, roots, callers, novelty, _base_pace(finding, base))
             finding = _with_places(finding, blames, roots)
@@ -91,6 +95,15 @@ def with_lines(
                 finding = finding._replace(listing=tuple(listing(finding, roots, blamed, novelty, read_source)))
         result.append(finding)
     return result
+
+
+def _lines_of_import(finding: Finding, compilations: Sequence[Compilation]) -> dict[Place, _Blame]:
+    """Share an import's seconds among the decorators and the calls that ask for its compilations."""
+    seconds: dict[Place, float] = defaultdict(float)
+    for root in tree.outermost(each for each in compilations if each.span.origin == finding.name):
+        if any(each.span.kernel_id in finding.entries for each in root.with_descendants()):
+            seconds[root.asked_at.whole_line] += root.seconds
+    return {place: _Blame(LineRole.KNOWN, share) for place, share in _shared(finding.added_seconds, seconds).items()}
 
 
 def _renamed(findings: Sequence[Finding], base: Snapshot) -> dict[str, Entry]:
@@ -141,7 +154,8 @@ def _blames(
             (old if decorators else new).append(call)
             continue
         for charge in tree.charges(root):
-            if charge.steps[-1].compilation.span.kernel_id not in entries:  # it has not grown, or has its own finding
+            # Any other has not grown, or has its own finding. But a first call has all that it needs.
+            if charge.steps[-1].compilation.span.kernel_id not in entries and finding.cause is not Cause.FIRST_CALL:
                 continue
             position, role = _step_to_blame(charge, novelty)
             construct, _ = pulled_in_at(charge, position) or ("", False)

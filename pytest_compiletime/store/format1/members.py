@@ -55,6 +55,7 @@ class StoredMember(msgspec.Struct, omit_defaults=True):
     events: list[tuple[str, str, str, int, str, str]] = []
     resources: tuple[Count, Count, Count, Count] | None = None
     spills: dict[str, Count] = {}  # the last field of `Resources`, which few have
+    needs: str | None = None
     outdated: bool = False
     dropped: bool = False
     retired: bool = False
@@ -93,6 +94,7 @@ def to_stored(member: Member) -> StoredMember:
         events=events.to_rows(member.events),
         resources=member.resources and member.resources[:4],
         spills=dict(member.resources.spills) if member.resources else {},
+        needs=member.needs,
         outdated=member.outdated,
         dropped=member.dropped,
         retired=member.retired,
@@ -129,6 +131,7 @@ def from_stored(stored: StoredMember) -> Member:
         outline=sys.intern(stored.outline),
         events=events.from_rows(stored.events),
         resources=_resources_from_stored(stored),
+        needs=stored.needs,
         outdated=stored.outdated,
         dropped=stored.dropped,
         retired=stored.retired,
