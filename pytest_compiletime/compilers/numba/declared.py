@@ -17,7 +17,7 @@ from numba.core import types
 from numba.np import numpy_support
 
 from pytest_compiletime.api import Function
-from pytest_compiletime.compilers.numba import names
+from pytest_compiletime.compilers.numba import names, needs
 from pytest_compiletime.model import notes
 from pytest_compiletime.record import lines
 from pytest_compiletime.record.hooks import CompilerHooks
@@ -26,9 +26,6 @@ from pytest_compiletime.record.patching import targets
 from pytest_compiletime.record.recorder import recorder
 
 _UFUNC = "numba.np.ufunc"
-# The compilations that the decorators in these modules ask for are declared.
-_DECORATORS = ("numba.core.decorators", f"{_UFUNC}.decorators")
-_MAX_FRAMES_TO_DECORATOR = 16
 # A ufunc for threads or a GPU is a plain one of NumPy's, whose calls cannot be seen.
 _UNWATCHED_BUILDERS = (f"{_UFUNC}.parallel",)
 
@@ -62,13 +59,13 @@ def _note_if_declared(pipeline: Any, function: Any) -> None:
 
 def _asked_by_decorator() -> bool:
     frame: Any = sys._getframe()
-    for _ in range(2 * _MAX_FRAMES_TO_DECORATOR):  # our own wrappers double the frames
+    for _ in range(needs.MAX_FRAMES_TO_DECORATOR):
         if frame is None or frame.f_code.co_name == "_runPass":  # it is the callee of another compilation
             return False
         module = frame.f_globals.get("__name__")
         if module == "numba.core.ccallback":  # a cfunc must have its signature, and its callers are not seen
             return False
-        if module in _DECORATORS:
+        if module in needs.DECORATORS:
             built = frame.f_locals.get("vec") or frame.f_locals.get("guvec")
             return type(built).__module__ not in _UNWATCHED_BUILDERS
         frame = frame.f_back

@@ -5,13 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping
 from typing import Any, TypeGuard
-from weakref import WeakKeyDictionary
 
-from pytest_compiletime.compilers.numba import cache, names, options
+from pytest_compiletime.compilers.numba import cache, names, needs, options
 from pytest_compiletime.record import identity, meters
 from pytest_compiletime.record.hooks import CompilerHooks
 from pytest_compiletime.record.recorder import recorder
-from pytest_compiletime.record.stack import Need, OpenSpan
+from pytest_compiletime.record.stack import OpenSpan
 
 # Any other pass of numba's is part of the frontend.
 _TYPING_PASSES = ("nopython_type_inference", "partial_type_inference", "mlir_type_inference", "annotate_types")
@@ -35,8 +34,6 @@ _CLOCK_READERS = (
 # At DEBUG level these log for every instruction.
 _LOGGERS = ("byteflow", "interpreter", "ssa", "typeinfer")
 _given_options = meters.uncounted(options.given)
-# By a function or its code, and then by the compiler and the codes of the argument types.
-_needs: WeakKeyDictionary[Any, dict[tuple[object, ...], Need]] = WeakKeyDictionary()
 
 
 class PipelineSpan(OpenSpan):
@@ -94,25 +91,13 @@ def request(
     span = span_for(compiler, function, signature)
     span.tentative = True
     span.signature_is_text = isinstance(signature, str)
-    span.meets = _note_need(compiler, function, signature)
+    span.meets = needs.ask(compiler, function, signature)
+    if caller is None or caller.compiler is None:
+        needs.join_declared(span)
     span.targetoptions = given
     if given is not None and inherits:
         span.own_options = frozenset(given)
     return span
-
-
-@meters.uncounted
-def _note_need(compiler: str, function: Any, signature: Any) -> Need | None:
-    """Note that the open compilation needs a function, which may be compiled already. Return what stands for it."""
-    try:
-        codes = [each._code for each in getattr(signature, "args", signature)]
-        need = _needs.setdefault(function, {}).setdefault((compiler, *codes), Need())
-    except (AttributeError, TypeError):  # a signature as text, which only a decorator gives
-        return None
-    caller = recorder.current
-    if caller is not None and caller.compiler is not None:
-        caller.needs.add(need)
-    return need
 
 
 def instructions(module: Any) -> int:
@@ -175,7 +160,7 @@ def _subroutine(
         return None
     span = span_for(compiler, impl, sig)
     span.own_options = frozenset()
-    span.meets = _note_need(compiler, impl.__code__, sig)
+    span.meets = needs.ask(compiler, impl.__code__, sig)
     return span
 
 
@@ -183,7 +168,7 @@ def _ask_for_subroutine(
     compiler: str, context: Any, builder: Any, impl: Any, sig: Any, *args: Any, **kwargs: Any
 ) -> None:
     # numba keeps a subroutine by its code, since the function is made anew for each use.
-    _note_need(compiler, impl.__code__, sig)
+    needs.ask(compiler, impl.__code__, sig)
 
 
 def _begin_pass(manager: Any, index: int, compiler_pass: Any, state: Any) -> None:
