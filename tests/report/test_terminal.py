@@ -69,6 +69,7 @@ def with_reasons(*reasons, share=0.58):
 
 
 ELSEWHERE = kernel("app.edge", "other/test_app.py::test_edge", signature="(int8, int8)", file="app.py")
+SORT = kernel("numba.sort", B, 1.2, needs="")
 FLOAT = called_with("float64", 4, "smooth(a, 2.0)")
 DRY = {"environment": {"dry_run": True, "arch": "sm_90"}, "outcomes": {A: "compiled-only", B: "compiled-only"}}
 PASSES = {
@@ -112,6 +113,10 @@ FAILURES = {
         [frame()], [frame(Event(EventKind.GRAPH_BREAK, "a call of print", "lib.py", 7, "print(x)"), work=0.3)]
     ),
     "a fallback": gated([frame()], [frame(), frame(Event(EventKind.FALLBACK, "it reached the recompile_limit of 8"))]),
+    "a first call": gated(
+        [smooth(needs=""), SORT], [smooth(needs=SORT.kernel_id, source="edited"), SORT], net_threshold=0.03
+    ),
+    "a move to the import": gated([smooth(needs="")], [smooth(needs="", origin="lib")._replace(test=None)]),
     "a spill": gated([spilling(0, 32)], [spilling(96, 255)], fail_on=["spill"]),
     "a stale baseline": gated([smooth(seconds=4)], [smooth(seconds=4, work=0.1)], fail_on=["stale"]),
     "a new test": gated([smooth()], [smooth(), kernel("lib.new", "tests/test_new.py::test_it")], fail_on=["new-test"]),
