@@ -70,11 +70,10 @@ def _precompile(folder: Path, args: Sequence[str], jobs: int) -> list[Rerun]:
         first = run(jobs)
         failed = shared.path / pool.FAILED_FILE
         again = set(failed.read_text().split("\0")) if failed.exists() else set()
-        if any(shared.path.glob(f"{pool.TAKEN_PREFIX}*")):
+        if again or any(shared.path.glob(f"{pool.TAKEN_PREFIX}*")):
             again |= {each.test for each in first.run.tests if _has_failed(each.outcome) or each.cut_short_by_dry_run}
         if not again:
             return [first]
-        again |= {each.test for each in first.run.tests if _has_failed(each.outcome)}
         return [first, run(0, [each.test for each in first.run.tests if each.test in again])]
 
 
@@ -109,8 +108,8 @@ def _tell(passes: Sequence[Rerun], seconds: float) -> int:
 
 def _totals(runs: Sequence[Run], seconds: float) -> list[Line]:
     misses = [miss for run in runs if (outcome := outcome_of(run)) for miss in outcome.misses]
-    unkept = [miss for miss in misses if miss.span.cache == "off" or miss.reason.startswith("it cannot be kept")]
-    added = [miss.span for miss in misses if miss not in unkept]
+    unkept = [miss for miss in misses if not miss.is_kept]
+    added = [miss.span for miss in misses if miss.is_kept]
     loaded = {(span.kernel_id, span.source) for run in runs for span in run.compilations if span.cache == "disk"}
     there = len(loaded - {(span.kernel_id, span.source) for span in added})
     text = f"Precompiled {plural(len(added), 'kernel')} in {duration(seconds)}. The folder already had {there:,}."

@@ -104,7 +104,7 @@ def cold_cache_variables(folder: str) -> dict[str, str]:
     variables = {}
     for adapter in adapters():
         for name in adapter.cache_variables:
-            variables[name] = os.path.join(folder, name.lower())
+            variables[name] = cold_cache.folder_of(name, folder)
         for name in adapter.cache_overrides:
             if os.environ.get(name):
                 variables[name] = ""

@@ -8,6 +8,7 @@ from pytest_compiletime.model import notes
 from pytest_compiletime.model.runs import PRECOMPILED, Run
 from pytest_compiletime.model.spans import Span
 
+NOT_KEPT = "it cannot be kept"  # how the reason for such a miss begins
 NOT_REACHED = "not reached by the runs that have filled the folder"
 
 
@@ -16,6 +17,11 @@ class Miss(NamedTuple):
 
     span: Span
     reason: str
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether it has been added to the folder, so that the next run can load it."""
+        return self.span.cache != "off" and not self.reason.startswith(NOT_KEPT)
 
 
 class Outcome(NamedTuple):

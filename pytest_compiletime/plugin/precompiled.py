@@ -9,7 +9,8 @@ import os
 import pytest
 
 from pytest_compiletime.compilers import registry
-from pytest_compiletime.compilers.precompiling import CACHES, KERNELS, Plan
+from pytest_compiletime.compilers.precompiling import CACHES, Plan
+from pytest_compiletime.compilers.precompiling import KERNELS as KERNELS
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.plugin.settings import Precompiled
 from pytest_compiletime.record import cold_cache
@@ -31,9 +32,9 @@ def prepare(config: pytest.Config, chosen: Precompiled, recording: Recording, is
     plan = Plan(str(folder.path), chosen.max_bytes, chosen.loading, chosen.ahead, chosen.jobs, chosen.pool_folder)
     recording.add_variables({cold_cache.PRECOMPILED: json.dumps(plan)})
     if chosen.loading:
-        recording.move_caches({name: str(folder.path / CACHES / name.lower()) for name in kept})
+        recording.move_caches({name: cold_cache.folder_of(name, folder.path / CACHES) for name in kept})
     else:
-        cold = [os.path.join(recording.cache_folder, name.lower()) for name in kept]
+        cold = [cold_cache.folder_of(name, recording.cache_folder) for name in kept]
         recording.before_removal = lambda: folder.take_in(cold)
     recording.free_folders = [str(folder.path / CACHES), str(folder.path / KERNELS), chosen.pool_folder]
 

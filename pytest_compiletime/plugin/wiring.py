@@ -105,7 +105,7 @@ def kernel_cache(config: pytest.Config) -> Path | None:
     if worker.settings.cache == PRECOMPILED:
         from pytest_compiletime.plugin import precompiled
 
-        return config.stash[precompiled.FOLDER].path / "kernels"
+        return config.stash[precompiled.FOLDER].path / precompiled.KERNELS
     if worker.settings.cache == "cold":
         return Path(worker.recording.cache_folder, "kernels")
     if hasattr(config, "cache"):

@@ -61,3 +61,8 @@ def _is_new_temporary_folder(path: str) -> bool:
         return all(each.stat().st_mtime >= tests_began for each in (folder, *folder.iterdir()))
     except (KeyError, ValueError, OSError):
         return False
+
+
+def folder_of(variable: str, caches: str | os.PathLike[str]) -> str:
+    """Return the folder that one of a compiler's variables leads to, inside a folder for all caches."""
+    return os.path.join(caches, variable.lower())

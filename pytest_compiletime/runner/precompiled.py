@@ -19,6 +19,7 @@ import msgspec
 from pytest_compiletime.compilers import registry
 from pytest_compiletime.compilers.precompiling import CACHES, KERNELS
 from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.record import cold_cache
 from pytest_compiletime.runner.misses import Known
 from pytest_compiletime.runner.scratch import Scratch
 
@@ -115,7 +116,7 @@ class Folder:
         entries = defaultdict(list)
         for adapter in registry.adapters():
             for variable in adapter.kept_caches:
-                for folder, _, names in os.walk(self.path / CACHES / variable.lower()):
+                for folder, _, names in os.walk(cold_cache.folder_of(variable, self.path / CACHES)):
                     relative = os.path.relpath(folder, self.path)
                     for name in names:
                         entries[_entry_of(f"{relative}/{name}")].append(f"{relative}/{name}")

@@ -18,6 +18,7 @@ from pytest_compiletime.kernels.errors import Opaque
 from pytest_compiletime.kernels.fingerprint.walk import Fingerprint
 from pytest_compiletime.kernels.frontend import numba_state
 from pytest_compiletime.kernels.stock import keys, same_code
+from pytest_compiletime.model.precompiled import NOT_KEPT
 
 _IS_CHECKING = os.environ.get("COMPILETIME_CHECK_HITS", "") not in ("", "0")
 _HISTORY_BYTES = 1 << 20  # that are held in memory
@@ -71,9 +72,9 @@ def load_or_compile(hooks: PrecompileHooks, entry: Entry, compile: Function) -> 
         try:
             return hooks.observed(function, lambda: hooks.begin_pass("cache", name))()
         except Opaque as opaque:
-            hooks.explain_miss(f"it cannot be kept, because of {opaque}")
+            hooks.explain_miss(f"{NOT_KEPT}, because of {opaque}")
         except Exception as error:
-            hooks.explain_miss(f"it cannot be kept, because the {name} failed with {error!r}")
+            hooks.explain_miss(f"{NOT_KEPT}, because the {name} failed with {error!r}")
         return None
 
     span = hooks.open_span
