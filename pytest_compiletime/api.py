@@ -217,6 +217,16 @@ class Hooks(Protocol):
     ) -> None:
         """Note an event of the open compilation, in the user's terms. A new graph break or fallback is a regression."""
 
+    def add_tuning(
+        self, function: Function, key: Sequence[str], value: str, seconds: float, *, cached: bool = False
+    ) -> None:
+        """Note one session of a function's autotuner, which has timed its configurations. Many more are a regression.
+
+        `key` names the arguments that it tunes for, and `value` is a text that differs when their values do.
+        `seconds` is what the session takes on a GPU, and must not be measured. With `cached`, a second process loads
+        the result from a disk cache.
+        """
+
     def unmeasured(self, function: Function) -> Function:
         """Return a function whose cost counts as recording and is never gated. Use it for a slow callback."""
 
@@ -269,6 +279,18 @@ class Hooks(Protocol):
 
         This works even after a test has cleared the environment. If the user's code has `chosen` a folder itself,
         return one to use in its place, or None if that is a test's new temporary folder and so is cold already.
+        """
+
+    def set_cached(self, *phases: str) -> None:
+        """Say that a second process can load these phases of the open compilation from a disk cache.
+
+        With no phases, the function has a cache of its own, which holds all of it and all that it pulls in.
+        """
+
+    def set_not_cached(self, reason: str, *, file: str | None = None, line: int | None = None, cure: str = "") -> None:
+        """Say why a disk cache that is on cannot serve the open compilation, in this process or any other.
+
+        This is a regression where the baseline had `set_cached`. If chance decides, as by the clock, call neither.
         """
 
     @property

@@ -243,7 +243,7 @@ class Amending:
         return keys
 
     def _with(self, base: Snapshot, findings: Sequence[Finding], further: set[str]) -> Snapshot:
-        grown = _covered(each for each in findings if each.added_seconds > 0)
+        grown = _covered(each for each in findings if each.added_seconds > 0 and not each.cause.is_wait)
         return with_entries(base, self._snapshot, _covered(findings) | further, grown)
 
     def _names(self, keys: Iterable[str]) -> list[str]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from pytest_compiletime.gate import Matching, Pair, has_same_work, is_one_function, pair_up, reachable
+from pytest_compiletime.gate import Matching, Pair, file_of, has_same_work, is_one_function, pair_up, reachable
 from pytest_compiletime.model.snapshots import STARTUP_ID, Entry, Member, Scope, Snapshot
+from pytest_compiletime.model.tunings import Tuning
 
 
 def with_entries(base: Snapshot, run: Snapshot, keys: Collection[str], grown: Collection[str] = ()) -> Snapshot:
@@ -43,7 +44,34 @@ def with_entries(base: Snapshot, run: Snapshot, keys: Collection[str], grown: Co
     if not whole_suite:
         entries.update(_outdated(matching, entries, [pair for key in grown for pair in pairs[key]]))
     modules = sorted({*base.modules, *run.modules}) if STARTUP_ID in keys else base.modules
-    return base._replace(entries=entries, modules=modules)
+    names = {side.entries[key].name for side in (base, run) for key in keys if key in side.entries}
+    names.update([matching.new_names.get(name, name) for name in names])
+    untouched = [each for each in base.tunings if matching.new_names.get(each.function, each.function) not in names]
+    tunings = untouched + [each for each in updated_tunings(matching) if each.function in names]
+    return base._replace(entries=entries, modules=modules, tunings=tunings)
+
+
+def updated_tunings(matching: Matching) -> list[Tuning]:
+    """Return the run's sessions of autotuners, with the baseline's for the tests that the run has not repeated."""
+    run = matching.run
+    if matching.tests.all_reached:
+        return list(run.tunings)
+    repeated = matching.tests.passed - run.stopped_early
+    kept = [each for each in matching.base_tunings if each.test not in repeated]
+    # An import, or a test that stopped early, can be on both sides. The larger figure stands.
+    tunings = {}
+    for each in sorted([*kept, *_countable_tunings(matching)], key=lambda each: each.sessions):
+        tunings[each.function, each.test, each.key, each.cached] = each
+    return list(tunings.values())
+
+
+def _countable_tunings(matching: Matching) -> list[Tuning]:
+    """Return the run's sessions, but not of a function for which the baseline lacks those of the other tests."""
+    if matching.tests.all_reached:
+        return list(matching.run.tunings)
+    known = {*matching.base_members, *matching.new_names.values()}
+    uncounted = known.difference(each.function for each in matching.base_tunings)
+    return [each for each in matching.run.tunings if each.function not in uncounted]
 
 
 def as_gone(entry: Entry, whole_suite: bool) -> Entry | None:
@@ -83,8 +111,12 @@ def with_new_tests(base: Snapshot, run: Snapshot) -> Snapshot:
         extended = _extended(old, new, pairs[key], added, matching.tests.all_reached)
         if (len(extended.members), extended.most_in_process) != (len(old.members), old.most_in_process):
             entries[key] = extended
+    counted = {each.function for each in matching.base_tunings}
+    known = {"", *base.tests, *map(file_of, base.tests)}
+    tunings = [each for each in _countable_tunings(matching) if each.test not in known or each.function not in counted]
     return base._replace(
         entries=entries,
+        tunings=list(dict.fromkeys([*base.tunings, *tunings])),
         tests=list(dict.fromkeys([*base.tests, *run.tests])),
         modules=sorted({*base.modules, *run.modules}),
         stopped_early=base.stopped_early | run.stopped_early.difference(base.tests),

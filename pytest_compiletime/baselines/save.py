@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_compiletime import gate
-from pytest_compiletime.baselines.entries import as_gone
+from pytest_compiletime.baselines.entries import as_gone, updated_tunings
 from pytest_compiletime.gate import (
     DrawnFunctions,
     Fate,
@@ -86,7 +86,7 @@ def as_saved(run: Run, replaced: Setups | None, root: Path) -> Saved:
     entries = _with_kept(matching, kept, old)
     holders = set(old.tests).intersection(member.test for members in kept.values() for member in members)
 
-    snapshot = new._replace(entries=entries, accepted=own.snapshot.accepted)
+    snapshot = new._replace(entries=entries, accepted=own.snapshot.accepted, tunings=updated_tunings(matching))
     if not_run or holders:
         snapshot = _with_tests(snapshot, old, not_run | holders)
     if any(matching.tests.fate_of_test(test) is Fate.LEFT_OUT for test in not_run):
@@ -225,6 +225,8 @@ def _same_member(old: Member, new: Member) -> bool:
     if (old.needs, old.origin) != (new.needs, new.origin):
         return False
     if _gated_events(old) != _gated_events(new) or old.resources != new.resources:
+        return False
+    if old.cached_phases != new.cached_phases:
         return False
     old_outline, new_outline = outlines.from_text(old.outline), outlines.from_text(new.outline)
     # The marks may differ, so that a new comment does not change the file.

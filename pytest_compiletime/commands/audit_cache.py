@@ -14,6 +14,7 @@ import click
 from pytest_compiletime.commands import common
 from pytest_compiletime.model import notes, outlines
 from pytest_compiletime.model.errors import UserError
+from pytest_compiletime.model.events import Event, EventKind, of_kind
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.spans import Span
 from pytest_compiletime.model.words import duration, plural
@@ -31,6 +32,7 @@ class CacheMiss(NamedTuple):
     reason: str | None  # as its adapter gave it
     in_cold_run: bool  # False if the cold run had no kernel with its id
     changed_reads: Sequence[str] = ()  # the globals that it reads, and that had other values in the cold run
+    refusal: Event | None = None  # why no process can load it, where its adapter knows that
 
 
 class Audit(NamedTuple):
@@ -67,8 +69,8 @@ def audit_caches(args: Sequence[str]) -> Audit:
     return Audit(
         cold_seconds=sum(span.self_seconds for span in cold.compilations),
         warm_seconds=sum(span.self_seconds for span in warm.compilations),
-        cached_kernels=len({span.kernel_id for span in warm.compilations if span.cache != "off" and not span.internal}),
-        hits=sum(span.loaded for span in warm.compilations),
+        cached_kernels=len({span.kernel_id for span in warm.compilations if _asked_for_cache(span)}),
+        hits=sum(span.loaded and not _has_missed(span) for span in warm.compilations),
         misses=_misses(cold, warm),
     )
 
@@ -81,10 +83,19 @@ def _run(command: PytestCommand, name: str) -> Run:
     return run
 
 
+def _asked_for_cache(span: Span) -> bool:
+    return not span.internal and (span.cache != "off" or _has_missed(span))
+
+
+def _has_missed(span: Span) -> bool:
+    """Say whether any layer of a compilation's cache has missed. Another one may have hit."""
+    return span.cache == "miss" or _refusal([span]) is not None or _reason([span]) is not None
+
+
 def _misses(cold: Run, warm: Run) -> list[CacheMiss]:
     by_kernel: dict[str, list[Span]] = defaultdict(list)
     for span in warm.compilations:
-        if span.cache == "miss" and not span.failed and not span.internal:
+        if _has_missed(span) and not span.failed and not span.internal:
             by_kernel[span.kernel_id].append(span)
     in_cold_run: dict[str, Span] = {}
     for span in cold.compilations:
@@ -96,7 +107,7 @@ def _misses(cold: Run, warm: Run) -> list[CacheMiss]:
         seconds_lost = sum(span.seconds - span.phases.get("startup", 0.0) for span in spans)
         first = in_cold_run.get(kernel_id)
         changed = _changed_reads(first, spans[0]) if first is not None else []
-        misses.append(CacheMiss(spans[0], seconds_lost, _reason(spans), first is not None, changed))
+        misses.append(CacheMiss(spans[0], seconds_lost, _reason(spans), first is not None, changed, _refusal(spans)))
     return sorted(misses, key=lambda miss: -miss.seconds_lost)
 
 
@@ -106,9 +117,14 @@ def _changed_reads(cold: Span, warm: Span) -> list[str]:
     return [name for name, value in after.items() if before.get(name, value) != value]
 
 
+def _refusal(spans: Sequence[Span]) -> Event | None:
+    return next((event for span in spans for event in of_kind(span.events, EventKind.NOT_CACHED)), None)
+
+
 def _reason(spans: Sequence[Span]) -> str | None:
+    """Return why the first span that says so has missed. Of several layers, the last is why the others missed."""
     for span in spans:
-        for note in notes.from_text(span.notes):
+        for note in reversed(notes.from_text(span.notes)):
             if isinstance(note, notes.Missed):
                 return note.reason
     return None
@@ -136,9 +152,15 @@ def lines(audit: Audit) -> Iterator[Line]:
         yield from wrapped(f"{duration(miss.seconds_lost)} lost: {_why(miss)}", 4)
         for name in miss.changed_reads:
             yield from wrapped(f"{name}, which it reads, has another value in each process", 4)
+        if miss.refusal is not None and miss.refusal.line:
+            yield from wrapped(f"{miss.refusal.file}:{miss.refusal.line} | {miss.refusal.source}", 4)
+        if miss.refusal is not None and miss.refusal.cure:
+            yield from wrapped(f"help: {miss.refusal.cure}", 4, "cyan")
 
 
 def _why(miss: CacheMiss) -> str:
+    if miss.refusal is not None:
+        return miss.refusal.reason
     if not miss.in_cold_run:
         return "its name or signature differs from run to run"
     return miss.reason or "the compiler does not say why"

@@ -146,6 +146,7 @@ def _joined(ours: Snapshot, theirs: Snapshot) -> tuple[Snapshot, dict[str, Entry
         not_passed={**theirs.not_passed, **ours.not_passed},
         drawing=list(dict.fromkeys([*ours.drawing, *theirs.drawing])),
         stopped_early=ours.stopped_early | theirs.stopped_early,
+        tunings=list(dict.fromkeys([*ours.tunings, *theirs.tunings])),
     )
     return joined, disputed
 

@@ -48,19 +48,23 @@ class Graph:
         """Return the ids of what one member of a kernel needs directly."""
         return [*needs_of(member), *self.last_steps.get(key, ()), *self.inside.get(key, ())]
 
-    def first_call(self, entry: Entry, member: Member) -> FirstCall:
-        """Return what the first call of one member of a kernel costs."""
-        package = package_of(entry.name)
+    def needed(self, root: str, member: Member, is_free: Callable[[Member], bool]) -> dict[str, Member]:
+        """Return all that one member of a kernel needs at any depth, by id, as far as that is not free."""
         found: dict[str, Member] = {}
 
         def links(key: str) -> list[str]:
             need = self.member(key)
-            if need is None or key == entry.id or is_imported_with(need, package):
+            if need is None or key == root or is_free(need):
                 return []
             found[key] = need
             return self.links(key, need)
 
-        reach(self.links(entry.id, member), links)
+        reach(self.links(root, member), links)
+        return found
+
+    def first_call(self, entry: Entry, member: Member) -> FirstCall:
+        """Return what the first call of one member of a kernel costs."""
+        found = self.needed(entry.id, member, lambda need: is_imported_with(need, package_of(entry.name)))
         of_needs = sum(sum(needed_part(each, seconds_by_phase(each)).values()) for each in found.values())
         return FirstCall(entry, member.steady_seconds + of_needs, member.steady_seconds, len(found))
 

@@ -11,7 +11,9 @@ from pytest_compiletime.gate.attribute.charges import charge, work_factors
 from pytest_compiletime.gate.match.entries import pair_up
 from pytest_compiletime.gate.match.tests import find_moves, followed, with_moves
 from pytest_compiletime.gate.rules import (
+    autotune,
     budget,
+    cache,
     count,
     events,
     first_call,
@@ -103,7 +105,8 @@ def compare(
         findings += by_time
         net = tolerance.net_change(ledger, limits, counted, findings)
     findings = tolerance.check(findings, net, policy)
-    findings = [*first_call.check(findings, counted, ledger, limits), *imports.check(findings, ledger, limits)]
+    waits = [*imports.check(findings, ledger, limits), *cache.check(ledger, limits), *autotune.check(ledger, limits)]
+    findings = [*first_call.check(findings, counted, ledger, limits), *waits]
     findings = helpers.fold(tolerance.check(findings, net, policy), ledger, limits)
     doubts = []
     if isinstance(new, Run):
@@ -166,6 +169,7 @@ def decided_by_fresh_runs(comparisons: Sequence[Comparison], new: Run | Snapshot
     """Return those findings of a run's earlier verdicts that are of a kind that fresh runs decide."""
     findings = [each for comparison in comparisons for each in comparison.findings]
     findings = [each for each in findings if each.status is not Status.IMPROVED and each.cause is not Cause.SPILL]
+    findings = [each for each in findings if not each.cause.is_wait]
     if not findings:
         return []
     run = take_snapshot(new) if isinstance(new, Run) else new

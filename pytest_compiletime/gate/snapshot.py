@@ -18,6 +18,7 @@ from pytest_compiletime.model.resources import resources_of
 from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.model.snapshots import STARTUP_ID, Entry, Member, Occurrence, PhaseCost, Scope, Snapshot
 from pytest_compiletime.model.spans import Span
+from pytest_compiletime.model.tunings import tunings_of
 
 # One reading of the reference loop can be far out. The mean of this many is steady enough to correct a time by.
 _ENOUGH_PACE_READINGS = 5
@@ -57,6 +58,7 @@ def take_snapshot(run: Run) -> Snapshot:
         deselected=run.deselected,
         drawing=drawing,
         stopped_early=stopped_early,
+        tunings=tunings_of(run.tunings),
     )
 
 
@@ -170,6 +172,7 @@ def _member(span: Span, parent: str | None = None) -> Member:
         events=span.events,
         resources=resources_of(span),
         needs=span.needs,
+        cached_phases=span.cached_phases,
     )
 
 
@@ -204,6 +207,9 @@ def _typical(cluster: Sequence[Occurrence]) -> Member:
     known = [each.member.resources for each in cluster if each.member.resources]
     resources = max(known, key=lambda each: (each.spill_bytes, each), default=None)
     first = cluster[0].member._replace(events=tuple(events.values()), resources=resources)
+    # One function can be compiled with a cache and without. It then counts as without, whichever came first.
+    cached = [phase for phase in first.cached_phases if all(phase in each.member.cached_phases for each in cluster)]
+    first = first._replace(cached_phases=tuple(cached))
     return first._replace(phases=median.phases, pace=median.pace, pace_reliable=median.pace_reliable)
 
 

@@ -11,6 +11,7 @@ class EventKind(StrEnum):
     GRAPH_BREAK = "graph-break"  # the compiler left a line to Python
     RECOMPILE = "recompile"  # what an earlier compilation had assumed no longer holds
     FALLBACK = "fallback"  # the compiler gave up on the function, which runs uncompiled from now on
+    NOT_CACHED = "not-cached"  # it asked for a disk cache, and a second process cannot load it from there
 
 
 class Event(NamedTuple):

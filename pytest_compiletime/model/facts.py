@@ -120,6 +120,13 @@ class FellBack(_Fact, frozen=True, tag="fell-back"):
     reason: str
 
 
+class NotCached(_Fact, frozen=True, tag="not-cached"):
+    """A second process cannot load the function from a disk cache for this reason, which has this cure."""
+
+    reason: str
+    cure: str
+
+
 class DroppedSignatures(_Fact, frozen=True):
     """The function is no longer compiled for these signatures, out of the `total` that the baseline has."""
 
@@ -159,6 +166,7 @@ Detail = (
     | Recompiled
     | GuardFailed
     | FellBack
+    | NotCached
     | DroppedSignatures
     | PooledOperation
     | MeasuredInTurn
@@ -237,6 +245,7 @@ Tagged = (
     | Recompiled
     | GuardFailed
     | FellBack
+    | NotCached
     | PooledOperation
     | NothingInCommon
     | TooLittleCompared

@@ -111,6 +111,22 @@ class Missed(_Note, frozen=True):
     reason: str
 
 
+class Cached(_Note, frozen=True):
+    """A second process loads these phases from a disk cache, in place of running them."""
+
+    phases: tuple[str, ...]
+
+
+class Tuned(_Note, frozen=True):
+    """An autotuner has run one session. This note stands in a span of its own, which has the function's name."""
+
+    key: str  # the names of the arguments that it tunes for
+    value: str  # a digest of their values
+    seconds: float  # what the session takes on a GPU
+    cached: bool  # a second process loads its result from a disk cache
+    source: str  # the text of the span's line, which gives the key
+
+
 class Saved(_Note, frozen=True):
     """How much longer this kernel took to compile than it has now taken to load."""
 
@@ -141,6 +157,8 @@ Note = (
     | Declared
     | Called
     | Missed
+    | Cached
+    | Tuned
     | Saved
     | FormerId
     | Retraced

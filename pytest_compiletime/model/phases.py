@@ -7,6 +7,8 @@ from collections.abc import Mapping
 # The phases that transform code, in the order that compilers run them. A step of a compilation is one of these.
 STEPS = ("frontend", "typing", "lowering", "optimize", "codegen", "link", "validate")
 PHASES = (*STEPS, "cache", "gc", "startup", "other")
+# Stands for all phases of a compilation and for all that it pulls in, where a disk cache holds those together.
+WHOLE = "whole"
 
 # These fall on whichever kernel happens to be compiling, so they are no part of any kernel's own cost.
 INCIDENTAL_PHASES = ("startup", "gc")

@@ -177,6 +177,7 @@ class Run(NamedTuple):
     # The tests that pytest collected and then left out. None where that does not say all that was left out of its
     # paths, as with --lf or --ignore.
     deselected: Sequence[str] | None = None
+    tunings: Sequence[Span] = ()  # one for each session of an autotuner; they hold no compile time
 
     @property
     def spans(self) -> list[Span]:

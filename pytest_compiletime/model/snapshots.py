@@ -8,6 +8,7 @@ from pytest_compiletime.model.events import Event, EventKind, of_kind
 from pytest_compiletime.model.resources import Resources
 from pytest_compiletime.model.runs import Outcome, RunInfo
 from pytest_compiletime.model.spans import CACHE_HITS, Interference
+from pytest_compiletime.model.tunings import Tuning
 
 STARTUP_ID = "startup"  # the id and the name of the one entry that holds all one-time costs
 
@@ -68,6 +69,7 @@ class Member(NamedTuple):
     events: Sequence[Event] = ()
     resources: Resources | None = None
     needs: str | None = None
+    cached_phases: Sequence[str] = ()  # those that a second process is known to load from a disk cache
     # `accept` sets these two in a baseline, where a run of only some tests could not tell all.
     outdated: bool = False  # its figures are from before an accepted change; `source` is the new one, if known
     dropped: bool = False  # its test needs it no longer, though one that did not run may
@@ -160,6 +162,7 @@ class Snapshot(NamedTuple):
     deselected: Sequence[str] | None = None  # as in `Run`; not kept in a baseline file
     drawing: Sequence[str] = ()  # the tests that draw their inputs at random
     stopped_early: frozenset[str] = frozenset()  # those of `tests` that did not run all of their lines
+    tunings: Sequence[Tuning] = ()
 
     def members_by_name(self) -> dict[str, list[Member]]:
         """Return the members of all signatures of each function."""

@@ -14,6 +14,8 @@ CACHE_HITS = ("memory", "disk")  # the other cache states are "miss" and "off"
 UFUNC_LOOP_SUFFIX = " loop"
 LINK_SUFFIX = " link"
 BACKWARD_SUFFIX = " backward"
+# The signature of a span that is neither a compilation nor a build, and only marks one session of an autotuner.
+TUNING_SIGNATURE = "autotuning"
 
 
 def is_final_step(signature: str) -> bool:
@@ -125,6 +127,16 @@ class Span(NamedTuple):
     def loaded(self) -> bool:
         """Whether it came out of a cache."""
         return self.cache in CACHE_HITS
+
+    @property
+    def cached_phases(self) -> tuple[str, ...]:
+        """The phases that a second process is known to load from a disk cache."""
+        if not self.notes:
+            return ()
+        from pytest_compiletime.model import notes  # most runs take none
+
+        found = [each for each in notes.from_text(self.notes) if isinstance(each, notes.Cached)]
+        return tuple(sorted({phase for each in found for phase in each.phases}))
 
     @property
     def phases(self) -> dict[str, float]:

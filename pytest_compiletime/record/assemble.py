@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pytest_compiletime.model.runs import Run, RunInfo, TestResult
-from pytest_compiletime.model.spans import Span
+from pytest_compiletime.model.spans import TUNING_SIGNATURE, Span
 
 
 def assemble_run(info: RunInfo, tests: Sequence[TestResult], spans: list[Span], modules: Sequence[str]) -> Run:
@@ -26,7 +26,9 @@ def assemble_run(info: RunInfo, tests: Sequence[TestResult], spans: list[Span], 
 
 
 def run_of_spans(info: RunInfo, tests: Sequence[TestResult], spans: Sequence[Span], modules: Sequence[str]) -> Run:
-    """Return a run with these spans, sorted into compilations and builds."""
+    """Return a run with these spans, sorted into compilations, builds and an autotuner's sessions."""
     compilations = [span for span in spans if span.compiler is not None]
-    builds = [span for span in spans if span.compiler is None]
-    return Run(info, tests, compilations, builds, modules)
+    others = [span for span in spans if span.compiler is None]
+    builds = [span for span in others if span.signature != TUNING_SIGNATURE]
+    tunings = [span for span in others if span.signature == TUNING_SIGNATURE]
+    return Run(info, tests, compilations, builds, modules, tunings=tunings)

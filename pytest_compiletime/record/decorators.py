@@ -1,4 +1,4 @@
-"""Finds the line of a function's decorators that holds each option. Only a line profile loads this."""
+"""Finds the line of a function's decorators that holds each option. Most runs never load this."""
 
 from __future__ import annotations
 

@@ -8,13 +8,13 @@ import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 from pytest_compiletime.api import Elsewhere, Function, Kernel, Part
 from pytest_compiletime.model.events import Event, EventKind
-from pytest_compiletime.model.phases import DEVICE_PASS, OWN_PHASES, PHASES, SETUP_PASS, STEPS
-from pytest_compiletime.model.spans import CACHE_HITS
+from pytest_compiletime.model.phases import DEVICE_PASS, OWN_PHASES, PHASES, SETUP_PASS, STEPS, WHOLE
+from pytest_compiletime.model.spans import CACHE_HITS, TUNING_SIGNATURE
 from pytest_compiletime.record import (
     cold_cache,
     cpus,
@@ -328,6 +328,22 @@ class CompilerHooks:
         reason, cure = private.hidden(identity.stable(reason)), private.hidden(identity.stable(cure))
         span.events += (Event(EventKind(kind), reason, file or "", line or 0, source, cure),)
 
+    def add_tuning(
+        self, function: Function, key: Sequence[str], value: str, seconds: float, *, cached: bool = False
+    ) -> None:
+        """Record one session of an autotuner, as a span that takes no time."""
+        from pytest_compiletime.model import notes
+        from pytest_compiletime.record import decorators
+
+        code = function.__code__
+        places = decorators.option_places(function) if type(function) is FunctionType else {}
+        line = places["key"].line if "key" in places else code.co_firstlineno
+        who = Identity(identity.function_name(function), TUNING_SIGNATURE, code.co_filename, line)
+        digest = identity.digest(identity.stable(value))
+        source = outlines.source_line(code.co_filename, line)
+        with recorder.span(OpenSpan.of(None, who)) as span:
+            span.notes.append(notes.Tuned(f"[{', '.join(key)}]", digest, float(seconds), cached, source))
+
     def unmeasured(self, function: Function) -> Function:
         """Return a function whose cost is never gated."""
         return wrappers.unmeasured(function)
@@ -394,6 +410,18 @@ class CompilerHooks:
     def cold_folder(self, variable: str, chosen: str | None = None) -> str | None:
         """Return the folder for a cold cache, or None to leave the cache where it is."""
         return cold_cache.folder_for(variable, chosen)
+
+    def set_cached(self, *phases: str) -> None:
+        """Say what a second process can load of the open compilation."""
+        if not set(phases).issubset(STEPS):
+            raise ValueError(f"a cached phase is one of {', '.join(STEPS)}, not {phases!r}")
+        span = self.open_span
+        if span is not None:
+            _note_cached(span, phases or (WHOLE,))
+
+    def set_not_cached(self, reason: str, *, file: str | None = None, line: int | None = None, cure: str = "") -> None:
+        """Say why a second process cannot load the open compilation."""
+        wrappers.unmeasured(self.add_event)(EventKind.NOT_CACHED, reason, file=file, line=line, cure=cure)
 
     @property
     def auditing(self) -> bool:
@@ -520,6 +548,13 @@ def _note_cubin(span: OpenSpan, cubin: bytes, kernels: Mapping[str, str] | None)
     from pytest_compiletime.record import cubins  # a run on a CPU can do without it
 
     cubins.note(span, cubin, kernels)
+
+
+@wrappers.unmeasured
+def _note_cached(span: OpenSpan, phases: tuple[str, ...]) -> None:
+    from pytest_compiletime.model import notes  # a run with no disk cache can do without it
+
+    span.notes.append(notes.Cached(phases))
 
 
 def _observed(

@@ -28,7 +28,12 @@ _LABELS = {
     Cause.SPILL: "Spills more",
     Cause.FIRST_CALL: "Slower first call",
     Cause.IMPORT: "Slower import",
+    Cause.CACHE_LOST: "Lost its disk cache",
+    Cause.AUTOTUNE: "Tunes more often",
 }
+_GAIN_LABELS = {Cause.SPILL: "Spills less", Cause.CACHE_LOST: "Has a disk cache", Cause.AUTOTUNE: "Tunes less often"}
+# The seconds of these are not spent in the suite's own compilations, so their heading says where.
+_SPENT_IN = {Cause.CACHE_LOST: "in every process after the first", Cause.AUTOTUNE: "of autotuning on a GPU"}
 # These fail whatever they do to compile time, so their heading has words in place of seconds.
 _WITHOUT_SECONDS = {
     Cause.BUDGET: "over its budget",
@@ -104,6 +109,7 @@ def _cause_keys(finding: Finding) -> Iterator[Hashable]:
         return
     if finding.cause is Cause.SPILL or finding.cause.is_wait:
         yield finding.name, finding.cause
+        yield from (detail for detail in finding.details if isinstance(detail, facts.NotCached))
         return
     is_edited = facts.SourceCompared(changed=True) in finding.details
     shared: list[Hashable] = []
@@ -192,7 +198,7 @@ def with_signature(finding: Finding) -> str:
 
 def _label(finding: Finding) -> str:
     if finding.status is Status.IMPROVED and finding.cause is not Cause.DROPPED:
-        return "Spills less" if finding.cause is Cause.SPILL else "Less work"
+        return _GAIN_LABELS.get(finding.cause, "Less work")
     words = _LABELS[finding.cause]
     if _is_new(finding):
         words = "New function" if finding.scope is Scope.KERNEL else f"New {finding.scope}"
@@ -210,6 +216,8 @@ def change_of(group: Sequence[Finding]) -> str:
         return "spills less"
     if first.cause in _WITHOUT_SECONDS:
         return _WITHOUT_SECONDS[first.cause]
+    if first.cause in _SPENT_IN:
+        return f"{duration(sum(each.added_seconds for each in group), signed=True)} {_SPENT_IN[first.cause]}"
     # A finding of new signatures starts from its whole function's time, which holds that of the others.
     whole: dict[str, float] = defaultdict(float)
     parts: dict[str, float] = defaultdict(float)
@@ -291,7 +299,7 @@ def _lines(group: Sequence[Finding]) -> list[ShownLine]:
 
 def accounting(finding: Finding) -> list[str]:
     """Return how a finding's figures came about, and all its details."""
-    if finding.cause in (Cause.BUDGET, Cause.SPILL):
+    if finding.cause in (Cause.BUDGET, Cause.SPILL, *_SPENT_IN):
         return [sentence(detail) for detail in finding.details]
     texts = [_derivation(finding), *(() if finding.cause.is_wait else _measured(finding))]
     phases = _main_phases(finding)

@@ -14,6 +14,8 @@ from pytest_compiletime.report.wording import short_commit
 _MAX_NAMES_IN_COMMAND = 3
 # What was not reached is dropped only by name, so this many of the largest are given.
 _MAX_NAMES_TO_DROP = 20
+# `explain` shows what each line costs to compile, which says nothing about these.
+_NOT_BY_LINE = (Cause.SPILL, Cause.CACHE_LOST, Cause.AUTOTUNE)
 
 
 class Origin(NamedTuple):
@@ -33,7 +35,7 @@ def offered(comparison: Comparison, origin: Origin = LAST_RUN) -> list[tuple[str
     """Return what to type next, each with a label."""
     regressed = [finding for finding in comparison.with_status(Status.REGRESSED) if finding.cause is not Cause.BUDGET]
     commands = []
-    culprit = _to_explain([finding for finding in regressed if finding.cause is not Cause.SPILL])
+    culprit = _to_explain([finding for finding in regressed if finding.cause not in _NOT_BY_LINE])
     if culprit is not None and _can_be_typed(culprit) and origin.is_stored:
         commands.append(("explain", command(["explain", culprit], origin)))
     notices = [finding for finding in comparison.with_status(Status.NOTICE) if finding.cause is not Cause.SPILL]

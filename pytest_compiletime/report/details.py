@@ -36,6 +36,8 @@ def detail_sentence(fact: facts.Detail) -> str:
             return f"it was compiled again because {reasons[0]}" + (f"; {cure}" if cure else "")
         case facts.FellBack(reason):
             return f"{reason}, and now runs uncompiled"
+        case facts.NotCached(reason, _):
+            return reason
         case facts.DroppedSignatures(dropped, total):
             if len(dropped) == total:
                 return "no longer compiled"

@@ -33,6 +33,11 @@ _BY_CAUSE = {
     Cause.FALLBACK: "remove the reason for its recompilations, or raise the compiler's limit on them",
     Cause.IMPORT: AT_IMPORT,
     Cause.SPILL: "keep fewer values alive in a thread, as with a smaller block or less unrolling",
+    Cause.CACHE_LOST: "undo what keeps it out of the cache, or accept the cost if it is needed",
+    Cause.AUTOTUNE: (
+        "each new value of the key times all configurations again; "
+        "make the autotuner once, and key it on values that seldom change, such as a size rounded up to a power of two"
+    ),
 }
 _OR_ACCEPT = "or accept the cost if it is needed"
 
@@ -57,7 +62,7 @@ def for_finding(finding: Finding) -> str:
 
 
 def _for_detail(detail: facts.Detail) -> str:
-    if isinstance(detail, facts.GuardFailed):
+    if isinstance(detail, facts.GuardFailed | facts.NotCached):
         return detail.cure
     if isinstance(detail, facts.OptionChanged):
         if Configurations.from_text(detail.after or "") is not None:

@@ -383,3 +383,63 @@ def test_inductors_cache_is_loaded_from_a_precompiled_folder_that_has_moved(proj
     result = project.run("--compile-timing-precompiled=moved")
     assert result.ret == 0
     assert (result.report["precompiled"]["hits"], result.report["precompiled"]["misses"]) == (1, [])
+
+
+BYPASS = """
+    import torch
+
+    @torch.compiler.allow_in_graph
+    def opaque(x):
+        return x.t()
+
+    @torch.compile
+    def head(x, weights):
+        for weight in weights:
+            x = x @ weight
+        return {last}
+
+    def test_head():
+        weights = [torch.randn(8, 8, requires_grad=True) for _ in range(60)]
+        head(torch.randn(4, 8), weights).sum(){then}
+"""
+
+
+def test_a_bypass_of_aotautograds_cache_fails_the_gate_and_the_audit_with_pytorchs_reason(project):
+    project.write(test_it=BYPASS.format(last="x.t()", then=".backward()"))
+    passed(project.run("--compile-timing-save=main"))
+    assert project.compiletime("audit-cache").ret == 0
+    project.write(test_it=BYPASS.format(last="opaque(x)", then=".backward()"))
+    result, audit = project.run(*GATE), project.compiletime("audit-cache")
+    assert ("test_it.head", "cache-lost") in findings(result) and audit.ret == 1
+    reason = "bypasses AOTAutograd's cache: Unsupported call_function target <function opaque>"
+    for text in (result.text, audit.text):
+        assert reason in text and "test_it.py:12 | return opaque(x)" in text
+
+
+def test_the_audit_finds_a_miss_of_aotautograds_cache_behind_a_hit_of_the_fx_graph_cache(project):
+    project.write(test_it=BYPASS.format(last="x.t()", then=""))
+    audit = project.compiletime("audit-cache")
+    assert audit.ret == 1 and "whose backward pass never runs" in audit.text
+
+
+def test_a_graph_that_bypasses_both_caches_is_no_cache_hit_and_has_both_reasons(project):
+    project.write(
+        test_it="""
+        import torch
+
+        @torch.compile(options={"post_grad_custom_post_pass": lambda graph: None})
+        def product(x):
+            return x @ x
+
+        def test_it():
+            product(torch.ones(4, 4))
+        """
+    )
+    [compilation] = passed(project.run())
+    reasons = [event["reason"] for event in compilation["events"]]
+    assert compilation["cache"] == "off"
+    assert [reason.partition(":")[0] for reason in reasons] == [
+        "PyTorch bypasses AOTAutograd's cache",
+        "PyTorch bypasses the FX graph cache",
+    ]
+    assert "custom pass" in reasons[1]

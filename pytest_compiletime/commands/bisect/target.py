@@ -206,6 +206,8 @@ class Target:
         # What a build or the startup costs depends on what ran before it, and so does a cleared cache.
         if self._finding.scope is not Scope.KERNEL:
             return None
+        if self._finding.cause in (Cause.CACHE_LOST, Cause.AUTOTUNE):  # judged by sums over functions or tests
+            return None
         if any(gate.possible_effect(finding, self._ends.bad) for finding in self._findings):
             return None
         names = set(self._needed_tests)
@@ -289,7 +291,7 @@ class Target:
         comparison = gate.compare(self._ends.good, ledger.matching.run, self._ends.policy, GOOD_END, gate.Paired())
         names = self._names_in(ledger)
         same = [each for each in comparison.findings if each.cause is self._finding.cause and each.name in names]
-        return {_ADDED: Part(max((each.added_seconds for each in same), default=0.0))}
+        return {_ADDED: Part(sum(each.added_seconds for each in same))}
 
     def _names_in(self, ledger: Ledger) -> set[str]:
         """Return what the function is called in a run. It is followed through renames from both ends."""

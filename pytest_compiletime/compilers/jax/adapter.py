@@ -40,6 +40,7 @@ class _Kernel(NamedTuple):
     who: Identity
     inputs: Mapping[str, Any] = {}
     options: Mapping[str, object] = {}
+    callback: tuple[str | None, int | None] | None = None  # the place of a host callback, once lowering has met one
 
     def step(self, hooks: CompilerHooks, phase: str) -> OpenSpan:
         """Return the span of a step that comes after tracing."""
@@ -193,11 +194,22 @@ def _noting_function(hooks: CompilerHooks, lower_fun: Function) -> Function:
     return make_rule
 
 
-def _lower_done(result: Any, *args: Any, **kwargs: Any) -> None:
+def _lower_done(result: Any, name: str, jaxpr: Any, **kwargs: Any) -> None:
     span = recorder.current
     if span is not None:
-        kernel = _lowered[result.module] = _Kernel(span.identify(), span.inputs, span.options)
+        callback = _first_callback(jaxpr.jaxpr) if result.host_callbacks else None
+        kernel = _lowered[result.module] = _Kernel(span.identify(), span.inputs, span.options, callback)
         _thread.last_lowered = _name(result.module), kernel
+
+
+@unmeasured
+def _first_callback(jaxpr: Any) -> tuple[str | None, int | None]:
+    """Return the file and the line of a host callback in a jaxpr, as far as they can be found."""
+    for equation in names.equations(jaxpr):
+        if equation.primitive.name.endswith(("callback", "debug_print")):
+            for frame in internals.user_frames(equation):
+                return frame.file_name, frame.start_line
+    return None, None
 
 
 def _compile(hooks: CompilerHooks, backend: Any, module: Any, *args: Any, **kwargs: Any) -> None:
@@ -207,6 +219,8 @@ def _compile(hooks: CompilerHooks, backend: Any, module: Any, *args: Any, **kwar
         native.count_in(span, "xla_cuda_plugin", "codegen")
     span.target = unmeasured(_target)(backend)
     recorder.open(span)
+    if kernel.callback is not None:
+        unmeasured(cache.note_callback)(hooks, *kernel.callback)
 
 
 def _target(backend: Any) -> str:

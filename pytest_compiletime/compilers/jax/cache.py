@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_compiletime.api import Function, Hooks, PrecompileHooks
+from pytest_compiletime.compilers.jax import internals
 
 _COMPILER = "jax._src.compiler"
 _CACHE = "jax._src.compilation_cache"
@@ -23,6 +24,9 @@ def install(hooks: Hooks) -> None:
     hooks.phase(f"{_COMPILER}:_cache_write", "cache", "save")
     hooks.replace(f"{_CACHE}:get_file_cache", functools.partial(_with_cold_folder, hooks))
     hooks.observe(f"{_COMPILER}:get_compile_options", after=functools.partial(_move_xla_caches, hooks))
+    with hooks.optional():
+        # JAX skips a kernel that compiled quickly or is small. That one is neither cached nor refused.
+        hooks.observe(internals.SAVE_TO_CACHE, after=lambda *args, **kwargs: hooks.set_cached("codegen"))
     if hooks.auditing:
         hooks.replace(f"{_COMPILER}:_cache_write", functools.partial(_saving_however_quick, hooks))
 
@@ -31,6 +35,14 @@ def _state(result: tuple[Any, Any], *args: Any, **kwargs: Any) -> str | None:
     if not sys.modules[_CACHE].is_persistent_cache_enabled():
         return None
     return "miss" if result[0] is None else "disk"
+
+
+def note_callback(hooks: Hooks, file: str | None, line: int | None) -> None:
+    """Say that the open compilation has a host callback, if that keeps it out of the cache."""
+    if sys.modules[_CACHE].is_persistent_cache_enabled() and internals.refuses_callbacks():
+        reason = "it has a host callback, such as jax.debug.print, so JAX never saves it"
+        cure = "return the value and use it outside the jitted function, or put the callback behind a static flag"
+        hooks.set_not_cached(reason, file=file, line=line, cure=cure)
 
 
 def _with_cold_folder(hooks: Hooks, original: Function) -> Function:
@@ -56,12 +68,10 @@ def _move_xla_caches(hooks: Hooks, options: Any, *args: Any, **kwargs: Any) -> N
 def _saving_however_quick(hooks: Hooks, original: Function) -> Function:
     """Have JAX save every kernel. It skips those that took under a second, which would leave an audit to chance."""
 
+    @functools.wraps(original)
     def write(key: str, seconds: float, *args: Any, **kwargs: Any) -> Any:
         least = sys.modules["jax._src.config"].persistent_cache_min_compile_time_secs.value
-        why = "its module or its options differ between processes, as with a random constant"
-        if len(args) > 3 and args[3]:  # only versions that refuse them pass the callbacks here
-            why = "it has a host callback, such as jax.debug.print, so JAX never saves it"
-        hooks.explain_miss(why)
+        hooks.explain_miss("its module or its options differ between processes, as with a random constant")
         return original(key, max(seconds, least), *args, **kwargs)
 
     return write

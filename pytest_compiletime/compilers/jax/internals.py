@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from pytest_compiletime.api import Hooks
 
 LOWER = "jax._src.interpreters.mlir:lower_jaxpr_to_module"
 LOWER_FUNCTION = "jax._src.interpreters.mlir:lower_fun"  # makes a primitive's lowering rule of a Python function
+SAVE_TO_CACHE = "jax._src.lru_cache:LRUCache.put"
 _PJIT = "jax._src.pjit"
 
 
@@ -63,6 +65,11 @@ def one_time_costs() -> list[str]:
     """Return the functions whose cost falls on whichever lowering comes first, or happens to be every eleventh."""
     module = "jax._src.interpreters.mlir"
     return [f"{module}:_create_ir_context"] if _has(module, "_create_ir_context") else []  # since 0.11
+
+
+def refuses_callbacks() -> bool:
+    """Say whether the disk cache leaves out the kernels that have a host callback, as it does before 0.11."""
+    return "host_callbacks" in inspect.signature(sys.modules["jax._src.compiler"]._cache_write).parameters
 
 
 def is_jit(equation: Any) -> bool:

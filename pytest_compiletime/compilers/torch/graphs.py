@@ -39,12 +39,19 @@ def weigh_lines(hooks: Hooks, nodes: Sequence[Any]) -> None:
     """Weigh each of the user's lines with the operations that it traced. Those of `torch.nn` count for their caller."""
     counts: Counter[tuple[str, int]] = Counter()
     for node in nodes:
-        frames = [frame for frame in _FRAME.findall(node.meta.get("stack_trace") or "") if not is_torchs(frame[0])]
-        if frames:
-            file, line = frames[-1]
-            counts[file, int(line)] += 1
+        place = place_of(node)
+        if place is not None:
+            counts[place] += 1
     for (file, line), count in counts.items():
         hooks.weigh_line(file, line, count)
+
+
+def place_of(node: Any) -> tuple[str, int] | None:
+    """Return the file and the line of the user's that traced a node."""
+    for file, line in reversed(_FRAME.findall(node.meta.get("stack_trace") or "")):
+        if not is_torchs(file):
+            return file, int(line)
+    return None
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pytest_compiletime.api import Function, Hooks
-from pytest_compiletime.compilers.torch import graphs
+from pytest_compiletime.compilers.torch import bypasses, graphs
 
 _INDUCTOR = "torch._inductor"
 _FX_CACHE = f"{_INDUCTOR}.codecache:FxGraphCache"
@@ -62,6 +62,7 @@ def install(hooks: Hooks, is_recompiling: Callable[[], bool]) -> None:
     hooks.cache(f"{_FX_CACHE}.load_with_key", functools.partial(_graph_cache_state, hooks, hit))
     hooks.when_imported(_AOT_MODULE, functools.partial(_hook_autograd_cache, hooks, hit))
     hooks.observe(f"{_INDUCTOR}.runtime.cache_dir_utils:cache_dir", functools.partial(_keep_cold, hooks))
+    bypasses.install(hooks, _FX_CACHE, _AOT_MODULE)
     with hooks.optional():
         for target in _SETUP:
             hooks.setup(target)
@@ -70,7 +71,12 @@ def install(hooks: Hooks, is_recompiling: Callable[[], bool]) -> None:
 def _hook_autograd_cache(hooks: Hooks, hit: Callable[[], str]) -> None:
     name = "try_load" if hasattr(sys.modules[_AOT_MODULE].AOTAutogradCache, "try_load") else "_lookup"  # as in 2.8
     hooks.phase(f"{_AOT_CACHE}.{name}", "cache", "load", lambda *args, **kwargs: graphs.EMPTY_SIZE)
-    hooks.cache(f"{_AOT_CACHE}.{name}", lambda compiled, *args, **kwargs: None if compiled is None else hit())
+
+    def state(result: Any, *args: Any, **kwargs: Any) -> str | None:
+        compiled = result[0] if name == "try_load" and isinstance(result, tuple) else result  # a pair in 2.13
+        return None if compiled is None else hit()
+
+    hooks.cache(f"{_AOT_CACHE}.{name}", state)
 
 
 def _begin_graph(hooks: Hooks, graph_module: Any, *args: Any, **kwargs: Any) -> None:

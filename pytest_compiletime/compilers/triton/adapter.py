@@ -11,6 +11,7 @@ from typing import Any
 
 from pytest_compiletime.api import Function, Hooks, Kernel
 from pytest_compiletime.compilers.texts import cuda_target
+from pytest_compiletime.compilers.triton import autotuning
 from pytest_compiletime.compilers.triton.options import note as note_options
 
 _COMPILER = "triton.compiler.compiler"
@@ -41,6 +42,7 @@ def install(hooks: Hooks) -> None:
         hooks.cache(add_stages, functools.partial(_time_stages, hooks))
         hooks.device_setup(f"{backend.driver.__module__}:{backend.driver.__qualname__}.get_current_target")
     _hook_cache(hooks)
+    autotuning.install(hooks)
     hooks.count_native("libtriton", "optimize", "lowering", "codegen")
     hooks.observe(f"{_COMPILER}:CompiledKernel.__init__", after=functools.partial(_note_binary, hooks))
     hooks.device_setup("triton.runtime.driver:_create_driver")

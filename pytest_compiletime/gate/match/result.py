@@ -13,6 +13,7 @@ from pytest_compiletime.gate.setups import Comparability, Usable, fails_on_both_
 from pytest_compiletime.model import outlines
 from pytest_compiletime.model.events import EventKind, of_kind
 from pytest_compiletime.model.snapshots import Entry, Member, Scope, Snapshot
+from pytest_compiletime.model.tunings import Tuning
 from pytest_compiletime.model.verdicts import Cause
 
 
@@ -127,6 +128,17 @@ class Matching:
     def run_members(self) -> dict[str, list[Member]]:
         """The run's members, by function name."""
         return self.run.members_by_name()
+
+    @functools.cached_property
+    def new_names(self) -> dict[str, str]:
+        """The run's name for each function that it has only under another name than the baseline's."""
+        pairs = (*self.cache_mismatches, *self.pairs)
+        return {old.name: new.name for old, new, _, _ in pairs if old.name not in self.run_members}
+
+    @functools.cached_property
+    def base_tunings(self) -> list[Tuning]:
+        """The baseline's sessions of autotuners, under the run's names."""
+        return [each._replace(function=self.new_names.get(each.function, each.function)) for each in self.base.tunings]
 
     @functools.cached_property
     def removed(self) -> frozenset[str]:

@@ -186,7 +186,7 @@ def _own_compilations(account: Account, ledger: Ledger) -> Iterator[facts.Detail
         yield _more_signatures(entry.name, new_signatures, ledger)
     if times[Cause.RECOMPILED]:
         yield facts.Recompiled(times[Cause.RECOMPILED])
-        if any(extra.member.after_clear and not extra.member.events for extra in own):
+        if any(extra.member.after_clear and not extra.member.is_recompiled for extra in own):
             yield facts.Message("the suite had cleared the compiler's caches")
     guards = [event for extra in reversed(own) for event in of_kind(extra.member.events, EventKind.RECOMPILE)]
     if guards:

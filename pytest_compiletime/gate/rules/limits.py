@@ -40,7 +40,11 @@ class GateLimits:
 
     def threshold(self, account: Account) -> float:
         """Return the relative limit for this account."""
-        asked = [marker.threshold for marker in self._markers_of(account.tests) if marker.threshold is not None]
+        return self.threshold_of(*account.tests)
+
+    def threshold_of(self, *tests: str | None) -> float:
+        """Return the relative limit for what these tests have paid for."""
+        asked = [marker.threshold for marker in self._markers_of(tests) if marker.threshold is not None]
         return max(asked, default=self.policy.threshold)
 
     def counts_in_totals(self, account: Account) -> bool:

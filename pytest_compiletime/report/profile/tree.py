@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pytest_compiletime.model import constructs, notes
+from pytest_compiletime.model.events import EventKind
 from pytest_compiletime.model.notes import Place
 from pytest_compiletime.model.phases import OWN_PHASES, RECORDING_PASS
 from pytest_compiletime.model.runs import Run
@@ -70,7 +71,8 @@ class Compilation:
         """Whether it is known to be compiled again because its function, or a wrapper around it, is a new object."""
         if self.retraced is not None:
             return not self.retraced
-        return not self.span.events and (self.is_local or self.span.compiler in TYPES_ALONE)
+        has_events = any(event.kind is not EventKind.NOT_CACHED for event in self.span.events)
+        return not has_events and (self.is_local or self.span.compiler in TYPES_ALONE)
 
     @property
     def seconds(self) -> float:

@@ -56,6 +56,7 @@ class StoredMember(msgspec.Struct, omit_defaults=True):
     resources: tuple[Count, Count, Count, Count] | None = None
     spills: dict[str, Count] = {}  # the last field of `Resources`, which few have
     needs: str | None = None
+    cached: list[str] = []
     outdated: bool = False
     dropped: bool = False
     retired: bool = False
@@ -95,6 +96,7 @@ def to_stored(member: Member) -> StoredMember:
         resources=member.resources and member.resources[:4],
         spills=dict(member.resources.spills) if member.resources else {},
         needs=member.needs,
+        cached=list(member.cached_phases),
         outdated=member.outdated,
         dropped=member.dropped,
         retired=member.retired,
@@ -132,6 +134,7 @@ def from_stored(stored: StoredMember) -> Member:
         events=events.from_rows(stored.events),
         resources=_resources_from_stored(stored),
         needs=stored.needs,
+        cached_phases=tuple(map(sys.intern, stored.cached)),
         outdated=stored.outdated,
         dropped=stored.dropped,
         retired=stored.retired,

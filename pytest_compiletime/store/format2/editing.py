@@ -13,8 +13,9 @@ from pytest_compiletime.store.format1 import run_info
 from pytest_compiletime.store.format2 import layout, records
 from pytest_compiletime.store.format2.layout import Placed
 from pytest_compiletime.store.format2.records import EntryRecord, Record, SetupRecord
+from pytest_compiletime.store.same_fields import to_struct
 
-_LISTS = ("tests", "skipped", "drawing", "stopped_early", "modules")
+_LISTS = ("tests", "skipped", "drawing", "stopped_early", "modules", "tunings")
 
 
 def first_save(setup: str, snapshot: Snapshot) -> Iterator[Placed]:
@@ -77,8 +78,11 @@ class _Edit:
         self._records[first] = replace(_description(self._setup, snapshot), accepted=self._records[first].accepted)
 
     def add_to_description(self, snapshot: Snapshot) -> None:
-        """Put the tests and modules that no record lists yet into a new one."""
+        """Put the tests and modules that no record lists yet into a new one. Take out the tunings that are gone."""
         wanted = _description(self._setup, snapshot)
+        tunings = set(wanted.tunings)
+        for position, record in zip(self._descriptions, self._described(), strict=True):
+            self._records[position] = replace(record, tunings=[each for each in record.tunings if each in tunings])
         lacking = {}
         for name in _LISTS:
             known = {text for each in self._described() for text in getattr(each, name)}
@@ -166,6 +170,7 @@ def _description(setup: str, snapshot: Snapshot) -> SetupRecord:
         drawing=list(snapshot.drawing),
         stopped_early=sorted(snapshot.stopped_early),
         modules=sorted(snapshot.modules),
+        tunings=sorted(to_struct(each, records.StoredTuning) for each in snapshot.tunings),
     )
 
 

@@ -8,13 +8,14 @@ from __future__ import annotations
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
 from pytest_compiletime.model.runs import Outcome
 from pytest_compiletime.model.snapshots import Acceptance, Entry, Scope, Snapshot
-from pytest_compiletime.store.decoding import Invalid, WholeNumber
+from pytest_compiletime.model.tunings import Tuning
+from pytest_compiletime.store.decoding import Amount, Invalid, WholeNumber
 from pytest_compiletime.store.format1 import members as member_format
 from pytest_compiletime.store.format1 import run_info
 
@@ -48,6 +49,17 @@ class EntryRecord(msgspec.Struct, omit_defaults=True, kw_only=True):
     members: list[member_format.StoredMember]
 
 
+class StoredTuning(msgspec.Struct, array_like=True, frozen=True, order=True):
+    """The stored form of `Tuning`."""
+
+    function: str
+    test: str
+    key: str
+    sessions: Annotated[int, msgspec.Meta(ge=1)]
+    seconds: Amount
+    cached: bool
+
+
 class SetupRecord(msgspec.Struct, omit_defaults=True):
     """A setup's run and tests. One without a run adds to them."""
 
@@ -59,6 +71,7 @@ class SetupRecord(msgspec.Struct, omit_defaults=True):
     drawing: list[str] = []
     stopped_early: list[str] = []
     modules: list[str] = []
+    tunings: list[StoredTuning] = []
 
 
 Record = EntryRecord | SetupRecord
@@ -84,6 +97,7 @@ def to_setups(records: Iterable[Record]) -> dict[str, Snapshot]:
             continue
         tests = _joined(part.tests for part in parts)
         skipped = set(_joined(part.skipped for part in parts)).difference(tests)
+        tunings = dict.fromkeys(each for part in parts for each in part.tunings)  # two branches may have added one
         setups[name] = Snapshot(
             info=run_info.from_stored(runs[0]),
             entries=entries[name].with_figures(),
@@ -93,6 +107,7 @@ def to_setups(records: Iterable[Record]) -> dict[str, Snapshot]:
             not_passed=dict.fromkeys(sorted(skipped), Outcome.SKIPPED),
             drawing=_joined(part.drawing for part in parts),
             stopped_early=frozenset(_joined(part.stopped_early for part in parts)),
+            tunings=[Tuning(*msgspec.structs.astuple(each)) for each in tunings],
         )
     if not setups:
         raise Invalid("", "it holds no setup")
