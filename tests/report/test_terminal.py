@@ -13,6 +13,7 @@ from pytest_compiletime.model import constructs, facts, notes
 from pytest_compiletime.model.events import Event, EventKind
 from pytest_compiletime.model.resources import Resources
 from pytest_compiletime.model.runs import Limits
+from pytest_compiletime.model.spans import TUNING_SIGNATURE
 from pytest_compiletime.model.verdicts import Cause, Verdict
 from pytest_compiletime.report import commands, summary, terminal, wording
 from pytest_compiletime.report.profile import blame
@@ -60,6 +61,14 @@ def frame(*events, **fields):
 
 def spilling(spill_bytes, registers):
     return smooth(notes=notes.to_text([notes.Uses(Resources(registers, spill_bytes, 0, 1024))]))
+
+
+def tuning(key, sessions):
+    mark = smooth(compiler=None, signature=TUNING_SIGNATURE)
+    tuned = [
+        notes.Tuned(key, str(value), 0.25, False, f"@triton.autotune(CONFIGS, key={key})") for value in range(sessions)
+    ]
+    return run(smooth())._replace(tunings=[mark._replace(notes=notes.to_text([note])) for note in tuned])
 
 
 def with_reasons(*reasons, share=0.58):
@@ -117,6 +126,8 @@ FAILURES = {
         [smooth(needs=""), SORT], [smooth(needs=SORT.kernel_id, source="edited"), SORT], net_threshold=0.03
     ),
     "a move to the import": gated([smooth(needs="")], [smooth(needs="", origin="lib")._replace(test=None)]),
+    "a lost disk cache": gated([smooth(cache="miss", notes=notes.to_text([notes.Cached(("whole",))]))], [smooth()]),
+    "more autotuning": (tuning("[D]", 1), compare(tuning("[D]", 1), tuning("[n]", 50))),
     "a spill": gated([spilling(0, 32)], [spilling(96, 255)], fail_on=["spill"]),
     "a stale baseline": gated([smooth(seconds=4)], [smooth(seconds=4, work=0.1)], fail_on=["stale"]),
     "a new test": gated([smooth()], [smooth(), kernel("lib.new", "tests/test_new.py::test_it")], fail_on=["new-test"]),
