@@ -49,6 +49,7 @@ GUIDES = {
     "merge": "scale.md#shards",
     "prune": "scale.md#pruning",
     "resolve": "../baselines.md#merging-branches",
+    "run": "../scripts.md",
     "setups": "../baselines.md#several-setups",
 }
 

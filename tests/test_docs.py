@@ -206,6 +206,7 @@ STARTS = {
     "ci.md": with_regression,
     "gpu.md": empty,
     "precompiling.md": with_dry_baseline,
+    "scripts.md": with_baseline,
     "why.md": with_regression,
     "reports.md": with_regression,
     "options.md": with_baseline,

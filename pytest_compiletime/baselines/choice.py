@@ -12,24 +12,28 @@ from pytest_compiletime.model import facts
 from pytest_compiletime.model.references import Reference
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.snapshots import Snapshot
-from pytest_compiletime.model.verdicts import Cause, Comparison, FailOn, Verdict
+from pytest_compiletime.model.verdicts import Cause, Comparison, FailOn, Policy, Verdict
 from pytest_compiletime.store import setup_names
 
 
 def compare_with_nearest(
-    baseline: Baseline, reference: Reference, run: Run | Snapshot, compare: Callable[[Snapshot], Comparison]
+    baseline: Baseline,
+    reference: Reference,
+    run: Run | Snapshot,
+    policy: Policy,
+    compare: Callable[[Snapshot], Comparison],
 ) -> Comparison:
     """Return what `compare` says of the run's own setup, or else of the nearest."""
     choice = gate.nearest_setup(baseline.setups, run)
+    if choice.snapshot.info.environment.program != run.info.environment.program:
+        return _without_figures(run, reference, policy)
     comparison = compare(choice.snapshot)
     notes = list(baseline.notes)
     if not choice.is_own:
         own = setup_names.name_of(run, baseline.setups)
         text = f"the baseline has no figures for this run's setup ({own}), so the nearest stood in ({choice.name})"
         if reference.writable:
-            text += (
-                f"; to add its own, run pytest in this setup with --compile-timing-save={shlex.quote(reference.text)}"
-            )
+            text += f"; to add its own, {_how_to_save(run, reference)}"
         notes.append(facts.Message(text))
     comparison = comparison._replace(notes=[*notes, *comparison.notes])
 
@@ -48,6 +52,20 @@ def compare_with_nearest(
         cure = f"record it with `compiletime backfill '{found.unrecorded[:12]}^!'`"
         return _without_blame(comparison, facts.Message(f"{text}; {cure}"))
     return comparison
+
+
+def _without_figures(run: Run | Snapshot, reference: Reference, policy: Policy) -> Comparison:
+    """Return the verdict where a baseline has only other programs' figures, which cannot stand in."""
+    text = f"the baseline has no figures for {run.info.environment.program or 'the tests'}"
+    cure = f"to add them, {_how_to_save(run, reference)}" if reference.writable else "record such a run there first"
+    failed = not {FailOn.INCONCLUSIVE, FailOn.NO_BASELINE}.isdisjoint(policy.fail_on)
+    return Comparison(Verdict.INCONCLUSIVE, policy, failed, reference, reasons=[facts.Message(f"{text}; {cure}")])
+
+
+def _how_to_save(run: Run | Snapshot, reference: Reference) -> str:
+    if run.info.environment.program:
+        return f"give `compiletime run` --save={shlex.quote(reference.text)} in place of --baseline"
+    return f"run pytest in this setup with --compile-timing-save={shlex.quote(reference.text)}"
 
 
 def _without_blame(comparison: Comparison, reason: facts.Reason) -> Comparison:

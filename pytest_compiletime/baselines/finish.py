@@ -1,6 +1,6 @@
 """Finishes a run: judges it, stores it, saves it as a baseline and writes its reports.
 
-pytest and `compiletime merge` both go through here, in the order `check`, `prepare`, `judge`, `keep`.
+`ending.py` and `compiletime merge` both go through here, in the order `check`, `prepare`, `judge`, `keep`.
 """
 
 import enum
@@ -137,7 +137,7 @@ def judge(plan: Plan, run: Run, compare: Callable[[Run, Snapshot, Reference], Ju
             run, comparison = compare(sources.set_against(run, setup, request.baselines.root), setup, reference)
             return comparison
 
-        comparison = choice.compare_with_nearest(base, reference, run, against)
+        comparison = choice.compare_with_nearest(base, reference, run, request.policy, against)
         return Judged(run, _with_place_of_file(comparison, request.baselines, reference))
 
     policy = request.policy

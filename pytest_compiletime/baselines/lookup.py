@@ -195,11 +195,12 @@ def at_merge_base(db: Path, root: Path, branch: str, subject: RunInfo | None) ->
 
     # A run of the very code under test would pass whatever that code does.
     under_test = None if subject is None or _is_edit_on_new_branch(root, branch, subject) else subject.commit
+    program = None if subject is None else subject.environment.program
     if db.exists():
         commits = git.ask(root, "rev-list", "--date-order", f"--max-count={_COMMITS_SEARCHED}", merge_base)
         with database.reading(db) as connection:
             for commit in (commits or "").split():
-                numbers = runs.best_at_commit(connection, commit)
+                numbers = runs.best_at_commit(connection, commit, program)
                 if numbers and commit != under_test:
                     behind = int(git.ask(root, "rev-list", "--count", f"{commit}..{merge_base}") or 0)
                     if merge_base in (commit, under_test):
@@ -207,7 +208,7 @@ def at_merge_base(db: Path, root: Path, branch: str, subject: RunInfo | None) ->
                     is_outdated = not sources.has_same_code(commit, merge_base, root)
                     return BranchRuns(numbers, behind, merge_base, is_outdated)
             if merge_base == under_test and subject is not None and subject.dirty:
-                numbers = runs.best_at_commit(connection, merge_base)
+                numbers = runs.best_at_commit(connection, merge_base, program)
                 if numbers:
                     return BranchRuns(numbers, 0, of_own_commit=True)
     raise NoBaselineYet(why_no_run(branch, merge_base, under_test) + if_shallow)

@@ -15,17 +15,12 @@ from pytest_compiletime.model.verdicts import Policy, Verdict
 from pytest_compiletime.report.wording import short_commit
 from pytest_compiletime.runner import commits, git
 from pytest_compiletime.runner.commits import Obstacle, Skip, why_skipped
-from pytest_compiletime.runner.rerun import PytestCommand
+from pytest_compiletime.runner.rerun import Command
 from pytest_compiletime.store import setup_names
 
 
 def measured_if_needed(
-    base: Baseline,
-    reference: Reference,
-    run: Run,
-    policy: Policy,
-    pytest: PytestCommand,
-    progress: Callable[[str], None],
+    base: Baseline, reference: Reference, run: Run, policy: Policy, command: Command, progress: Callable[[str], None]
 ) -> Baseline:
     """Return a run of the merge base in place of an older one, unless that has its code and the run passes."""
     found = base.on_branch
@@ -38,8 +33,8 @@ def measured_if_needed(
     name = short_commit(found.unrecorded)
     progress(f"measuring the merge base {name}, which has no stored run")
     try:
-        top = git.top_of(pytest.folder)
-        outcome = commits.run_at(commits.Recipe(top, pytest, None), commits.named(top, found.unrecorded))
+        top = git.top_of(command.folder)
+        outcome = commits.run_at(commits.Recipe(top, command, None), commits.named(top, found.unrecorded))
     except UserError as error:
         return base._replace(on_branch=found._replace(error=str(error)))
     if isinstance(outcome, Run) and commits.failed_tests(outcome):

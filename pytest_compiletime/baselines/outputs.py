@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.verdicts import Comparison
+from pytest_compiletime.record import private
 from pytest_compiletime.report import formats, github
 from pytest_compiletime.report.commands import LAST_RUN, Origin
 from pytest_compiletime.store import baseline_files, database, files
@@ -51,12 +52,17 @@ def origin_of(run: Run, db: Path, folder: Path, is_stored: bool, baseline: Refer
 
     `baseline` is what the run was compared with, if that is not part of its stored verdict.
     """
+    program: Sequence[str] | None = None
+    if run.info.environment.program:
+        code = run.info.code
+        is_stored_whole = is_stored and not private.has_placeholder(code.folder, *code.command)
+        program = () if is_stored_whole else code.command
     if not is_stored:
-        return Origin(is_stored=False)
+        return Origin(is_stored=False, program=program)
     db_option = None
     if nearest(database.DEFAULT, folder) != folder / db:
         db_option = os.fspath(db).removeprefix(f"{folder}{os.sep}")
-    return Origin(db_option, run.info.uuid[:_UUID_DIGITS], None if baseline is None else baseline.text)
+    return Origin(db_option, run.info.uuid[:_UUID_DIGITS], None if baseline is None else baseline.text, program=program)
 
 
 def advice_for(run: Run) -> Advised:

@@ -51,6 +51,8 @@ class Saved(NamedTuple):
 
 def refusal(run: Run, comparison: Comparison) -> str | None:
     """Say why a run may not become a baseline, and what to do. Return None if it may."""
+    if run.info.environment.program and not run.info.succeeded:
+        return "the program failed, and may have stopped before its compilations; fix it first"
     if not run.info.complete:
         return "the run was cut short or lost a process; run the whole suite again"
     if run.info.tests_failed:

@@ -62,7 +62,7 @@ def compare(baselines: Baselines, baseline: Reference, subject: Reference | None
                 )
             return gate.compare_stored(setup, sources.snapshot_against(new, setup, baselines.root), policy, label)
 
-        return compare_with_nearest(base, label, new, compare)
+        return compare_with_nearest(base, label, new, policy, compare)
 
     if subject is None or is_run(subject):
         run, earlier = load(baselines, subject, policy)

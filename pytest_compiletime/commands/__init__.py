@@ -47,4 +47,4 @@ class _Group(click.Group):
 @click.group(cls=_Group)
 @click.version_option(__version__)
 def main() -> None:
-    """Look into the compile times that `pytest --compile-timing` has recorded."""
+    """Look into the compile times that `pytest --compile-timing` or `compiletime run` has recorded."""

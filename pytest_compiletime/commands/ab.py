@@ -11,6 +11,7 @@ import click
 from pytest_compiletime import gate
 from pytest_compiletime.baselines import finish, outputs
 from pytest_compiletime.commands import common
+from pytest_compiletime.commands.run import stored_run, working_tree
 from pytest_compiletime.gate import find_moves, limits_for, take_snapshot, with_moves
 from pytest_compiletime.model import facts, units
 from pytest_compiletime.model.errors import UserError
@@ -31,6 +32,7 @@ from pytest_compiletime.store import database
 @common.pytest_arguments
 @click.option("--base", required=True, help="A git ref, or the path of another Python interpreter.")
 @click.option("--max-time", default="10min", show_default=True, help="Start no further round after this long.")
+@common.run_option
 @common.db_option
 @common.policy_options
 @common.report_option
@@ -39,6 +41,7 @@ def command(
     pytest_args: tuple[str, ...],
     base: str,
     max_time: str,
+    run: str | None,
     db: Path,
     policy: Policy,
     reports: tuple[Path, ...],
@@ -46,7 +49,8 @@ def command(
 ) -> None:
     """Measure a base and the working tree in turn.
 
-    It goes on until the answer is clear. PYTEST_ARGS go after --. The run is stored only if --db is given.
+    It goes on until the answer is clear. PYTEST_ARGS go after --, and so does `run SCRIPT ARGS` for a program. The run
+    is stored only if --db is given.
     """
     max_seconds = units.parse_duration(max_time, "--max-time")
     outputs.check_reports(reports, common.baselines_of(db))
@@ -54,10 +58,12 @@ def command(
     db_given = click.get_current_context().get_parameter_source("db") is not click.core.ParameterSource.DEFAULT
     if db_given:
         database.check_writable(db)
-    run, comparison = compare(base, pytest_args, policy, max_seconds, common.show_progress)
+    head = working_tree(pytest_args, db, stored_run(pytest_args, db, run))
+    measured, comparison = compare(base, head, policy, max_seconds, common.show_progress)
     if db_given:
-        finish.store(db, run, comparison)
-    common.conclude(run, comparison, outputs.origin_of(run, db, Path.cwd(), is_stored=db_given), verbose, reports)
+        finish.store(db, measured, comparison)
+    origin = outputs.origin_of(measured, db, Path.cwd(), is_stored=db_given)
+    common.conclude(measured, comparison, origin, verbose, reports)
 
 
 class _Trial:
@@ -70,7 +76,7 @@ class _Trial:
         self._reference = reference
         self._policy = policy
         self._base_snapshot = take_snapshot(_measure(base))
-        self.head_run = sources.set_against(_measure(head), self._base_snapshot, head.pytest.folder)
+        self.head_run = sources.set_against(_measure(head), self._base_snapshot, head.command.folder)
         compare = functools.partial(
             gate.compare, self._base_snapshot, policy=policy, reference=reference, evidence=gate.Stored()
         )
@@ -132,10 +138,9 @@ class _Trial:
 
 
 def compare(
-    base_name: str, args: Sequence[str], policy: Policy, max_seconds: float, progress: Callable[[str], None]
+    base_name: str, head: sides.Side, policy: Policy, max_seconds: float, progress: Callable[[str], None]
 ) -> Judged:
     """Return the working tree's first run and its verdict. `base_name` is a git ref or another Python."""
-    head = sides.head(args)
     began = now()
     with sides.base(base_name, head) as base:
         head = head._replace(check_imports=base.check_head)
@@ -158,7 +163,7 @@ def compare(
                 trial.add_round(trial.tests_of(slow or comparison.suspects))
 
     if comparison.verdict is Verdict.REGRESSED:
-        checked = self_check.with_failed_checks(trial.head_run, head.pytest, progress)
+        checked = self_check.with_failed_checks(trial.head_run, head.command, progress)
         if checked is not None:
             trial.head_run = checked
             ratio, comparison = None, trial.judge()[1]
@@ -178,13 +183,17 @@ def compare(
         notes.insert(0, facts.Message(f"head over base, in {plural(rounds, 'round')}: {ratio_text(ratio)}"))
     comparison = comparison._replace(findings=findings, reasons=reasons, notes=notes)
     base_snapshot, seconds = trial.rounds[0].base, units.DEFAULT_EXPLAIN_SECONDS
-    root = head.pytest.folder
-    comparison = lines.with_lines(comparison, trial.head_run, base_snapshot, head.pytest, seconds, progress, root)
+    root = head.command.folder
+    comparison = lines.with_lines(comparison, trial.head_run, base_snapshot, head.command, seconds, progress, root)
     return Judged(trial.head_run, comparison)
 
 
 def _measure(side: sides.Side, tests: Sequence[str] | None = None, count_calls: bool = False) -> Run:
     run = side.run(tests, count_calls=count_calls)
+    if run.info.environment.program and not run.info.succeeded:
+        raise UserError(
+            f"{run.info.environment.program} failed in {side.name}; it must run on both sides, with no input"
+        )
     if run.info.tests_failed:
         problem = "had failures"
     elif not run.tests:

@@ -9,6 +9,7 @@ import click
 
 from pytest_compiletime.baselines.stored import load_run
 from pytest_compiletime.commands import common
+from pytest_compiletime.commands.run import working_tree
 from pytest_compiletime.compilers import registry
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Outcome, Run
@@ -52,6 +53,8 @@ def advise(
     try:
         profile = _profile(loaded, db, args)
     except UserError as error:
+        if loaded.info.environment.program:
+            return _from_figures(loaded), [f"the program could not be run again, so {_LACKING}: {error}"]
         advice = "run this in the project's folder, or give pytest's arguments after --"
         return _from_figures(loaded), [f"the tests could not be run again, so {_LACKING}: {error}; {advice}"]
     warnings = _warnings(profile)
@@ -67,6 +70,8 @@ def _from_figures(run: Run) -> Advised:
 
 def _left_out(run: Run, root: Path | None) -> str | None:
     """Return one of the suite's tests or test files that a run's selection has left out, if there is any."""
+    if run.info.environment.program:
+        return None
     if run.deselected:
         return run.deselected[0]
     paths = run.info.selection.paths
@@ -76,8 +81,7 @@ def _left_out(run: Run, root: Path | None) -> str | None:
         return None
     for folder in pytest_settings.find(root, ()).test_paths():
         for file in imports.source_files(root / folder):
-            is_test = file.name.startswith("test_") or file.name.endswith("_test.py")
-            if is_test and not any(file.is_relative_to(root / path) for path in paths):
+            if imports.is_test_file(file) and not any(file.is_relative_to(root / path) for path in paths):
                 return file.relative_to(root).as_posix()
     return None
 
@@ -85,7 +89,9 @@ def _left_out(run: Run, root: Path | None) -> str | None:
 def _profile(run: Run, db: Path, args: Sequence[str]) -> Run:
     """Run the stored run's tests again, or those that the user's own arguments choose."""
     tests = None if args else list(dict.fromkeys(result.test for result in run.tests))
-    profile = sides.line_profile(sides.side_like(run, db, args), tests)
+    profile = sides.line_profile(working_tree(args, db, run), tests)
+    if not profile.compilations and run.info.environment.program:
+        raise UserError("it compiled nothing this time, with no input")
     if not profile.compilations or (run.tests and not profile.tests):
         raise UserError("pytest ran none of them, or they compiled nothing")
     return profile

@@ -21,7 +21,7 @@ from pytest_compiletime.model.words import duration, plural
 from pytest_compiletime.record import cold_cache
 from pytest_compiletime.report.text import Line, wrapped
 from pytest_compiletime.runner import scratch, sides
-from pytest_compiletime.runner.rerun import PytestCommand
+from pytest_compiletime.runner.rerun import Command
 
 
 class CacheMiss(NamedTuple):
@@ -60,7 +60,7 @@ def command(pytest_args: tuple[str, ...], db: Path) -> None:
 
 def audit_caches(args: Sequence[str]) -> Audit:
     """Run pytest twice with one new cache folder, and return what the second run compiled again."""
-    command = sides.head(args).pytest
+    command = sides.head(args).command
     with scratch.folder() as temporary:
         folder = str(temporary.path)
         command = dataclasses.replace(command, environment={**command.environment, cold_cache.AUDIT: folder})
@@ -75,7 +75,7 @@ def audit_caches(args: Sequence[str]) -> Audit:
     )
 
 
-def _run(command: PytestCommand, name: str) -> Run:
+def _run(command: Command, name: str) -> Run:
     run = command.run().run
     if not run.info.succeeded or not run.tests or run.info.problems:
         advice = run.info.problems[0] if run.info.problems else "choose tests that pass"

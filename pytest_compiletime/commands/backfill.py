@@ -77,7 +77,7 @@ def backfill(request: Request, progress: Callable[[str], None]) -> Backfilled:
     if not line[0].parents and commits.is_shallow(root):
         progress(SHALLOW)
 
-    recipe = Recipe(root, sides.head(request.args).pytest, request.setup)
+    recipe = Recipe(root, sides.head(request.args).command, request.setup)
     recorded = present = skipped = 0
     with checkpoints.notes_for("backfill", recipe) as notes:
         stored = _StoredRuns(request.db, notes.digest)

@@ -35,6 +35,7 @@ report_option = click.option(
     "--report", "reports", type=PATH, multiple=True, help="Write a report, in the format that the ending names."
 )
 pytest_arguments = click.argument("pytest_args", nargs=-1, type=click.UNPROCESSED)
+run_option = click.option("--run", help="Run what this stored run has run, such as a program of `compiletime run`.")
 _EXIT_INTERRUPTED = 130  # as a shell reports Ctrl-C; 1 would read as an answer
 setup_option = click.option("--setup", metavar="COMMAND", help="A shell command that builds each commit's worktree.")
 
@@ -116,7 +117,7 @@ def show_progress(text: str) -> None:
     click.echo(text, err=True)
 
 
-def echo(lines: Iterable[Line]) -> None:
+def echo(lines: Iterable[Line], to_stderr: bool = False) -> None:
     """Print lines in their colours, on a terminal. The variables that pytest obeys switch those on or off."""
     colour = None
     if os.environ.get("PY_COLORS") in ("0", "1"):
@@ -124,7 +125,7 @@ def echo(lines: Iterable[Line]) -> None:
     elif os.environ.get("NO_COLOR") or os.environ.get("FORCE_COLOR"):
         colour = not os.environ.get("NO_COLOR")
     for line in lines:
-        click.secho(line.text, fg=line.colour, bold=line.bold or None, color=colour)
+        click.secho(line.text, fg=line.colour, bold=line.bold or None, color=colour, err=to_stderr)
 
 
 def conclude(run: Run, comparison: Comparison, origin: Origin, verbose: int, reports: Sequence[Path]) -> NoReturn:

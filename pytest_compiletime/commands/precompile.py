@@ -65,7 +65,7 @@ def _precompile(folder: Path, args: Sequence[str], jobs: int) -> list[Rerun]:
         environment = {**command.environment, PRECOMPILE_VARIABLE: request}
         return dataclasses.replace(command, environment=environment).run(tests, any_order=True)
 
-    command = sides.head(args).pytest
+    command = sides.head(args).command
     with scratch.folder() as shared:
         first = run(jobs)
         failed = shared.path / pool.FAILED_FILE

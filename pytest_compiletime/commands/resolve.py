@@ -55,7 +55,7 @@ def command(file: str, pytest_args: tuple[str, ...], db: Path) -> None:
 
     def run_tests() -> Run:
         click.echo("Running the tests on the merged code...", err=True)
-        return sides.head(pytest_args).pytest.run(keep_coverage=True).run
+        return sides.head(pytest_args).command.run(keep_coverage=True).run
 
     path = common.baselines_of(db).path_of(Reference.parse(file))
     common.echo(_lines(resolve(path, run_tests), file))

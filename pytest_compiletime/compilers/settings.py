@@ -13,6 +13,8 @@ from collections.abc import Mapping
 
 from pytest_compiletime.api import Adapter
 from pytest_compiletime.compilers import numba_cuda, registry
+from pytest_compiletime.model.runs import Environment
+from pytest_compiletime.record.environment import describe
 from pytest_compiletime.record.identity import printable
 from pytest_compiletime.record.recorder import recorder
 
@@ -22,6 +24,12 @@ _SPELLINGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on"), _ON),
 }
 _NAMES_A_PATH = re.compile(r"[/\\]|_(dir|directory|path|file|to|from)=")
+
+
+def environment() -> Environment:
+    """Return the machine, the compilers' versions and their settings, as this process has them now."""
+    found = describe(registry.distributions())
+    return found._replace(simulator=is_simulated(), settings=changed(), disabled=disabled())
 
 
 def changed() -> dict[str, dict[str, str]]:

@@ -28,6 +28,8 @@ _CLOCKS = {Clocks.SCHEDULER: "", Clocks.CPU: "no scheduler clock", Clocks.WALL: 
 class Part(enum.Enum):
     """A part of a setup, which is all that a run's figures depend on besides the code."""
 
+    PROGRAM = enum.auto()  # of `compiletime run`; each has figures of its own, though several compile one kernel
+    ARGUMENTS = enum.auto()
     PYTHON = enum.auto()  # its minor version
     PROCESS_MODE = enum.auto()
     COUNTER = enum.auto()
@@ -56,6 +58,8 @@ class Purpose(enum.Enum):
     # first. The CPU's model is none of them: hosted runners change it from job to job, so no team could keep the
     # figures for each up to date.
     SHARE_FIGURES = (
+        Part.PROGRAM,
+        Part.ARGUMENTS,
         Part.SETTINGS,
         Part.CACHE,
         Part.SIMULATOR,
@@ -69,9 +73,11 @@ class Purpose(enum.Enum):
         Part.CLOCKS,
     )
     # A joined run has one environment for all its shards.
-    JOIN_SHARDS = (Part.PYTHON, Part.PROCESS_MODE, Part.DRY_RUN, Part.ARCH, Part.SETTINGS, Part.VERSIONS)
+    JOIN_SHARDS = (Part.PROGRAM, Part.PYTHON, Part.PROCESS_MODE, Part.DRY_RUN, Part.ARCH, Part.SETTINGS, Part.VERSIONS)
     # The same parts, in the order in which a setup of a baseline is named.
     NAME = (
+        Part.PROGRAM,
+        Part.ARGUMENTS,
         Part.PYTHON,
         Part.SYSTEM,
         Part.ARCH,
@@ -86,6 +92,8 @@ class Purpose(enum.Enum):
     )
     # A trend goes on across an upgrade, since that is one of the changes that it is meant to show.
     TREND = (
+        Part.PROGRAM,
+        Part.ARGUMENTS,
         Part.PYTHON,
         Part.PROCESS_MODE,
         Part.COUNTER,
@@ -137,6 +145,8 @@ def can_compare(purpose: Purpose, one: Environment, other: Environment) -> bool:
 def _parts(environment: Environment, interference: Interference = Interference.NONE) -> dict[Part, str]:
     """Return each part in words. A part that is as usual has none."""
     return {
+        Part.PROGRAM: environment.program,
+        Part.ARGUMENTS: environment.arguments and f"arguments {environment.arguments}",
         Part.PYTHON: f"Python {'.'.join(environment.python.split('.')[:2])}",
         Part.PROCESS_MODE: "forked" if environment.forked else "",
         Part.COUNTER: "" if environment.counter else "no counter",

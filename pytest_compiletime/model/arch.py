@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pytest_compiletime.model.errors import UserError
+
 _SPELLING = re.compile(r"sm_([1-9]\d?)(\d)([af]?)")
 # The first generation of GPUs that has each suffix.
 _FIRST_MAJOR_WITH_SUFFIX = {"a": 9, "f": 10}
@@ -48,3 +50,11 @@ class Arch:
 
     def __str__(self) -> str:
         return f"sm_{self.major}{self.minor}{self.suffix}"
+
+
+def read_arch(text: str, what: str) -> str:
+    """Return an architecture that a user has named, in its usual spelling. `what` names the option in an error."""
+    try:
+        return str(Arch.parse(text))
+    except ValueError:
+        raise UserError(f"{what}: cannot read {text!r}; write it like sm_90, for compute capability 9.0") from None

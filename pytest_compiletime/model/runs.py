@@ -1,4 +1,4 @@
-"""A run: one invocation of pytest, with its tests, its spans and what it was measured on."""
+"""A run: one invocation of pytest or of a program, with its tests, its spans and what it was measured on."""
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
@@ -81,6 +81,8 @@ class Environment(NamedTuple):
     settings: Mapping[str, Mapping[str, str]] | None = None
     disabled: Mapping[str, str] = {}  # by compiler, the variable that switches its JIT off
     dry_run: bool = False
+    program: str = ""  # what `compiletime run` ran: a script's path, `-m MODULE` or `-c DIGEST`; empty for a suite
+    arguments: str = ""  # a digest of that program's arguments, if it had any
 
 
 class Selection(NamedTuple):
@@ -124,6 +126,8 @@ class Code(NamedTuple):
     removed: Sequence[str] = ()  # the names of the baseline's functions and builds whose code is gone
     # By the id of a kernel that a new test compiled, an older test that needs it too. Empty if none does.
     needed_by: Mapping[str, str] = {}
+    command: Sequence[str] = ()  # for a program, what followed `python`, without what is private
+    folder: str = ""  # and where it was started, as seen from the project's folder
 
 
 def usually_in_file(name: str) -> bool:
@@ -167,7 +171,7 @@ class RunInfo(NamedTuple):
 
 
 class Run(NamedTuple):
-    """All that was recorded of one invocation of pytest."""
+    """All that was recorded of one invocation of pytest or of a program."""
 
     info: RunInfo
     tests: Sequence[TestResult] = ()

@@ -8,6 +8,7 @@ from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.verdicts import Basis, FailOn
 
 DEFAULT_EXPLAIN_SECONDS = 120.0
+DEFAULT_DRY_RUN_ARCH = "sm_90"
 
 _QUANTITY = re.compile(r"\s*\+?(\d{1,12}(?:\.\d*)?|\.\d+)\s*([^\d\s.,]*)\s*", re.ASCII)
 _QUOTES = "'\""

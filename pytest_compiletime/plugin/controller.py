@@ -4,37 +4,26 @@ from __future__ import annotations
 
 import json
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_compiletime.baselines import finish, outputs
+from pytest_compiletime.baselines.ending import Ending, Repeating
 from pytest_compiletime.baselines.lookup import Baselines
-from pytest_compiletime.model.errors import UserError
-from pytest_compiletime.model.references import Reference, ReferenceKind
 from pytest_compiletime.model.runs import PRECOMPILED, Run
-from pytest_compiletime.model.snapshots import Snapshot
-from pytest_compiletime.model.verdicts import Comparison, FailOn, Judged, Verdict
-from pytest_compiletime.model.words import plural
+from pytest_compiletime.model.verdicts import Comparison
 from pytest_compiletime.plugin.assembly import Assembly
 from pytest_compiletime.plugin.worker import XDIST_KEY, Worker
 from pytest_compiletime.record.cold_cache import PRECOMPILE_VARIABLE
-from pytest_compiletime.record.collector import collector_paused
-from pytest_compiletime.report import commands, summary, terminal, wording
+from pytest_compiletime.report import summary, terminal, wording
 from pytest_compiletime.report.text import Line, wrapped
-from pytest_compiletime.runner import git
 from pytest_compiletime.store import database
 
 if TYPE_CHECKING:
     from pytest_compiletime.runner.rerun import PytestCommand
 
 GATE_TEST = "compile-timing::gate"  # the name of a failed gate in JUnit XML
-_NOT_DONE = {
-    finish.Step.STORE: "the run was not stored",
-    finish.Step.SAVE: "the baseline was not saved",
-    finish.Step.REPORT: "a report was not written",
-}
 
 
 class Controller:
@@ -53,14 +42,8 @@ class Controller:
         request = finish.Request(baselines, settings.policy, settings.baseline, settings.save, settings.reports, folder)
         finish.check(request)
         self._assembly = Assembly(config, began, self._db, worker.environment())
-        self._plan = finish.prepare(request, self._assembly.info)
-        self._judged: Judged | None = None
-        self._origin = commands.LAST_RUN
-        self._messages: list[Line] = []
+        self._ending = Ending(request, self._assembly.info, is_verbose=config.get_verbosity() > 0)
         self._has_shown_progress = False
-        refusal = git.why_refused(config.rootpath) if self._assembly.info.commit is None else None
-        if refusal is not None:
-            self._say(f"WARNING the run is stored without its commit; {refusal}", "yellow")
         worker.deliver = self._assembly.receive
 
     @pytest.hookimpl(tryfirst=True)
@@ -95,7 +78,7 @@ class Controller:
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         """Judge and keep the run, and set pytest's exit status."""
         for problem in {facts.bad_marker for facts in self._assembly.facts} - {None}:
-            self._say(f"ERROR {problem}", "red")
+            self._ending.say(f"ERROR {problem}", "red")
             exitstatus = session.exitstatus = pytest.ExitCode.USAGE_ERROR
         if exitstatus == pytest.ExitCode.USAGE_ERROR:
             self._assembly.abandon()
@@ -104,46 +87,40 @@ class Controller:
         try:
             self._finish(session, exitstatus)
         except KeyboardInterrupt:
-            self._say(
+            self._ending.say(
                 "INTERRUPTED: the run, the baseline and each report are either written whole or not at all.", "red"
             )
             session.exitstatus = pytest.ExitCode.INTERRUPTED
 
     def _finish(self, session: pytest.Session, exit_status: int) -> None:
-        try:
-            with collector_paused():
-                self._judged = self._judge(session, exit_status)
-        except Exception as error:
-            self._say_failure("the run could not be gated", error)
-            gate_failed = self._settings.baseline is not None and FailOn.INCONCLUSIVE in self._settings.policy.fail_on
-            all_done = self._settings.save is None
-        else:
-            gate_failed = self._judged.comparison.failed
-            all_done = self._keep(*self._judged)
-            self._publish(*self._judged)
+        settings, ending = self._settings, self._ending
+        repeating = Repeating(self._command, settings.confirm_seconds, settings.explain_seconds, self._show_progress)
+        ending.conclude(lambda: self._assemble(session, exit_status), repeating, self._environment)
+        if ending.judged is not None and ending.gate_failed:
+            self._tell_junit(ending.judged.comparison)
 
-        if (gate_failed or not all_done) and session.exitstatus == pytest.ExitCode.OK:
+        if ending.failed and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         reporter = self._terminal_reporter()
-        if gate_failed and reporter is not None:
+        if ending.gate_failed and reporter is not None:
             # Or pytest's last line would say only that every test passed.
             reporter._add_stats("compile-time failure", [_gate_failure("")])
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         """Print the summary, the verdict and our messages."""
-        lines = [] if self._judged is None else self._about(*self._judged)
-        if not lines and not self._messages:
+        lines = [] if self._ending.judged is None else self._about(*self._ending.judged)
+        if not lines and not self._ending.messages:
             return
         terminalreporter.write_sep("=", "compile time")
-        for line in (*lines, *self._messages):
+        for line in (*lines, *self._ending.messages):
             markup = {line.colour: True} if line.colour else {}
             terminalreporter.write_line(line.text, **markup, bold=line.bold)
 
     def _about(self, run: Run, comparison: Comparison) -> list[Line]:
         """Return the verdict, or for a run that has none, what it shows by itself."""
         verbosity, settings = self._config.get_verbosity(), self._settings
-        origin = self._origin._replace(run=None)  # right after the run it is the last one
+        origin = self._ending.origin._replace(run=None)  # right after the run it is the last one
         is_judged = settings.baseline is not None or comparison.failed or bool(comparison.findings)
         is_precompiled = settings.cache == PRECOMPILED
         is_first_run = not is_judged and settings.save is None and not is_precompiled
@@ -161,12 +138,9 @@ class Controller:
             )
         if is_first_run:
             lines.append(Line("Nothing was gated. To save a baseline, add --compile-timing-save=NAME.json."))
-        if comparison.baseline_run is None:  # otherwise they are among the verdict's reasons
-            for problem in run.info.problems:
-                self._say(f"WARNING {problem}", "yellow")
         return lines
 
-    def _judge(self, session: pytest.Session, exit_status: int) -> Judged:
+    def _assemble(self, session: pytest.Session, exit_status: int) -> Run:
         if self._worker is not None:
             self._assembly.receive(self._worker.last_parcel())
             self._worker.recording.stop()
@@ -176,26 +150,7 @@ class Controller:
 
             run = precompiled.explained(self._config, run)
         self._warn_of_idle_wraps(run)
-        base, settings = self._plan.base, self._settings
-        if base is not None and base.on_branch and settings.baseline and settings.confirm_seconds != 0:
-            from pytest_compiletime.baselines import merge_base
-
-            self._plan.base = merge_base.measured_if_needed(
-                base, settings.baseline, run, settings.policy, self._command(), self._show_progress
-            )
-        del base  # so that `judge` can let go of it
-        return finish.judge(self._plan, run, self._compare)
-
-    def _compare(self, run: Run, base: Snapshot, reference: Reference) -> Judged:
-        # Imported only here, since a run with no baseline needs neither these nor the gate's stages.
-        from pytest_compiletime.runner import lines as blaming
-        from pytest_compiletime.runner import suspects
-
-        command, policy = self._command(), self._settings.policy
-        remeasuring = suspects.Remeasuring(command, self._settings.confirm_seconds, self._show_progress)
-        run, comparison = suspects.gate_and_confirm(base, reference, run=run, policy=policy, remeasuring=remeasuring)
-        seconds, root = self._settings.explain_seconds, self._config.rootpath
-        return Judged(run, blaming.with_lines(comparison, run, base, command, seconds, self._show_progress, root))
+        return run
 
     def _command(self) -> PytestCommand:
         """Return the command that started this run."""
@@ -204,47 +159,13 @@ class Controller:
         started = self._config.invocation_params
         return PytestCommand([os.fspath(arg) for arg in started.args], started.dir, self._environment)
 
-    def _keep(self, run: Run, comparison: Comparison) -> bool:
-        """Store, save and report the run, and say so. Return whether all that the user asked for was done."""
-        kept = finish.keep(self._plan, run, comparison)
-        self._origin = kept.origin
-        save, is_verbose = self._settings.save, self._config.get_verbosity() > 0
-        saved_kind = save.kind if save is not None and kept.saved else None
-        if kept.refusal is not None:
-            self._say(f"REFUSED to save the baseline {save}: {kept.refusal}", "red")
-        if kept.killed_runs:
-            self._say(f"Stored what {plural(kept.killed_runs, 'killed run')} had measured, marked partial.")
-        if saved_kind is ReferenceKind.NAME:
-            self._say(f"Stored as run {kept.number}, and saved as the baseline {save}.")
-        elif kept.number is not None and is_verbose:
-            self._say(f"Stored as run {kept.number}.")
-        if saved_kind is ReferenceKind.FILE:
-            self._say(f"Saved the baseline {save}.")
-        if kept.saved:
-            for text in terminal.what_saving_kept(kept.setup, kept.other_setups, kept.kept_tests, kept.kept_functions):
-                self._say(text)
-        if kept.saved and not run.compilations and not run.builds:
-            self._say(terminal.EMPTY_BASELINE, "red")
-        for path in kept.reports if is_verbose or comparison.verdict is not Verdict.PASS else ():
-            self._say(f"Wrote {self._as_typed(path)}.")
-        for failure in kept.failures:
-            self._say_failure(_NOT_DONE[failure.step], failure.error)
-        return kept.refusal is None and not any(failure.requested for failure in kept.failures)
-
-    def _publish(self, run: Run, comparison: Comparison) -> None:
-        """Tell GitHub Actions and JUnit XML."""
-        try:
-            root = self._config.rootpath
-            annotations = outputs.publish_to_github(run, comparison, root, self._environment, self._origin)
-            self._messages += map(Line, annotations)
-        except Exception as error:
-            self._say_failure("the step summary was not written", error)
-        if comparison.failed:
-            text = "\n".join(line.text for line in terminal.verdict(comparison, 1, self._origin._replace(run=None)))
-            # Only this plugin hears of it. The others would count it as a test, and --lf would look for it.
-            for plugin in self._config.pluginmanager.get_plugins():
-                if type(plugin).__name__ == "LogXML":
-                    plugin.pytest_runtest_logreport(_gate_failure(text))
+    def _tell_junit(self, comparison: Comparison) -> None:
+        """Add a failed gate to JUnit XML."""
+        text = "\n".join(line.text for line in terminal.verdict(comparison, 1, self._ending.origin._replace(run=None)))
+        # Only this plugin hears of it. The others would count it as a test, and --lf would look for it.
+        for plugin in self._config.pluginmanager.get_plugins():
+            if type(plugin).__name__ == "LogXML":
+                plugin.pytest_runtest_logreport(_gate_failure(text))
 
     def _warn_of_idle_wraps(self, run: Run) -> None:
         if not self._settings.wraps:
@@ -254,7 +175,7 @@ class Controller:
             called.update(name for _, name in json.loads(names))
         for wrap in self._settings.wraps:
             if wrap.pass_name not in called:
-                self._say(f"WARNING {wrap.target} was never called; check --compile-timing-wrap", "yellow")
+                self._ending.say(f"WARNING {wrap.target} was never called; check --compile-timing-wrap", "yellow")
 
     def _terminal_reporter(self) -> Any:
         return self._config.pluginmanager.get_plugin("terminalreporter")
@@ -265,17 +186,6 @@ class Controller:
             # The first one has to end the line of pytest's own progress.
             start, self._has_shown_progress = "" if self._has_shown_progress else "\n", True
             reporter.write(f"{start}compile time: {text}\n", flush=True)
-
-    def _say(self, text: str, colour: str | None = None) -> None:
-        self._messages += wrapped(text, colour=colour, bold=colour is not None)
-
-    def _say_failure(self, what: str, error: Exception) -> None:
-        cause = error if isinstance(error, UserError) else f"pytest-compiletime failed with {error!r}"
-        self._say(f"ERROR {what}: {cause}", "red")
-
-    def _as_typed(self, path: Path) -> str:
-        """Return a path as seen from where pytest was started."""
-        return os.fspath(path).removeprefix(f"{self._config.invocation_params.dir}{os.sep}")
 
 
 def _gate_failure(text: str) -> pytest.TestReport:

@@ -11,8 +11,8 @@ from typing import Any
 import pytest
 
 from pytest_compiletime.plugin.node_names import node_name
-from pytest_compiletime.record import cold_cache, lines, meters, raw_files
-from pytest_compiletime.record.paths import Paths, loaded_files
+from pytest_compiletime.record import cold_cache, lines, meters, profiling, raw_files
+from pytest_compiletime.record.paths import Paths, imported_files
 from pytest_compiletime.runner.progress import DONE_FILE
 from pytest_compiletime.runner.rerun import IMPORTED_PREFIX, PLAN_VARIABLE, with_options, without_outputs
 
@@ -49,6 +49,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
         meters.count_calls_instead()
     if _PLAN["lines"]:
         lines.start(str(early_config.rootpath))
+    profiling.start_if_asked()
     args[:] = with_options(without_outputs(args), options)
     return (yield)
 
@@ -94,6 +95,4 @@ def pytest_runtest_logfinish() -> None:
 
 def pytest_sessionfinish() -> None:
     """List the files that this process has imported, so that `ab` can check whose code it ran."""
-    # A made-up module may have any text as its file, as PyTorch's do.
-    files = [os.path.abspath(file) for file in loaded_files().values() if os.path.exists(file)]
-    (_PLAN_FILE.parent / f"{IMPORTED_PREFIX}{os.getpid()}").write_text(json.dumps(files))
+    (_PLAN_FILE.parent / f"{IMPORTED_PREFIX}{os.getpid()}").write_text(json.dumps(imported_files()))

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_DEFAULT_DRY_RUN_ARCH = "sm_90"
 _DEFAULT_PRECOMPILED_BYTES = 2 * 10**9
 
 
@@ -143,7 +142,7 @@ def read(config: pytest.Config, flags: Any) -> Settings:
         confirm_seconds=options.get("confirm", units.parse_duration, None),
         explain_seconds=options.get("explain", units.parse_duration, units.DEFAULT_EXPLAIN_SECONDS),
         cache=cache,
-        arch=options.get("arch", _arch, _DEFAULT_DRY_RUN_ARCH if dry_run else None),
+        arch=options.get("arch", _arch, units.DEFAULT_DRY_RUN_ARCH if dry_run else None),
         dry_run=dry_run,
         reports=options.get("report", options.paths, []),
         wraps=options.get("wrap", _wraps, []),
@@ -210,9 +209,6 @@ def _cache(value: Any, what: str) -> str:
 
 
 def _arch(value: Any, what: str) -> str:
-    from pytest_compiletime.model.arch import Arch  # most runs name none, and need not pay for this import
+    from pytest_compiletime.model import arch  # most runs name none, and need not pay for this import
 
-    try:
-        return str(Arch.parse(_text(value, what)))
-    except ValueError:
-        raise UserError(f"{what}: cannot read {value!r}; write it like sm_90, for compute capability 9.0") from None
+    return arch.read_arch(_text(value, what), what)

@@ -18,6 +18,7 @@ from pytest_compiletime.plugin.markers import limits_of
 from pytest_compiletime.plugin.node_names import node_name
 from pytest_compiletime.plugin.settings import Settings
 from pytest_compiletime.record import environment, meters, overlap, wire
+from pytest_compiletime.record.assemble import with_totals
 from pytest_compiletime.record.children import Usage
 from pytest_compiletime.record.paths import Paths
 from pytest_compiletime.record.recorder import recorder
@@ -242,16 +243,12 @@ class Worker:
             attempt.usage = received.usage
         spans = []
         for span in received.spans:
-            labelled = span._replace(
-                file=span.file and self._paths.file(span.file),
+            labelled = self._paths.in_span(span)._replace(
                 counted=span.counted and (attempt is None or attempt.first),
                 test=attempt.test if attempt else None,
                 collector=collector,
                 worker=self._name,
             )
-            if span.events:
-                events = tuple(each._replace(file=self._paths.file(each.file)) for each in span.events)
-                labelled = labelled._replace(events=events)
             spans.append(labelled)
         if len(spans) > 1:
             spans = overlap.without_waiting(spans)
@@ -260,22 +257,18 @@ class Worker:
 
     def _end_attempt(self, attempt: _Attempt) -> None:
         spans = self._collect_spans(attempt)
-        compilations = [span for span in spans if span.compiler is not None]
         result = TestResult(
             test=attempt.test,
             outcome=attempt.outcome,
             worker=self._name,
             seconds=meters.now() - attempt.began,
-            build_seconds=overlap.covered_seconds((span.start, span.seconds) for span in spans),
-            compilations=len(compilations),
-            cache_hits=sum(span.loaded for span in compilations),
             gc_seconds=attempt.usage.gc_seconds,
             peak_memory=attempt.usage.peak_memory,
             limits=attempt.limits,
             draws=attempt.draws,
             stopped_early=attempt.stopped_early,
         )
-        self._parcel.results.append((attempt.position, result))
+        self._parcel.results.append((attempt.position, with_totals(result, spans)))
 
     def _take_parcel(self) -> Parcel:
         parcel = self._parcel

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from pytest_compiletime.model.runs import Run, RunInfo, TestResult
 from pytest_compiletime.model.spans import TUNING_SIGNATURE, Span
+from pytest_compiletime.record import overlap
 
 
 def assemble_run(info: RunInfo, tests: Sequence[TestResult], spans: list[Span], modules: Sequence[str]) -> Run:
@@ -32,3 +33,13 @@ def run_of_spans(info: RunInfo, tests: Sequence[TestResult], spans: Sequence[Spa
     builds = [span for span in others if span.signature != TUNING_SIGNATURE]
     tunings = [span for span in others if span.signature == TUNING_SIGNATURE]
     return Run(info, tests, compilations, builds, modules, tunings=tunings)
+
+
+def with_totals(result: TestResult, spans: Sequence[Span]) -> TestResult:
+    """Return a test's result with the totals of its spans."""
+    compilations = [span for span in spans if span.compiler is not None]
+    return result._replace(
+        build_seconds=overlap.covered_seconds((span.start, span.seconds) for span in spans),
+        compilations=len(compilations),
+        cache_hits=sum(span.loaded for span in compilations),
+    )

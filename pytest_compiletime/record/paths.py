@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import re
 import sys
 from pathlib import Path
 
 from pytest_compiletime.model import unrecorded
+from pytest_compiletime.model.spans import Span
 from pytest_compiletime.record.identity import printable
 from pytest_compiletime.record.patching.imports import namespaces
 from pytest_compiletime.record.private import without_home
@@ -26,10 +28,17 @@ class Paths:
         """Return a file's path from the rootdir, or for an installed package's file, from site-packages."""
         if path not in self._known:
             text = path.replace(os.sep, "/")
+            if "/./" in text or "/../" in text:  # as Python spells the file of `python ../script.py`
+                text = posixpath.normpath(text)
             installed = _INSTALLED.match(text)
             relative = text[installed.end() :] if installed else text.removeprefix(self._root)
             self._known[path] = printable(without_home(relative))
         return self._known[path]
+
+    def in_span(self, span: Span) -> Span:
+        """Return a span whose files are spelt so."""
+        events = tuple(each._replace(file=self.file(each.file)) for each in span.events)
+        return span._replace(file=span.file and self.file(span.file), events=events)
 
     def modules(self) -> list[str]:
         """Return every top-level package that is loaded, and every module of the project itself."""
@@ -46,3 +55,8 @@ def loaded_files() -> dict[str, str]:
     """Return the file of each loaded module that has one."""
     files = {name: names.get("__file__") for name, names in namespaces().items()}
     return {name: file for name, file in files.items() if isinstance(file, str)}
+
+
+def imported_files() -> list[str]:
+    """Return the absolute paths of those files that exist. A made-up module may name any text, as PyTorch's do."""
+    return [os.path.abspath(file) for file in loaded_files().values() if os.path.exists(file)]

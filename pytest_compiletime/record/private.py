@@ -9,12 +9,14 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from pytest_compiletime.record import raw_files
 from pytest_compiletime.record.patching.imports import namespaces
 
 FROM_ENVIRONMENT = "<env>"
+SECRET = "<secret>"
+PATH = "<path>"
 _HOME = "~"
 
 # A shorter value, such as 1 or cpu, would turn up in unrelated signatures by chance. It is hidden only from the length
@@ -44,11 +46,14 @@ def hidden(text: str) -> str:
         return text
     for value, is_secret in _values().items():
         if value in text and (is_secret or not _is_public(value)):
-            if len(value) >= _LONG:
-                text = text.replace(value, FROM_ENVIRONMENT)
-            else:
-                text = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", FROM_ENVIRONMENT, text)
+            text = _without_value(text, value)
     return without_home(text)
+
+
+def _without_value(text: str, value: str) -> str:
+    if len(value) >= _LONG:
+        return text.replace(value, FROM_ENVIRONMENT)
+    return re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", FROM_ENVIRONMENT, text)
 
 
 def without_home(text: str) -> str:
@@ -111,6 +116,45 @@ def _spellings(raw_name: str | bytes, raw_value: str | bytes) -> tuple[tuple[str
             with contextlib.suppress(ValueError):
                 spellings.add(repr(read(value)))
     return tuple((each, is_secret) for each in spellings if len(each) >= shortest and not _TYPE_NAME.fullmatch(each))
+
+
+# A program's command line can hold a secret that is in no variable. These patterns end in the group `secret`.
+
+_NAMED = r"(?<![a-z])(?:api|access|auth)?(?:key|token|secret|pass|password|passwd|pin|salt|credentials?)"
+_OPTION_BEFORE_SECRET = rf"(?i)-[\w-]*{_NAMED}"
+_SECRETS_IN_A_WORD = (
+    rf"(?is)^[\w.-]*{_NAMED}=(?P<secret>\S+)$",  # --token=abc
+    rf"""(?i){_NAMED}["'\]]*\s*[=:]\s*["'](?P<secret>[^"']+)""",  # token="abc", in a line of code
+    rf"(?i)[?&][\w-]*{_NAMED}=(?P<secret>[^&\s'\"]+)",  # in a URL's query
+    r"://(?P<secret>[^/@\s]+)(?=@)",  # before a URL's host
+)
+_ABSOLUTE_PATH = r"""(?<![\w./>)\]])(/[^/\s'",:;)]+)[^\s'",:;)]*"""  # its group is the top folder
+
+
+def without_secrets(words: Sequence[str]) -> list[str]:
+    """Return a command line without the values of the variables and the options that are named like secrets."""
+    cleaned = []
+    for before, word in zip(["", *words], words, strict=False):
+        if re.fullmatch(_OPTION_BEFORE_SECRET, before):
+            word = SECRET
+        for value, is_secret in _values().items():
+            if is_secret:
+                word = _without_value(word, value)
+        for pattern in _SECRETS_IN_A_WORD:
+            word = re.sub(pattern, lambda match: match[0].removesuffix(match["secret"]) + SECRET, word)
+        cleaned.append(word)
+    return cleaned
+
+
+def without_paths(text: str, root: str, for_root: str) -> str:
+    """Return a text with `for_root` in place of the folder `root`, and a placeholder for any other absolute path."""
+    text = re.sub(rf"(?<![\w./]){re.escape(root)}(?![\w.-])", for_root, text)
+    return re.sub(_ABSOLUTE_PATH, lambda match: PATH if os.path.exists(match[1]) else match[0], text)
+
+
+def has_placeholder(*texts: str) -> bool:
+    """Say whether something has been taken out of any of these texts."""
+    return any(placeholder in text for text in texts for placeholder in (FROM_ENVIRONMENT, SECRET, PATH))
 
 
 _Known.at_start = {**_values(), **dict(_spellings("PWD", os.getcwd()))}

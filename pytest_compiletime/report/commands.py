@@ -26,6 +26,8 @@ class Origin(NamedTuple):
     baseline: str | None = None
     is_stored: bool = True  # if not, there is no run to explain or accept
     is_saved: bool = False  # whether the run has just become a baseline
+    # None for a suite. For a program, the words that name it, if the database cannot say how to run it again.
+    program: Sequence[str] | None = None
 
 
 LAST_RUN = Origin()
@@ -37,11 +39,11 @@ def offered(comparison: Comparison, origin: Origin = LAST_RUN) -> list[tuple[str
     commands = []
     culprit = _to_explain([finding for finding in regressed if finding.cause not in _NOT_BY_LINE])
     if culprit is not None and _can_be_typed(culprit) and origin.is_stored:
-        commands.append(("explain", command(["explain", culprit], origin)))
+        commands.append(("explain", command(["explain", culprit], origin) + _program_after_dashes(origin)))
     notices = [finding for finding in comparison.with_status(Status.NOTICE) if finding.cause is not Cause.SPILL]
     spills = [finding for finding in comparison.with_status(Status.NOTICE) if finding.cause is Cause.SPILL]
     if notices:
-        commands.append(("measure", _ab_command(comparison, notices)))
+        commands.append(("measure", _ab_command(comparison, notices, origin)))
     if not comparison.can_accept or not origin.is_stored:
         return commands
 
@@ -60,18 +62,20 @@ def offered(comparison: Comparison, origin: Origin = LAST_RUN) -> list[tuple[str
 
 
 def to_save(comparison: Comparison, origin: Origin) -> str | None:
-    """Return pytest's option that makes the missing baseline, or None if there is one or it cannot be saved."""
+    """Return the option that makes the missing baseline, or None if there is one or it cannot be saved."""
     if comparison.baseline_run is not None or origin.is_saved:
         return None
     baseline = comparison.baseline
     if baseline is not None and not baseline.writable:
         return None
-    return shlex.quote(f"--compile-timing-save={baseline or 'compiletime.json'}")
+    option = "--compile-timing-save" if origin.program is None else "--save"
+    return shlex.quote(f"{option}={baseline or 'compiletime.json'}")
 
 
 def to_advise(origin: Origin) -> str:
     """Return the command that gives a run's advice with its lines."""
-    return command(["advise", origin.run] if origin.run else ["advise"], origin._replace(run=None))
+    words = ["advise", origin.run] if origin.run else ["advise"]
+    return command(words, origin._replace(run=None)) + _program_after_dashes(origin)
 
 
 def command(words: Sequence[str], origin: Origin) -> str:
@@ -82,6 +86,10 @@ def command(words: Sequence[str], origin: Origin) -> str:
     if origin.run is not None:
         words += ["--run", origin.run]
     return shlex.join(words)
+
+
+def _program_after_dashes(origin: Origin) -> str:
+    return f" -- run {shlex.join(origin.program)}" if origin.program else ""
 
 
 def _has_unknown_needs(comparison: Comparison) -> bool:
@@ -103,10 +111,12 @@ def _names(findings: Sequence[Finding]) -> list[str]:
     return names
 
 
-def _ab_command(comparison: Comparison, notices: Sequence[Finding]) -> str:
+def _ab_command(comparison: Comparison, notices: Sequence[Finding], origin: Origin) -> str:
     """Return the command that measures both sides in turn, for only the notices' tests if that will do."""
     commit = short_commit(comparison.baseline_commit or "")
     words = ["compiletime", "ab", "--base", commit if commit.isalnum() else "REF"]
+    if origin.program is not None:
+        return command(words[1:], origin) + _program_after_dashes(origin)
     tests = list(dict.fromkeys(finding.test or "" for finding in notices))
     if all(test and _can_be_typed(test) for test in tests) and len(tests) <= _MAX_NAMES_IN_COMMAND:
         words += ["--", *tests]

@@ -41,10 +41,15 @@ def first_run(run: Run, advised: Advised | None, origin: commands.Origin, with_c
     for each in totals.functions[: _ROWS_BY_VERBOSITY[0]]:
         rows.append((f"  {duration(each.seconds)}", str(each.compilations), each.name))
     yield from table(("  time", "compilations", "slowest functions"), rows)
+    yield from savings(advised, origin)
+
+
+def savings(advised: Advised, origin: commands.Origin) -> Iterator[Line]:
+    """Yield the largest savings, and the command that gives them their lines."""
     from pytest_compiletime.report.advice import text
 
-    savings = sorted(text.pieces(advised), key=lambda piece: (piece.is_for_later, -piece.seconds))[:_SAVINGS]
-    for piece in savings:
+    largest = sorted(text.pieces(advised), key=lambda piece: (piece.is_for_later, -piece.seconds))[:_SAVINGS]
+    for piece in largest:
         when = " in later runs" if piece.is_for_later else ""
         yield Line()
         yield from wrapped(f"save about {duration(piece.seconds)}{when}: {piece.title}", 2, bold=True)
@@ -53,7 +58,7 @@ def first_run(run: Run, advised: Advised | None, origin: commands.Origin, with_c
             yield from wrapped(detail, 4)
         yield from wrapped(f"help: {cure}", 4, "cyan")
     yield Line()
-    if rows and origin.is_stored:
+    if origin.is_stored:
         yield Line(visible(f"`{commands.to_advise(origin)}` says what to change."))
 
 
@@ -85,7 +90,7 @@ def summary(run: Run, verbosity: int, origin: commands.Origin = commands.LAST_RU
     yield from wrapped(tables.total_sentence(totals))
     if verbosity > 0:
         yield from wrapped(tables.left_out_sentence(totals) or "")
-    limit = _ROWS_BY_VERBOSITY[min(verbosity, len(_ROWS_BY_VERBOSITY) - 1)]
+    limit = rows_for(verbosity)
     yield from caveats(run, limit)
     yield from _tests(totals, limit)
     yield from _functions(totals, limit, origin)
@@ -98,6 +103,11 @@ def summary(run: Run, verbosity: int, origin: commands.Origin = commands.LAST_RU
         yield from _phases(totals)
     if verbosity > 0:
         yield from _passes(totals, least_share=_NOTABLE_PASS if verbosity == 1 else 0.0)
+
+
+def rows_for(verbosity: int) -> int:
+    """Return how many rows a table or a list may have."""
+    return _ROWS_BY_VERBOSITY[min(verbosity, len(_ROWS_BY_VERBOSITY) - 1)]
 
 
 def heading(info: RunInfo) -> Iterator[Line]:
@@ -118,6 +128,8 @@ def runs_row(info: RunInfo, verdict: Verdict | None, tests: int, seconds: float,
     if info.dirty:
         commit += "+"
     notes = [f"= {name}" for name in baselines]
+    if info.environment.program:
+        notes.append(info.environment.program)
     if not info.complete:
         notes.append(info.status)
     if info.branch:

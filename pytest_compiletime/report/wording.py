@@ -169,7 +169,8 @@ def caveats(run: Run) -> list[str]:
     texts = []
     blind = unrecorded.among(run.modules, {span.compiler for span in run.compilations})
     if blind:
-        texts.append(f"WARNING {blind_sentence(blind, 'The tests import')}")
+        start = "The program imports" if run.info.environment.program else "The tests import"
+        texts.append(f"WARNING {blind_sentence(blind, start)}")
     if not run.info.environment.counter:
         texts.append(
             "The allocation counter was not built, so the gate has only counts, sizes and time to go on. "
@@ -184,6 +185,9 @@ def dry_run_sentence(run: Run) -> str:
     """Say how many tests a dry run has left unchecked, and how many of those it has cut short."""
     compiled_only = sum(result.outcome is Outcome.COMPILED_ONLY for result in run.tests)
     stopped = sum(bool(result.cut_short_by_dry_run) for result in run.tests)
+    if run.info.environment.program:
+        ending = " The program stopped early, and may have later kernels." if stopped else ""
+        return f"Dry run for {run.info.environment.arch}: no kernel ran, so any results are made up.{ending}"
     text = f"Dry run for {run.info.environment.arch}: no kernel ran. {plural(compiled_only, 'test')} compiled only"
     if stopped:
         text += f", of which {stopped:,} stopped early and may have later kernels"

@@ -42,7 +42,7 @@ _INCIDENTAL_VARIABLES = (
 
 def digest_of(recipe: Recipe) -> str:
     """Return a text that changes with all that a commit's run depends on, besides the commit and the tests."""
-    command = recipe.pytest
+    command = recipe.command
     variables = {}
     for name, value in command.environment.items():
         if not matches_any(name, _INCIDENTAL_VARIABLES):

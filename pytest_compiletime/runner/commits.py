@@ -14,7 +14,7 @@ from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.report.text import fitted
 from pytest_compiletime.report.wording import short_commit
 from pytest_compiletime.runner import git, scratch, sides
-from pytest_compiletime.runner.rerun import PytestCommand
+from pytest_compiletime.runner.rerun import Command
 
 _DEEPEN = "this is a shallow clone, so run `git fetch --unshallow`"
 _USUAL_BRANCHES = ("main", "master")
@@ -194,7 +194,7 @@ class Recipe(NamedTuple):
     """How to run the tests at any commit."""
 
     root: Path  # the top of the user's working tree
-    pytest: PytestCommand  # as it would run in that tree
+    command: Command  # as it would run in that tree
     setup: str | None  # a shell command
 
 
@@ -204,17 +204,17 @@ def run_at(recipe: Recipe, commit: Commit, tests: Sequence[str] | None = None) -
     Given `tests`, only those are run.
     """
     name = short_commit(commit.hash)
-    subfolder = recipe.pytest.folder.resolve().relative_to(recipe.root)
+    subfolder = recipe.command.folder.resolve().relative_to(recipe.root)
     # Each commit gets a new worktree, so that nothing which another one has built is left in it.
     with sides.worktree(recipe.root, commit.hash, name) as tree:
         if not (tree / subfolder).is_dir():
             return Skip(Obstacle.NO_FOLDER, str(subfolder))
         if recipe.setup:
-            failure = _set_up(recipe.setup, sides.moved_into(tree, recipe.pytest, recipe.root, name))
+            failure = _set_up(recipe.setup, sides.moved_into(tree, recipe.command, recipe.root, name))
             if failure is not None:
                 return failure
         # This comes after the set-up, which may have made folders that belong on the import path.
-        command = sides.moved_into(tree, recipe.pytest, recipe.root, name)
+        command = sides.moved_into(tree, recipe.command, recipe.root, name)
         try:
             run, imported_files, _ = command.run(tests)
         except UserError as error:
@@ -257,10 +257,10 @@ def _as_of(commit: Commit, run: Run, tree: Path, root: Path) -> Run:
     return run._replace(info=run.info._replace(commit=commit.hash, dirty=False, selection=selection, number=None))
 
 
-def _set_up(shell_command: str, pytest: PytestCommand) -> Skip | None:
+def _set_up(shell_command: str, command: Command) -> Skip | None:
     """Run the set-up command where pytest will run. Return why it failed, if it did."""
     with scratch.folder() as temporary:
-        status = temporary.run(shell_command, pytest.folder, pytest.environment)
+        status = temporary.run(shell_command, command.folder, command.environment)
         if status == 0:
             return None
         return Skip(Obstacle.SETUP_FAILED, temporary.last_output() or f"exit status {status}")

@@ -77,3 +77,8 @@ def _modules_in(tree: ast.AST) -> Iterator[str]:
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id == "numba":
             yield f"numba.{node.attr}"
+
+
+def is_test_file(path: Path) -> bool:
+    """Say whether pytest would look for tests in a Python file, with its usual settings."""
+    return path.name.startswith("test_") or path.name.endswith("_test.py")

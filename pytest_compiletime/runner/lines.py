@@ -20,7 +20,7 @@ from pytest_compiletime.model.snapshots import Snapshot
 from pytest_compiletime.model.verdicts import Basis, Comparison, Finding, Verdict
 from pytest_compiletime.model.words import duration
 from pytest_compiletime.report import terminal
-from pytest_compiletime.runner.rerun import PytestCommand
+from pytest_compiletime.runner.rerun import Command
 
 _MAX_FUNCTIONS = 5
 _MAX_TESTS_A_FUNCTION = 4
@@ -32,7 +32,7 @@ def with_lines(
     comparison: Comparison,
     run: Run,
     base: Snapshot,
-    pytest: PytestCommand,
+    command: Command,
     budget_seconds: float,
     progress: Callable[[str], None],
     root: Path,
@@ -52,7 +52,7 @@ def with_lines(
         base = followed(base, take_snapshot(run))
         tests = tests_to_profile(culprits, run, _PLANNED_SHARE * budget_seconds)
         progress(terminal.finding_lines(len(tests)))
-        profile = pytest.run(tests, budget_seconds, by_line=True).run
+        profile = command.run(tests, budget_seconds, by_line=True).run
         findings = blame.with_lines(comparison.findings, profile, base, functools.partial(_source_of, root))
         comparison = comparison._replace(findings=findings)
         if any(span.kernel_id in culprits[0].entries for span in profile.compilations):

@@ -30,15 +30,16 @@ class Recording:
         self.original_environment = dict(os.environ)
         self._pid = os.getpid()
         self._scratch = Scratch()
+        self.folder = self._scratch.path
         self.cache_folder = os.environ.get(cold_cache.AUDIT, str(self._scratch.path))
         self._spool = Spool(str(self._scratch.path / "children"))
         self._wraps = wraps
         self._spans: list[Span] = []
         self._outer_caches = cold_cache.variables  # pytest can be run inside pytest
-        self._caches = registry.cold_cache_variables(self.cache_folder) if cold else {}
+        self.caches = registry.cold_cache_variables(self.cache_folder) if cold else {}
         self._triggers = [adapter.module for adapter in registry.adapters()]
         self._triggers += [_BUNDLED_COMPILER, *(wrap.module for wrap in wraps)]
-        self._variables = self._caches | follow.variables(self._spool.path, self._triggers, arch, wraps, dry_run)
+        self._variables = self.caches | follow.variables(self._spool.path, self._triggers, arch, wraps, dry_run)
         self._dry_run_arch = arch if dry_run else None
         self.free_folders: Sequence[str] = ()  # where a dry run may write at any time
         self.before_removal: Callable[[], None] | None = None  # called while the cold caches are still there
@@ -54,14 +55,14 @@ class Recording:
 
     def move_caches(self, folders: Mapping[str, str]) -> None:
         """Have `start` give some cache variables these folders, and not empty ones."""
-        self._caches |= folders
+        self.caches |= folders
         self.add_variables(folders)
 
     def start(self) -> None:
         """Set the environment, hook the compilers, and in a dry run stand in for the device."""
         self._spool.create()
         os.environ.update(self._variables)
-        cold_cache.variables = self._caches
+        cold_cache.variables = self.caches
         recorder.listen(self._hear)
         recorder.problem_listeners.append(self._hear_problem)
         registry.install()
@@ -76,6 +77,11 @@ class Recording:
 
             for folder in filter(None, self.free_folders):
                 writes.add_temporary(folder)
+
+    def start_for_child(self) -> dict[str, str]:
+        """Record only a child process, and leave this one as it is. Return the variables that the child needs."""
+        self._spool.create()
+        return self._variables | {cold_cache.TESTS_BEGAN: str(meters.now() - _FILE_TIME_LAG_SECONDS)}
 
     def stop(self) -> None:
         """Stop listening, put the environment back and delete the cold caches. Calling this again does nothing."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import json
 import os
 import re
@@ -32,8 +33,6 @@ _WITHOUT_VALUE = re.compile(
     r"|self-contained-html|clean-alluredir|md-report|cov-append|benchmark-(autosave|save-data)|store-durations"
     r"|snapshot-update|testmon.*|no-compile-timing)"
 )
-KERNEL_VARIABLE = "COMPILETIME_EXPLAIN"
-OUTPUT_VARIABLE = "COMPILETIME_PROFILE"
 
 
 class Rerun(NamedTuple):
@@ -45,14 +44,15 @@ class Rerun(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PytestCommand:
-    """A pytest command line, with the folder, the environment and the interpreter to run it in."""
+class Command(abc.ABC):
+    """The arguments that make a run, with the folder, the environment and the interpreter to use them in."""
 
     args: Sequence[str]
     folder: Path
     environment: Mapping[str, str]
     python: str = sys.executable
 
+    @abc.abstractmethod
     def run(
         self,
         tests: Sequence[str] | None = None,
@@ -67,6 +67,21 @@ class PytestCommand:
         With `count_calls`, the new process also counts the Python calls that compiling makes. With `by_line`, it takes
         a line profile. With `any_order`, the tests may be spread over workers as the command asks.
         """
+
+
+class PytestCommand(Command):
+    """A pytest command line."""
+
+    def run(
+        self,
+        tests: Sequence[str] | None = None,
+        timeout: float | None = None,
+        keep_coverage: bool = False,
+        count_calls: bool = False,
+        by_line: bool = False,
+        any_order: bool = False,
+    ) -> Rerun:
+        """Run pytest with a plugin that does as these arguments say, and read its run from a temporary database."""
         with scratch.folder() as temporary:
             folder = temporary.path
             db, plan = folder / "run.db", folder / "plan.json"

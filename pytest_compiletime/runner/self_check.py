@@ -20,13 +20,13 @@ from pytest_compiletime.record import cold_cache, private
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.runner import scratch
 from pytest_compiletime.runner.recording import Recording
-from pytest_compiletime.runner.rerun import PytestCommand
+from pytest_compiletime.runner.rerun import Command
 
 _ARCH = "sm_90"  # every CUDA 12 and 13 has it
 _LIMIT_SECONDS = 300  # torch.compile's first kernel can take a minute on a busy machine
 
 
-def with_failed_checks(run: Run, command: PytestCommand, progress: Callable[[str], None]) -> Run | None:
+def with_failed_checks(run: Run, command: Command, progress: Callable[[str], None]) -> Run | None:
     """Check each untested compiler that a run has used. If any fails, return the run with that as a problem."""
     used = {span.compiler for span in run.compilations}
     problems = []
@@ -48,7 +48,7 @@ def is_due(adapter: Adapter, version: str) -> bool:
     return adapter.self_check is not None and versions.is_untested(adapter, version)
 
 
-def problem_of(adapter: Adapter, version: str, command: PytestCommand) -> str | None:
+def problem_of(adapter: Adapter, version: str, command: Command) -> str | None:
     """Run an adapter's self-check with a command's Python and environment. Return None if the adapter holds."""
     fault = find_fault(adapter, command)
     if not fault:
@@ -56,7 +56,7 @@ def problem_of(adapter: Adapter, version: str, command: PytestCommand) -> str | 
     return support.fails_check(adapter.compiler, version, adapter.tested or "", private.hidden(fault))
 
 
-def find_fault(adapter: Adapter, command: PytestCommand) -> str:
+def find_fault(adapter: Adapter, command: Command) -> str:
     """Say what goes wrong when a fresh process records the adapter's tiny kernel. Return nothing if all is well."""
     with scratch.folder() as temporary:
         answer = temporary.path / "fault"

@@ -19,7 +19,8 @@ import pytest_compiletime
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.runner import git, pytest_settings, scratch
-from pytest_compiletime.runner.rerun import PytestCommand, with_options
+from pytest_compiletime.runner.programs import ProgramCommand
+from pytest_compiletime.runner.rerun import Command, PytestCommand, with_options
 from pytest_compiletime.store import database
 
 # The ini keys that decide what is recorded, each with the value that stands for its absence.
@@ -32,13 +33,13 @@ class Side(NamedTuple):
     """One side of a comparison."""
 
     name: str  # for an error message
-    pytest: PytestCommand
+    command: Command
     check_imports: Callable[[Sequence[str]], None] | None = None  # refuses a run that imported the other side's code
     check_head: Callable[[Sequence[str]], None] | None = None  # for a base, does the same for the working tree's runs
 
     def run(self, tests: Sequence[str] | None = None, count_calls: bool = False) -> Run:
         """Run this side's tests in a new process."""
-        run, imported_files, _ = self.pytest.run(tests, count_calls=count_calls)
+        run, imported_files, _ = self.command.run(tests, count_calls=count_calls)
         if self.check_imports is not None:
             self.check_imports(imported_files)
         return run
@@ -46,8 +47,13 @@ class Side(NamedTuple):
 
 def head(args: Sequence[str], folder: Path | None = None) -> Side:
     """Return the side that runs pytest in the working tree, by default in the current folder."""
-    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
-    return Side("the working tree", PytestCommand(args, folder or Path.cwd(), environment))
+    return head_of(PytestCommand(args, folder or Path.cwd(), os.environ))
+
+
+def head_of(command: Command) -> Side:
+    """Return the side that runs a command in the working tree, and writes no bytecode there."""
+    environment = {**command.environment, "PYTHONDONTWRITEBYTECODE": "1"}
+    return Side("the working tree", dataclasses.replace(command, environment=environment))
 
 
 @contextmanager
@@ -56,10 +62,10 @@ def base(reference: str, head_side: Side) -> Iterator[Side]:
     name = f"the base ({reference})"
     python = _interpreter(reference)
     if python is not None:
-        yield Side(name, dataclasses.replace(head_side.pytest, python=python))
+        yield Side(name, dataclasses.replace(head_side.command, python=python))
         return
 
-    folder = head_side.pytest.folder
+    folder = head_side.command.folder
     commit = git.commit_of(folder, reference)
     if commit is None:
         refusal = git.why_refused(folder)
@@ -73,7 +79,7 @@ def base(reference: str, head_side: Side) -> Iterator[Side]:
     with worktree(root, commit, reference) as tree:
         check_imports = functools.partial(_check_imports, root, tree, commit, reference)
         check_head = functools.partial(_check_head, root, commit)
-        yield Side(name, moved_into(tree, head_side.pytest, root, reference), check_imports, check_head)
+        yield Side(name, moved_into(tree, head_side.command, root, reference), check_imports, check_head)
 
 
 def _interpreter(reference: str) -> str | None:
@@ -119,7 +125,7 @@ def worktree(root: Path, commit: str, reference: str) -> Iterator[Path]:
             git.ask(root, "worktree", "remove", "--force", str(tree))
 
 
-def moved_into(tree: Path, command: PytestCommand, root: Path, reference: str) -> PytestCommand:
+def moved_into(tree: Path, command: Command, root: Path, reference: str) -> Command:
     """Return the command with its folder, its paths and its imports in the worktree, and not under `root`."""
     folder = tree / command.folder.resolve().relative_to(root)
     if not folder.is_dir():
@@ -138,18 +144,23 @@ def moved_into(tree: Path, command: PytestCommand, root: Path, reference: str) -
     args = []
     for arg in command.args:
         args.append(str(tree) if arg == str(root) else arg.replace(f"{root}{os.sep}", f"{tree}{os.sep}"))
-    args = with_options(args, _options_for_settings(command, folder, args))
     environment = git.without_repository(command.environment) | {"PYTHONPATH": os.pathsep.join(search_path)}
-    return PytestCommand(args, folder, environment)
+    if isinstance(command, ProgramCommand):
+        moved = dataclasses.replace(command, args=args, folder=folder, environment=environment)
+        moved.bring_script_from(command)
+        return moved
+    return PytestCommand(with_options(args, _options_for_settings(command, folder, args)), folder, environment)
 
 
-def settings_of_today(command: PytestCommand) -> dict[str, Any]:
-    """Return the working tree's values of the ini keys that decide what is recorded."""
+def settings_of_today(command: Command) -> dict[str, Any]:
+    """Return the working tree's values of the settings that decide what is recorded."""
+    if isinstance(command, ProgramCommand):  # it reads no ini file
+        return {"arch": command.arch, "dry_run": command.dry_run, "wraps": command.wraps}
     values = pytest_settings.find(command.folder, command.args).values
     return {key: values[key] for key in _SETTINGS_OF_TODAY if key in values}
 
 
-def _options_for_settings(command: PytestCommand, folder: Path, args: Sequence[str]) -> list[str]:
+def _options_for_settings(command: Command, folder: Path, args: Sequence[str]) -> list[str]:
     """Return the options that have a past commit recorded as the working tree is, though its ini file is older."""
     today = settings_of_today(command)
     try:
@@ -234,9 +245,7 @@ def side_like(run: Run, db: Path, args: Sequence[str]) -> Side:
     folder = None
     if not args:
         args = [os.path.expanduser(each) for each in run.info.selection.arguments]
-        # The stored paths start in the rootdir, which holds the default database's folder.
-        if db.parent.name == database.DEFAULT.parent.name:
-            folder = db.absolute().parent.parent
+        folder = root_of_database(db)
     environment = run.info.environment
     options = []
     if environment.arch:
@@ -246,9 +255,14 @@ def side_like(run: Run, db: Path, args: Sequence[str]) -> Side:
     return head([*options, *args], folder)
 
 
+def root_of_database(db: Path) -> Path | None:
+    """Return the folder that a database's paths start in, if it lies in the default place."""
+    return db.absolute().parent.parent if db.parent.name == database.DEFAULT.parent.name else None
+
+
 def line_profile(side: Side, tests: Sequence[str] | None) -> Run:
     """Run these tests of one side, or with None all of them, and return their line profile."""
-    profile, imported_files, _ = side.pytest.run(tests, by_line=True)
+    profile, imported_files, _ = side.command.run(tests, by_line=True)
     if side.check_imports is not None:
         side.check_imports(imported_files)
     return profile

@@ -20,6 +20,7 @@ from pytest_compiletime.runner import git
 # The files that kernels are made of. An edit to any other, such as a README or the baseline, leaves the code the same.
 _CODE_FILES = [f":/*.{end}" for end in ("py", "pyx", "c", "cc", "cpp", "h", "hpp", "cu", "cuh", "ptx", "cl")]
 _DIGEST_LENGTH = 16
+_MARKS_OF_A_PROJECT = ("pyproject.toml", "pytest.ini", "tox.ini", "setup.cfg", "setup.py", ".git", ".compiletime")
 
 
 class _Files:
@@ -106,9 +107,19 @@ def snapshot_against(run: Snapshot, base: Snapshot, folder: Path) -> Snapshot:
     return run._replace(info=run.info._replace(code=code), not_passed={**withheld, **run.not_passed})
 
 
+def root_of(folder: Path) -> Path:
+    """Return the top of the project that a folder is in, which is a program's rootdir. It may be the folder itself."""
+    for each in (folder, *folder.parents):
+        if any(os.path.exists(each / name) for name in _MARKS_OF_A_PROJECT):
+            return each
+    return folder
+
+
 def project_root(folder: Path, tests: Iterable[str]) -> Path | None:
     """Return the folder, at or above this one, that the ids of these tests start in."""
     test_files = {test.partition("::")[0] for test in tests}
+    if any(file.startswith("-") for file in test_files):  # a program that is a module, or a line of code
+        return root_of(folder.absolute())
     for each in (folder.absolute(), *folder.absolute().parents):
         if any(os.path.isfile(each / os.path.expanduser(file)) for file in test_files):
             return each

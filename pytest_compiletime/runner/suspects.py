@@ -22,20 +22,21 @@ from pytest_compiletime.model.verdicts import Comparison, Finding, Judged, Polic
 from pytest_compiletime.model.words import USE_AB, duration, plural
 from pytest_compiletime.record.meters import now
 from pytest_compiletime.report import terminal
-from pytest_compiletime.runner.rerun import PytestCommand
+from pytest_compiletime.runner.rerun import Command
 
 # A round is planned to take this share of its time. One that overran would be killed, and would decide nothing.
 _PLANNED_SHARE = 0.8
 # Unless the user sets a limit, the rounds are planned to take this long, and may take longer if their suspects must.
 _USUAL_SECONDS = 60.0
 _ALREADY_REGRESSED = "the run has a regression anyway, so nothing was measured again"
+_CONFIRM_A_PROGRAM = "if the program can safely run again with no input, give it the time, as with --confirm=5min"
 _TOTALS = (Scope.SUITE, Scope.PHASE)
 
 
 class Remeasuring(NamedTuple):
     """How suspects can be measured again."""
 
-    pytest: PytestCommand
+    command: Command
     budget_seconds: float | None  # None leaves it to the length of the run
     progress: Callable[[str], None]
 
@@ -50,7 +51,7 @@ class Remeasuring(NamedTuple):
         """Repeat some of a run's tests in any order. Raise UserError if that is switched off, or goes wrong."""
         if not self.limit(run):
             raise UserError("--compile-timing-confirm is 0")
-        fresh = self.pytest.run(tests, self.limit(run), any_order=True).run
+        fresh = self.command.run(tests, self.limit(run), any_order=True).run
         _check_sound(fresh, run)
         return fresh
 
@@ -65,7 +66,7 @@ def gate_and_confirm(
     if comparison.verdict is Verdict.REGRESSED:
         from pytest_compiletime.runner import self_check  # a run that passes can do without it
 
-        checked = self_check.with_failed_checks(run, remeasuring.pytest, remeasuring.progress)
+        checked = self_check.with_failed_checks(run, remeasuring.command, remeasuring.progress)
         if checked is not None:
             return Judged(checked, compare(checked))
     # Gating again has lost the word on why the old tests could not be run.
@@ -107,7 +108,8 @@ def _confirmed(
     reasons, notes = list(comparison.reasons), list(comparison.notes)
     if stop is not None:
         suspects = plural(len(comparison.suspects), "possible slowdown")
-        open_suspects = facts.Message(f"{suspects} neither confirmed nor refuted: {stop}; {USE_AB}")
+        cure = _CONFIRM_A_PROGRAM if run.info.environment.program else USE_AB
+        open_suspects = facts.Message(f"{suspects} neither confirmed nor refuted: {stop}; {cure}")
         if stop == _ALREADY_REGRESSED:
             notes.append(open_suspects)
         else:
@@ -154,10 +156,12 @@ def _tests_of(suspects: Sequence[Finding], base: Snapshot) -> set[str | None]:
 def _why_not_to_start(run: Run, comparison: Comparison, remeasuring: Remeasuring, rounds_done: int) -> str | None:
     if comparison.verdict is Verdict.REGRESSED:
         return _ALREADY_REGRESSED
+    if run.info.environment.program and run.info.tests_failed:
+        return "the program failed"
     if run.info.status is RunStatus.INTERRUPTED:
         return "the run was cut short"
     if not remeasuring.limit(run):
-        return "re-measuring is off"
+        return "a program is run only once by default" if run.info.environment.program else "re-measuring is off"
     if rounds_done >= CONFIRMATIONS:
         return "fresh runs could not tell, as happens when the suite's own cache is warm"
     return None
@@ -174,7 +178,7 @@ def _measure_again(
     seconds = _PLANNED_SHARE * planned - starting_and_collecting
     tests = tests_to_repeat(base, run, suspects, seconds)
     how.progress(terminal.remeasuring(len(suspects), len(tests), rounds_done + 1, seconds_left))
-    fresh = how.pytest.run(tests, seconds_left, keep_coverage=_was_traced(base)).run
+    fresh = how.command.run(tests, seconds_left, keep_coverage=_was_traced(base)).run
     _check_sound(fresh, run)
     return take_snapshot(fresh)
 

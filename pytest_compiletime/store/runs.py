@@ -157,11 +157,16 @@ def usable_at_commit(db: sqlite3.Connection, commit: str) -> Iterator[RunInfo]:
             yield info
 
 
-def best_at_commit(db: sqlite3.Connection, commit: str) -> list[int]:
-    """Return the numbers of the runs that `git:BRANCH` takes for a commit, which are the fullest of each setup."""
+def best_at_commit(db: sqlite3.Connection, commit: str, program: str | None = None) -> list[int]:
+    """Return the numbers of the runs that `git:BRANCH` takes for a commit, which are the fullest of each setup.
+
+    Given a `program`, which is empty for a suite, only its runs count.
+    """
     query = "SELECT conditions FROM spans WHERE run_id = ? GROUP BY conditions ORDER BY count(*) DESC LIMIT 1"
     best: dict[object, int] = {}
     for info in usable_at_commit(db, commit):
+        if program not in (None, info.environment.program):
+            continue
         setup = setup_names.name_of(Run(info)), db.execute(query, [info.number]).fetchone() or ("",)
         best.setdefault(setup, info.number or 0)
     return list(best.values())

@@ -28,4 +28,4 @@ def test_what_an_interpreter_prints_besides_is_not_taken_for_its_version(tmp_pat
     (tmp_path / "pytest_compiletime.py").write_text(f"print('welcome', end=''); __version__ = '{__version__}'")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with sides.base(sys.executable, sides.head([])) as side:
-        assert side.pytest.python == sys.executable
+        assert side.command.python == sys.executable

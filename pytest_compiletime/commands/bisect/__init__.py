@@ -30,14 +30,16 @@ from pytest_compiletime.commands.bisect.target import (
     Undecided,
     full_name,
 )
+from pytest_compiletime.commands.run import stored_run, working_tree
 from pytest_compiletime.gate import take_snapshot
 from pytest_compiletime.model import units
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.verdicts import Policy
 from pytest_compiletime.report.wording import short_commit
-from pytest_compiletime.runner import checkpoints, commits, git, sides, suspects
+from pytest_compiletime.runner import checkpoints, commits, git, suspects
 from pytest_compiletime.runner.commits import Commit, Obstacle, Recipe, Skip, remedy, why_skipped
+from pytest_compiletime.runner.rerun import Command
 
 Progress = Callable[[str], None]
 # Running only some tests can cause these, as when a test has another name at that commit.
@@ -53,6 +55,7 @@ _TEST_DID_NOT_PASS = (Obstacle.TEST_FAILED, Obstacle.TEST_SKIPPED)
 @common.setup_option
 @click.option("--threshold", default="10%", show_default=True, help="Relative limit.")
 @click.option("--min-delta", default="20ms", show_default=True, help="A regression must exceed this as well.")
+@common.run_option
 @common.db_option
 def command(
     kernel: str | None,
@@ -62,18 +65,21 @@ def command(
     setup: str | None,
     threshold: str,
     min_delta: str,
+    run: str | None,
     db: Path,
 ) -> None:
     """Find the commit that made a kernel slower to compile.
 
-    Without KERNEL, it follows what has regressed most. It stores no run, so --db has no effect.
+    Without KERNEL, it follows what has regressed most. For a program, put `run SCRIPT ARGS` after --. It stores no
+    run, so --db serves only --run.
     """
     has_dashes = click.get_current_context().meta["has_dashes"]
     if kernel is not None and not has_dashes and os.path.exists(kernel.partition("::")[0]):
         raise UserError(f"{kernel} is a path, and no kernel; put -- before pytest's arguments")
     policy = Policy(units.parse_percent(threshold, "--threshold"), units.parse_duration(min_delta, "--min-delta"))
+    head = working_tree(pytest_args, db, stored_run(pytest_args, db, run))
     with common.resumable():
-        done = bisect(Request(good, bad, kernel, pytest_args, setup, policy), common.show_progress)
+        done = bisect(Request(good, bad, kernel, head.command, setup, policy), common.show_progress)
     common.echo(report.lines(done.answer, done.runs, done.remembered))
     sys.exit(0 if isinstance(done.answer, Found) else 1)
 
@@ -84,7 +90,7 @@ class Request(NamedTuple):
     good: str
     bad: str | None  # None stands for HEAD
     kernel: str | None
-    args: Sequence[str]
+    command: Command  # as it would run in the working tree
     setup: str | None
     policy: Policy
 
@@ -107,7 +113,7 @@ def bisect(request: Request, progress: Progress) -> Bisected:
     if request.bad is None and git.checkout(root).dirty:
         progress(report.UNCOMMITTED_EDITS)
 
-    recipe = Recipe(root, sides.head(request.args).pytest, request.setup)
+    recipe = Recipe(root, request.command, request.setup)
     with checkpoints.notes_for("bisect", recipe) as notes:
         runner = _Runner(recipe, notes, progress)
         answer = _answer(request, line, runner, progress)

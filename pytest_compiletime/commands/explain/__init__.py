@@ -14,19 +14,18 @@ from pytest_compiletime.baselines import outputs, stored
 from pytest_compiletime.commands import common
 from pytest_compiletime.commands.explain import profiles, text
 from pytest_compiletime.commands.explain.profiles import Explained, Explanation
+from pytest_compiletime.commands.run import working_tree
 from pytest_compiletime.gate import first_calls, take_snapshot
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.references import kernel_named
 from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.model.spans import Span
+from pytest_compiletime.record.profiling import KERNEL_VARIABLE, OUTPUT_VARIABLE
 from pytest_compiletime.report.exports import speedscope
 from pytest_compiletime.report.profile import breakdown, tree
 from pytest_compiletime.report.profile.breakdown import Breakdown
 from pytest_compiletime.runner import scratch, sides
-from pytest_compiletime.runner.rerun import KERNEL_VARIABLE, OUTPUT_VARIABLE
 from pytest_compiletime.store import files
-
-PROFILING_PLUGIN = "pytest_compiletime.plugin.profiling"
 
 
 @click.command("explain", context_settings=common.PASS_ON_UNKNOWN_OPTIONS)
@@ -75,7 +74,7 @@ def explain(
     if speedscope_file is not None and span.compiler is None:
         raise UserError(f"{span.kernel} is a build, which has no cost by line for --speedscope; use --output")
     compilers = {each.compiler or "" for each in loaded.compilations}
-    head_side = sides.side_like(loaded, db, args)
+    head_side = working_tree(args, db, loaded)
     with scratch.folder() as temporary:
         base = None
         if base_name is not None:
@@ -130,17 +129,15 @@ def _explain_side(side: sides.Side, span: Span, compilers: set[str], path: Path)
 
 def _run_under_profiler(side: sides.Side, span: Span, tests: Sequence[str], path: Path) -> Run:
     command = dataclasses.replace(
-        side.pytest,
-        args=["-p", PROFILING_PLUGIN, *side.pytest.args],
-        environment={**side.pytest.environment, KERNEL_VARIABLE: span.kernel, OUTPUT_VARIABLE: str(path)},
+        side.command, environment={**side.command.environment, KERNEL_VARIABLE: span.kernel, OUTPUT_VARIABLE: str(path)}
     )
-    run = side._replace(pytest=command).run(tests)
+    run = side._replace(command=command).run(tests)
     _check_complete(run, side)
     if path.exists():
         return run
     what = f"{span.test or 'collecting the tests'} did not compile {span.kernel} in {side.name}"
     if run.info.tests_failed:
-        raise UserError(f"{what}, since it failed first; run it with pytest to see why")
+        raise UserError(f"{what}, since it failed first; run it by itself to see why")
     advice = "if the suite needs options, give all of pytest's arguments after --"
     raise UserError(f"{what}, or did so in a process of its own; {advice}")
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
-import traceback
 from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,7 @@ from typing import Any
 import pytest
 
 from pytest_compiletime.compilers import dry_run
-from pytest_compiletime.compilers.device import assertions, compile_errors, tally, writes
+from pytest_compiletime.compilers.device import assertions, compile_errors, endings, tally, writes
 from pytest_compiletime.compilers.device.journal import Journal
 from pytest_compiletime.compilers.device.tally import Counter
 from pytest_compiletime.compilers.device.writes import Phase
@@ -21,11 +19,8 @@ from pytest_compiletime.plugin.dry_run import rewriting
 from pytest_compiletime.plugin.dry_run.shared_results import SharedResults, state_of
 from pytest_compiletime.plugin.worker import COMPILED_ONLY_KEY
 from pytest_compiletime.record.identity import printable
-from pytest_compiletime.record.private import hidden
 
-_REASON_LENGTH = 160
 _IMPORTS_KEY = "compiletime_refused_imports"  # of a report, which is how a worker tells its controller
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # numba highlights its messages
 
 
 class DryRun:
@@ -80,7 +75,7 @@ class DryRun:
             return report
         if tally.launched():
             self._files.add(collector.path)
-        if report.failed and _is_excused(error := report.call.excinfo.value):
+        if report.failed and endings.is_excused(error := report.call.excinfo.value):
             report.outcome = "skipped"
             report.longrepr = (str(collector.path), 1, _reason(_why_stopped(error)))
         return report
@@ -189,7 +184,7 @@ class DryRun:
             self._inherit_refusals(item)
         if call.when == "teardown" and self._refused_imports:
             vars(report)[_IMPORTS_KEY] = dict(self._refused_imports)
-        if _is_excused(error):
+        if endings.is_excused(error):
             self._change(item, report, error)
         self._passed = report.when == "call" and report.passed
         return report
@@ -234,13 +229,6 @@ class DryRun:
                     tally.refusal(self._refused_fixtures[fixture])
 
 
-def _is_excused(error: BaseException | None) -> bool:
-    """Say whether an outcome, with this error or with none, may be other than it would be on a GPU."""
-    if error is None:
-        return tally.launched() or bool(tally.refused())
-    return (tally.launched() or tally.is_refusal(error)) and not compile_errors.explains(error)
-
-
 def _start_afresh() -> None:
     """Forget the launches and the failed compiles so far."""
     tally.clear()
@@ -262,29 +250,11 @@ def _state_of(fixture: pytest.FixtureDef[Any]) -> object:
 
 def _why_stopped(error: BaseException | None) -> str:
     """Say what has kept a test from the end of its GPU path, or return nothing if it got there."""
-    ending = _ending(error)
-    if not tally.refused():
-        return ending
-    refusal = printable(tally.sentence_for(tally.refused()))
-    if refusal in ending:
-        return ending
-    return f"{refusal}; then {ending}" if ending else f"{refusal}, and the test went on without it"
-
-
-def _ending(error: BaseException | None) -> str:
-    """Say what has ended a test before its last line, if anything has."""
-    if error is None:
-        return ""
     if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
-        return "it skipped the rest"
+        return endings.why_stopped("it skipped the rest")
     if str(error).startswith("Unexpected success"):  # unittest's word for an expected failure that was muted
-        return ""
-    text = _COLOUR.sub("", str(error)).strip()
-    if not text and error.__traceback__ is not None:
-        innermost = traceback.extract_tb(error.__traceback__)[-1]
-        text = f"in {innermost.name} ({Path(innermost.filename).name}:{innermost.lineno})"
-    first_line = f"{type(error).__name__}: {text}".partition("\n")[0]
-    return tally.why_cut_off() or printable(hidden(first_line)[:_REASON_LENGTH])
+        return endings.why_stopped("")
+    return endings.why_stopped(endings.ending_of(error))
 
 
 def _reason(stopped: str) -> str:

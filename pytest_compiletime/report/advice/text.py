@@ -57,7 +57,7 @@ def pieces(advised: Advised) -> list[Piece]:
 
 def running_again(run: Run) -> str:
     """Return the progress line that comes before the line profile."""
-    tests = plural(len(run.tests), "test")
+    tests = run.info.environment.program or plural(len(run.tests), "test")
     return f"running {tests} of run {run.info.number} again, line by line, which may take {duration(run.info.seconds)}"
 
 

@@ -36,6 +36,8 @@ class StoredEnvironment(msgspec.Struct, omit_defaults=True):
     settings: dict[str, dict[str, str]] | None = None
     disabled: dict[str, str] = {}
     dry_run: bool = False
+    program: str = ""
+    arguments: str = ""
 
 
 class StoredCode(msgspec.Struct, omit_defaults=True):
@@ -47,6 +49,8 @@ class StoredCode(msgspec.Struct, omit_defaults=True):
     withheld: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
     needed_by: dict[str, str] = {}
+    command: tuple[str, ...] = ()
+    folder: str = ""
 
 
 class StoredRunInfo(msgspec.Struct, omit_defaults=True):

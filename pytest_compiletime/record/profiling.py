@@ -1,4 +1,4 @@
-"""The pytest plugin of `compiletime explain`. It profiles one kernel's compilations, and nothing around them."""
+"""Profiles one kernel's compilations, and nothing around them. Only a repeated run loads this, for `explain`."""
 
 from __future__ import annotations
 
@@ -10,15 +10,14 @@ import sys
 import threading
 from typing import Any
 
-import pytest
-
 from pytest_compiletime.api import Function
 from pytest_compiletime.record.patching import targets
 from pytest_compiletime.record.patching.imports import namespaces
 from pytest_compiletime.record.patching.targets import Patch
 from pytest_compiletime.record.stack import OpenSpan
-from pytest_compiletime.runner.rerun import KERNEL_VARIABLE, OUTPUT_VARIABLE
 
+KERNEL_VARIABLE = "COMPILETIME_EXPLAIN"  # the name of the kernel or build
+OUTPUT_VARIABLE = "COMPILETIME_PROFILE"  # the file for its profile
 _RECORDER = "pytest_compiletime.record.recorder:recorder"
 # nanobind calls these directly, and must find its own there.
 _CONSTRUCTORS = ("__init__", "__new__", "__setstate__")
@@ -74,9 +73,10 @@ class _KernelProfiler:
             self._paused_at = depth
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests() -> None:
-    """Put the profiler around the recorder, before a conftest can compile anything."""
+def start_if_asked() -> None:
+    """Put the profiler around the recorder, if the environment names a kernel. Call this before anything compiles."""
+    if KERNEL_VARIABLE not in os.environ:
+        return
     profiler = _KernelProfiler(os.environ[KERNEL_VARIABLE], os.environ[OUTPUT_VARIABLE])
     targets.replace_value(f"{_RECORDER}.open", lambda original: functools.partial(profiler.open, original))
     targets.replace_value(f"{_RECORDER}.enter", lambda original: functools.partial(profiler.enter, original))
