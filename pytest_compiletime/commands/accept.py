@@ -190,7 +190,7 @@ def _check_same_code(request: Request, run: Run, verdict: Comparison, label: str
     places = [request.folder]
     if target.reference.kind is ReferenceKind.FILE:
         places.insert(0, target.baselines.path_of(target.reference).resolve().parent)
-    root = next(filter(None, (sources.project_root(place, tests) for place in places)), None)
+    root = sources.project_root(places, tests)
     if root is None and run.info.commit is None:
         return
     root = root or places[0]

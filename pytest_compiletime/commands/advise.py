@@ -58,7 +58,7 @@ def advise(
         advice = "run this in the project's folder, or give pytest's arguments after --"
         return _from_figures(loaded), [f"the tests could not be run again, so {_LACKING}: {error}; {advice}"]
     warnings = _warnings(profile)
-    left_out = _left_out(profile, sources.project_root(Path.cwd(), (each.test for each in profile.tests)))
+    left_out = _left_out(profile, sources.project_root([Path.cwd()], (each.test for each in profile.tests)))
     if left_out is not None:
         warnings.append(f"{left_out} did not run and may call any signature, so none is listed as uncalled")
     return ranking.advise(profile, registry.cache_advice(), whole_suite=left_out is None), warnings

@@ -9,7 +9,7 @@ import re
 import sys
 import warnings
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pytest_compiletime.model.runs import Outcome, Run, usually_in_file
@@ -94,7 +94,7 @@ def set_against(run: Run, base: Snapshot, root: Path) -> Run:
 
 def snapshot_against(run: Snapshot, base: Snapshot, folder: Path) -> Snapshot:
     """Do the same for a snapshot. The project is looked for in `folder` and above it."""
-    root = project_root(folder, [*run.tests, *run.not_passed])
+    root = project_root([folder], [*run.tests, *run.not_passed])
     if root is None:
         return run
     files = _Files(root)
@@ -115,17 +115,18 @@ def root_of(folder: Path) -> Path:
     return folder
 
 
-def project_root(folder: Path, tests: Iterable[str]) -> Path | None:
-    """Return the folder, at or above this one, that the ids of these tests start in."""
+def project_root(folders: Sequence[Path], tests: Iterable[str]) -> Path | None:
+    """Return the folder, at or above one of these, that the ids of these tests start in."""
     test_files = {test.partition("::")[0] for test in tests}
     if any(file.startswith("-") for file in test_files):  # a program that is a module, or a line of code
-        return root_of(folder.absolute())
-    for each in (folder.absolute(), *folder.absolute().parents):
-        if any(os.path.isfile(each / os.path.expanduser(file)) for file in test_files):
-            return each
+        return root_of(folders[-1].absolute())
+    for folder in map(Path.absolute, folders):
+        for each in (folder, *folder.parents):
+            if any(os.path.isfile(each / os.path.expanduser(file)) for file in test_files):
+                return each
     # Tests that are run with --pyargs are installed, and so they are the same from any folder.
-    installed = _Files(folder)
-    return folder if any(map(installed.text, test_files)) else None
+    installed = _Files(folders[-1])
+    return folders[-1] if any(map(installed.text, test_files)) else None
 
 
 def _removed(run: Snapshot, base: Snapshot, files: _Files) -> set[str]:

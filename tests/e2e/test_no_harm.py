@@ -1,5 +1,6 @@
 """The user's commits, baselines and secrets come to no harm, and a past commit is run as it was."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -63,6 +64,17 @@ def test_accept_refuses_a_run_of_another_branch_unless_it_is_named(saved):
         assert "other code than your working tree has" in refused.text
     assert saved.git("status", "--porcelain") == ""
     assert cli("accept", "--reason", "refresh", "--run", "2").ret == 0
+
+
+def test_accept_finds_a_project_that_is_installed_and_has_its_baseline_elsewhere(saved, tmp_path_factory, monkeypatch):
+    monkeypatch.syspath_prepend(saved.path)
+    monkeypatch.setenv("PYTHONPATH", str(saved.path), prepend=os.pathsep)
+    elsewhere = tmp_path_factory.mktemp("baselines") / "b.json"
+    saved.pytest(f"--compile-timing-save={elsewhere}")
+    write_lib(saved, a=5000)
+    assert saved.pytest(f"--compile-timing-baseline={elsewhere}").ret == 1
+    assert cli("accept", "--reason", "needed").ret == 0
+    assert saved.pytest(f"--compile-timing-baseline={elsewhere}").ret == 0
 
 
 @pytest.mark.parametrize("in_git", [True, False])
