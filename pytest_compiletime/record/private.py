@@ -5,6 +5,7 @@ Each becomes the same placeholder on every machine, so a kernel that is speciali
 
 import contextlib
 import functools
+import itertools
 import os
 import re
 import sys
@@ -120,19 +121,28 @@ def _spellings(raw_name: str | bytes, raw_value: str | bytes) -> tuple[tuple[str
 
 # A program's command line can hold a secret that is in no variable. These patterns end in the group `secret`.
 
-_NAMED = r"(?<![a-z])(?:api|access|auth)?(?:key|token|secret|pass|password|passwd|pin|salt|credentials?)"
+_WORD_START = r"(?-i:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"  # also in camelCase
+_NAMED = rf"{_WORD_START}(?:api|access|auth)?(?:key|token|secret|pass(?:word|wd|phrase)?|pin|salt|auth|credentials?)"
 _OPTION_BEFORE_SECRET = rf"(?i)-[\w-]*{_NAMED}"
 _SECRETS_IN_A_WORD = (
-    rf"(?is)^[\w.-]*{_NAMED}=(?P<secret>\S+)$",  # --token=abc
+    rf"(?is)^(?=-|\S+$)[\w.-]*{_NAMED}=(?P<secret>.+)$",  # --token=abc
     rf"""(?i){_NAMED}["'\]]*\s*[=:]\s*["'](?P<secret>[^"']+)""",  # token="abc", in a line of code
     rf"(?i)[?&][\w-]*{_NAMED}=(?P<secret>[^&\s'\"]+)",  # in a URL's query
-    r"://(?P<secret>[^/@\s]+)(?=@)",  # before a URL's host
+    r"://(?P<secret>[^/@\s]+|[^/@\s]*:\S+)(?=@[^@\s]*(?:\s|$))",  # before a URL's host
 )
 _ABSOLUTE_PATH = r"""(?<![\w./>)\]])(/[^/\s'",:;)]+)[^\s'",:;)]*"""  # its group is the top folder
 
 
+def secrets_in(words: Sequence[str]) -> list[str]:
+    """Return the values that a command line gives to options that are named like secrets, and its URLs' passwords."""
+    found = [word for before, word in itertools.pairwise(words) if re.fullmatch(_OPTION_BEFORE_SECRET, before)]
+    for pattern, word in itertools.product(_SECRETS_IN_A_WORD, words):
+        found += [match["secret"] for match in re.finditer(pattern, word)]
+    return found
+
+
 def without_secrets(words: Sequence[str]) -> list[str]:
-    """Return a command line without the values of the variables and the options that are named like secrets."""
+    """Return a command line without those, and without the values of the variables that are named like secrets."""
     cleaned = []
     for before, word in zip(["", *words], words, strict=False):
         if re.fullmatch(_OPTION_BEFORE_SECRET, before):
@@ -146,10 +156,19 @@ def without_secrets(words: Sequence[str]) -> list[str]:
     return cleaned
 
 
-def without_paths(text: str, root: str, for_root: str) -> str:
-    """Return a text with `for_root` in place of the folder `root`, and a placeholder for any other absolute path."""
+def without_paths(text: str, root: str, for_root: str, *, with_names: bool = False) -> str:
+    """Return a text with `for_root` in place of the folder `root`, and a placeholder for any other absolute path.
+
+    `with_names` keeps the last part of each such path after its placeholder.
+    """
+
+    def replaced(match: re.Match[str]) -> str:
+        if not os.path.exists(match[1]):
+            return match[0]
+        return PATH + os.path.basename(match[0].rstrip("/")) if with_names else PATH
+
     text = re.sub(rf"(?<![\w./]){re.escape(root)}(?![\w.-])", for_root, text)
-    return re.sub(_ABSOLUTE_PATH, lambda match: PATH if os.path.exists(match[1]) else match[0], text)
+    return re.sub(_ABSOLUTE_PATH, replaced, text)
 
 
 def has_placeholder(*texts: str) -> bool:

@@ -68,7 +68,7 @@ class ProgramCommand(Command):
 
     def describe(self) -> RunInfo:
         """Return all that is known of a run before it starts. Refuse a script that does not exist."""
-        if self.script is not None and not self.script.exists():
+        if self.script is not None and not os.path.exists(self.script):
             raise UserError(f"there is no script {self.args[0]}; check the path, or give a module with -m")
         checkout = git.checkout(self.root)
         is_untracked = self.script is not None and checkout.is_untracked(self.script)
@@ -111,6 +111,9 @@ class ProgramCommand(Command):
         options = {"dry_run": self.dry_run, "repeated": is_repeat, "calls": count_calls}
         try:
             variables = recording.start_for_child() | {follow.PROGRAM: json.dumps({**plan, **options})}
+            # A kernel may be specialised on a secret, and the child hides the values of variables with such names.
+            secrets = enumerate(private.secrets_in(self.args))
+            variables.update((f"COMPILETIME_{number}_SECRET", secret) for number, secret in secrets)
             began = meters.now()
             status = start([self.python, *self.args], self.folder, {**self.environment, **variables})
             info = info._replace(seconds=round(meters.now() - began, 3))
@@ -166,7 +169,7 @@ class ProgramCommand(Command):
 
     def _in_setup(self, environment: Environment) -> Environment:
         """Return an environment with all that sets this program's figures apart from any other's."""
-        words = self._without_private(private.without_secrets(self.args))
+        words = self._public_words(with_names=True)  # only their digest is kept
         if self.script is not None:
             name, arguments = os.path.relpath(_in_real_folder(self.script), self.root).replace(os.sep, "/"), words[1:]
         elif self.args[0] == MODULE:
@@ -183,15 +186,16 @@ class ProgramCommand(Command):
 
     def _as_stored(self) -> Code:
         """Return what the database keeps so that the program can be run again."""
-        words = self._without_private(private.without_secrets(self.args))
+        words = self._public_words(with_names=False)
         named = 2 if self.args[0] == MODULE else 1  # a variable may have a script's or a module's name by chance
         words[named:] = map(private.hidden, words[named:])
         folder = private.PATH if os.path.isabs(self.project) else os.path.relpath(self.folder, self.root)
         return Code(command=tuple(map(identity.printable, words)), folder=identity.printable(folder))
 
-    def _without_private(self, words: Sequence[str]) -> list[str]:
-        """Return the words with a placeholder for the project's folder, and another for any other absolute path."""
-        return [private.without_paths(word, str(self.root), _PROJECT) for word in words]
+    def _public_words(self, with_names: bool) -> list[str]:
+        """Return the command with placeholders for its secrets, the project's folder and any other absolute path."""
+        words = private.without_secrets(self.args)
+        return [private.without_paths(word, str(self.root), _PROJECT, with_names=with_names) for word in words]
 
 
 def in_folder(args: Sequence[str], folder: Path, environment: Mapping[str, str]) -> ProgramCommand:

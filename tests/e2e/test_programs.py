@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_compiletime.record import private
 from pytest_compiletime.runner.programs import ProgramCommand
 
 RUN = [sys.executable, "-P", "-m", "pytest_compiletime", "run"]
@@ -445,6 +446,47 @@ def test_no_secret_and_no_path_is_kept(project, tmp_path, monkeypatch):
     assert "typed-out" not in result.text
     assert "give it again" in project.compiletime("explain", "total").text
     assert "result += i * j" in follow(project, result, "explain").text
+
+
+def test_a_secret_that_a_kernel_is_specialised_on_is_not_kept(project):
+    project.write(main="import numba, sys\n@numba.njit\ndef f(x): return numba.literally(x)\nf(sys.argv[2])")
+    assert project.compiletime("run", "--save", "b.json", "main.py", "--api-key", "typed-out").ret == 0
+    assert "Literal[str](<env>)" in Path("b.json").read_text()
+    assert "typed-out" not in Path("b.json").read_text() + str(project.sql("SELECT * FROM runs, spans"))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--clientSecret", "s3cr3t"],
+        ["--passphrase", "s3cr3t"],
+        ["--auth", "s3cr3t"],
+        ["--password=a s3cr3t"],
+        ["postgres://u:p@s3cr3t@db/x"],
+        ["redis://:a/s3cr3t@db"],
+        ["https://s3cr3t@host/x"],
+    ],
+)
+def test_a_secret_is_found_however_it_is_written(words):
+    assert "s3cr3t" not in str(private.without_secrets(words))
+    assert "s3cr3t" in str(private.secrets_in(words))
+
+
+def test_a_word_that_only_ends_like_a_secret_is_kept():
+    words = ["--monkey", "rhesus", "--bypass=cache", "https://host/x"]
+    assert private.without_secrets(words) == words
+
+
+def test_two_files_outside_the_project_are_two_setups(project, tmp_path):
+    project.write(lib=LIB)
+    code = "import lib, sys; lib.total(3); sys.argv[1].endswith('big') and lib.total(3.0)"
+    for name in ("big", "small"):
+        project.compiletime("run", "--save", "b.json", "-c", code, tmp_path / name)
+    assert project.compiletime("run", "--baseline", "b.json", "-c", code, tmp_path / "big").ret == 0
+
+
+def test_code_that_is_given_as_a_script_is_refused(project):
+    assert "there is no script" in project.compiletime("run", "a" * 300).text
 
 
 def test_a_script_from_outside_the_project_is_named_without_its_folder(project, tmp_path):

@@ -187,6 +187,21 @@ def test_nobody_waits_for_the_import_of_a_test_file(origin):
     assert not compare(library(needing("lib.f")), library(at_import("lib.f", origin=origin))).findings
 
 
+@pytest.mark.parametrize(
+    ("origin", "test"),
+    [
+        ("lib.blur", "examples/blur.py"),
+        ("lib.blur", "tests/blur.py::a"),
+        ("lib.blur", "lib/blur.py::lib.blur.f"),
+        ("lib.t_test", "t.py::a"),
+    ],
+)
+def test_a_module_that_is_only_named_like_a_test_file_is_gated(origin, test):
+    sides = {"tests": (test, "t.py::c"), "modules": ("lib", origin, "numba")}
+    base, new = library(needing("lib.f", test=test), **sides), library(at_import("lib.f", origin=origin), **sides)
+    assert blamed(compare(base, new, **NET)) == [(origin, "import")]
+
+
 def test_a_function_takes_its_import_along_to_another_module():
     moved = at_import("lib.more.f", origin="lib.more", source="same")
     assert not compare(library(at_import("lib.f", source="same")), library(moved)).findings

@@ -16,7 +16,6 @@ from pytest_compiletime.gate.match.history import History
 from pytest_compiletime.gate.match.result import Matching, Pair
 from pytest_compiletime.gate.rules.findings import callees_in_words, finding_alone
 from pytest_compiletime.gate.rules.limits import GateLimits
-from pytest_compiletime.gate.selection import file_of
 from pytest_compiletime.model import facts
 from pytest_compiletime.model.snapshots import Entry, Member, Scope
 from pytest_compiletime.model.verdicts import Cause, Finding
@@ -97,9 +96,16 @@ def _has_moved(pair: Pair, matching: Matching) -> bool:
 def _is_gated(module: str, matching: Matching) -> bool:
     """Say whether users may import a module. None imports a test file."""
     name = module.rpartition(".")[2]
-    files = {file_of(test).rpartition("/")[2] for test in (*matching.run.tests, *matching.run.not_passed)}
-    is_test = name == "conftest" or f"{name}.py" in files or name.startswith("test_") or name.endswith("_test")
-    return name.isidentifier() and not is_test
+    if not name.isidentifier() or name == "conftest" or name.startswith("test_"):
+        return False
+    return not any(_is_test_in(module, test) for test in (*matching.run.tests, *matching.run.not_passed))
+
+
+def _is_test_in(module: str, test: str) -> bool:
+    """Say whether a module defines a test. A program is no such test, nor is a doctest, which has its module's name."""
+    file, _, name = test.partition("::")
+    is_doctest = f"{name}.".startswith(f"{module}.")
+    return bool(name) and not is_doctest and f"/{file}".endswith(f"/{module.replace('.', '/')}.py")
 
 
 def _with_figures(matching: Matching, modules: Sequence[str]) -> Sequence[str]:
