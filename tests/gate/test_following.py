@@ -46,6 +46,16 @@ def test_a_test_that_gains_parameters_may_compile_more_in_its_new_cases():
     assert result.new_tests == [f"{OLD}[f4]"]
 
 
+@pytest.mark.parametrize(("saved_with", "verdict"), [("", "pass"), ("-k other", "inconclusive")])
+def test_a_test_may_be_renamed_and_left_out_at_once(saved_with, verdict):
+    # While a test is skipped, a deleted one does not excuse the kernels that are missing.
+    other, tests = kernel("lib.g", OTHER, line=9), [OTHER, "tests/test_b.py::test_gpu"]
+    base = run(kernel("lib.f", OLD), other, tests=[OLD, *tests], filters=saved_with)
+    left_out = ["tests/test_a.py::test_sum"]
+    new = run(other, tests=tests, outcomes={tests[1]: "skipped"}, filters="-k other", left_out=left_out)
+    assert compare(base, new).verdict == verdict
+
+
 def test_a_namesake_of_a_test_that_was_left_out_is_a_new_test():
     base = run(kernel("lib.f", "a/test_x.py::test_it"), kernel("lib.g", "b/test_y.py::test_g", line=9))
     new = run(kernel("lib.h", "b/test_x.py::test_it", 2, line=20), kernel("lib.g", "b/test_y.py::test_g"), paths=["b"])

@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pytest_compiletime.gate.selection import Fate, TestOverlap
+from pytest_compiletime.gate.selection import Fate, TestOverlap, filters_no_more
 from pytest_compiletime.model.snapshots import Entry, Scope, Snapshot
 
 # The most candidates that are looked at for one test, so that moving thousands takes linear time.
@@ -87,6 +87,10 @@ def find_moves(base: Snapshot, run: Snapshot) -> dict[str, str]:
     paying = [test for test in deleted if test.traces]
     _pair_by(moves, paying, not_passed, _Key(lambda test: posixpath.basename(test.file)))
     _pair_by(moves, [test for test in paying if not overlap.has_file(test.file)], not_passed, _Key(lambda test: None))
+    # Nor has one that was left out. But under the baseline's own filters, it may have been left out all along.
+    if not filters_no_more(run.info.selection, base.info.selection):
+        deselected = set(run.deselected or ())
+        _pair_by(moves, paying, [test for test in new if test.id in deselected], _Key(lambda test: test.file))
     # A test that the selection left out may well exist still, so it takes more to say that it has moved.
     left_out = [test for test in left_out if not overlap.has_file(test.file)]
     _pair_by(moves, left_out, not_passed, _Key(lambda test: test.without_folder))
