@@ -158,7 +158,7 @@ def join_shards(shards: Sequence[Run], expected: int | None = None) -> Run:
         # Workers and processes are numbered within each shard, and must stay apart.
         for result in shard.tests:
             tests.append(result._replace(worker=f"{number}/{result.worker}"))
-        for span in (*shard.spans, *shard.tunings):
+        for span in shard.all_spans:
             spans.append(span._replace(worker=f"{number}/{span.worker}", process=span.process * len(shards) + number))
     modules = sorted({name for shard in shards for name in shard.modules})
     return assemble_run(_joined_info(shards, expected), tests, spans, modules)

@@ -1,7 +1,8 @@
 """Follows a recorded test into the Python processes that it starts, and `compiletime run` into its program.
 
 The parent sets three environment variables. `pytest_compiletime.pth` sees the first in each new process and calls
-`join`. Most children compile nothing, so this loads no more of the package until one imports a compiler.
+`join`. Most children compile nothing, so this loads no more of the package until one imports a compiler
+or starts a tool such as nvcc.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import functools
 import os
 from collections.abc import Iterable, Sequence
 
+from pytest_compiletime.record import tools
 from pytest_compiletime.record.patching.imports import when_imported
 
 FOLLOW = "COMPILETIME_FOLLOW"  # MODULE,MODULE;ARCH;PATH OF THE SPOOL
@@ -49,6 +51,7 @@ def _follow(program_pid: int | None) -> None:
     triggers, arch, spool_path = os.environ[FOLLOW].split(";", 2)
     modules = triggers.split(",")
     is_dry_run = bool(os.environ.get(_DRY_RUN))
+    tools.watch(functools.partial(_start_recording, spool_path, program_pid))
     for module in modules:
         when_imported(module, functools.partial(_start_recording, spool_path, program_pid))
         if arch and not is_dry_run:

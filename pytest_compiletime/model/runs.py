@@ -182,11 +182,17 @@ class Run(NamedTuple):
     # paths, as with --lf or --ignore.
     deselected: Sequence[str] | None = None
     tunings: Sequence[Span] = ()  # one for each session of an autotuner; they hold no compile time
+    unrecorded: Sequence[Span] = ()  # one for each call of a tool such as nvcc that no compilation or build holds
 
     @property
     def spans(self) -> list[Span]:
         """The compilations, then the builds."""
         return [*self.compilations, *self.builds]
+
+    @property
+    def all_spans(self) -> list[Span]:
+        """Its spans, with those that hold no compile time."""
+        return [*self.spans, *self.tunings, *self.unrecorded]
 
     def with_code(self, **known: Any) -> "Run":
         """Return the run with these fields of its `Code` changed."""

@@ -16,6 +16,8 @@ LINK_SUFFIX = " link"
 BACKWARD_SUFFIX = " backward"
 # The signature of a span that is neither a compilation nor a build, and only marks one session of an autotuner.
 TUNING_SIGNATURE = "autotuning"
+# The signature of a span that only says for how long a tool such as nvcc ran outside any compilation or build.
+UNRECORDED_SIGNATURE = "unrecorded"
 
 
 def is_final_step(signature: str) -> bool:

@@ -10,6 +10,7 @@ import pytest
 
 from pytest_compiletime.compilers import registry
 from pytest_compiletime.compilers import settings as compiler_settings
+from pytest_compiletime.model import overlap
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Environment, Limits, Outcome, TestResult
 from pytest_compiletime.model.spans import Span
@@ -17,7 +18,7 @@ from pytest_compiletime.plugin import uncollected
 from pytest_compiletime.plugin.markers import limits_of
 from pytest_compiletime.plugin.node_names import node_name
 from pytest_compiletime.plugin.settings import Settings
-from pytest_compiletime.record import environment, meters, overlap, wire
+from pytest_compiletime.record import environment, meters, wire
 from pytest_compiletime.record.assemble import with_totals
 from pytest_compiletime.record.children import Usage
 from pytest_compiletime.record.paths import Paths

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pytest_compiletime.model import overlap
 from pytest_compiletime.model.runs import Run, RunInfo, TestResult
-from pytest_compiletime.model.spans import TUNING_SIGNATURE, Span
-from pytest_compiletime.record import overlap
+from pytest_compiletime.model.spans import TUNING_SIGNATURE, UNRECORDED_SIGNATURE, Span
 
 
 def assemble_run(info: RunInfo, tests: Sequence[TestResult], spans: list[Span], modules: Sequence[str]) -> Run:
@@ -27,19 +27,21 @@ def assemble_run(info: RunInfo, tests: Sequence[TestResult], spans: list[Span], 
 
 
 def run_of_spans(info: RunInfo, tests: Sequence[TestResult], spans: Sequence[Span], modules: Sequence[str]) -> Run:
-    """Return a run with these spans, sorted into compilations, builds and an autotuner's sessions."""
+    """Return a run with these spans, sorted by their kinds."""
     compilations = [span for span in spans if span.compiler is not None]
     others = [span for span in spans if span.compiler is None]
-    builds = [span for span in others if span.signature != TUNING_SIGNATURE]
+    builds = [span for span in others if span.signature not in (TUNING_SIGNATURE, UNRECORDED_SIGNATURE)]
     tunings = [span for span in others if span.signature == TUNING_SIGNATURE]
-    return Run(info, tests, compilations, builds, modules, tunings=tunings)
+    unrecorded = [span for span in others if span.signature == UNRECORDED_SIGNATURE]
+    return Run(info, tests, compilations, builds, modules, tunings=tunings, unrecorded=unrecorded)
 
 
 def with_totals(result: TestResult, spans: Sequence[Span]) -> TestResult:
     """Return a test's result with the totals of its spans."""
     compilations = [span for span in spans if span.compiler is not None]
+    recorded = [span for span in spans if span.signature != UNRECORDED_SIGNATURE]
     return result._replace(
-        build_seconds=overlap.covered_seconds((span.start, span.seconds) for span in spans),
+        build_seconds=overlap.covered_seconds((span.start, span.seconds) for span in recorded),
         compilations=len(compilations),
         cache_hits=sum(span.loaded for span in compilations),
     )

@@ -14,11 +14,11 @@ from contextlib import contextmanager
 from types import FrameType
 
 from pytest_compiletime.model.phases import INCIDENTAL_PHASES, PHASES, UNMARKED_PASS
-from pytest_compiletime.model.spans import Interference, Span
+from pytest_compiletime.model.spans import UNRECORDED_SIGNATURE, Interference, Span
 from pytest_compiletime.record import meters, native
 from pytest_compiletime.record.finished import to_record
 from pytest_compiletime.record.guards import Guards
-from pytest_compiletime.record.identity import printable
+from pytest_compiletime.record.identity import Identity, printable
 from pytest_compiletime.record.meters import Real, count
 from pytest_compiletime.record.stack import Level, OpenSpan, Stack, recording_level
 from pytest_compiletime.record.steps import HeldSteps
@@ -216,6 +216,15 @@ class Recorder:
         if level.timed:
             level.tally.busy += nanoseconds
         level.tally.blocked = 0
+
+    def begin_unrecorded(self, tool: str) -> Callable[[], None] | None:
+        """Begin to time a tool that runs outside any span, and return what ends that. Spans may open meanwhile."""
+        if not self.listeners or self.levels:
+            return None
+        span = OpenSpan.of(None, Identity(tool, UNRECORDED_SIGNATURE))
+        span.id = next(self._ids)
+        span.start = Real.wall()
+        return lambda: self._announce(to_record(span, Real.wall(), 0.0, self._process))
 
     @contextmanager
     def span(self, span: OpenSpan) -> Iterator[OpenSpan]:

@@ -50,6 +50,7 @@ def render(run: Run, comparison: Comparison) -> str:
         "tests": [_test(result, test_seconds[result.test]) for result in run.tests],
         "builds": [_build(span) | _counting(span, totals) for span in run.builds],
         "compilations": [_compilation(span) | _counting(span, totals) for span in run.compilations],
+        "unrecorded": [{"tool": span.kernel, "test": span.test, "seconds": span.seconds} for span in run.unrecorded],
     }
     return json.dumps(document, allow_nan=False) + "\n"
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from pytest_compiletime.model import facts, unrecorded
 from pytest_compiletime.model.changes import STARTUP, Standing
+from pytest_compiletime.model.overlap import covered_seconds
 from pytest_compiletime.model.runs import Outcome, Run
 from pytest_compiletime.model.verdicts import Comparison, FailOn, Status, Verdict
 from pytest_compiletime.model.words import duration, first_few, plural
@@ -19,6 +20,7 @@ _VERDICT_WORDS = {
     Verdict.INCONCLUSIVE: "INCONCLUSIVE",
     Verdict.NO_BASELINE: "NO BASELINE",
 }
+_WRAP_IT = "To time a compiler by its entry point, use --compile-timing-wrap=compile=pkg.mod:function."
 _ROUNDING_ERROR = 1e-9
 _ROUNDS_TO_ZERO = 0.0005  # seconds
 
@@ -171,6 +173,8 @@ def caveats(run: Run) -> list[str]:
     if blind:
         start = "The program imports" if run.info.environment.program else "The tests import"
         texts.append(f"WARNING {blind_sentence(blind, start)}")
+    if run.unrecorded:
+        texts.append(f"WARNING {_unrecorded_sentence(run)}")
     if not run.info.environment.counter:
         texts.append(
             "The allocation counter was not built, so the gate has only counts, sizes and time to go on. "
@@ -179,6 +183,24 @@ def caveats(run: Run) -> list[str]:
     if run.info.environment.dry_run:
         texts.append(dry_run_sentence(run))
     return texts
+
+
+def _unrecorded_sentence(run: Run) -> str:
+    """Say for how long tools such as nvcc ran outside any compilation, and for which tests."""
+    intervals: dict[tuple[str, str], list[tuple[float, float]]] = {}
+    for span in run.unrecorded:
+        place = span.test or (f"collecting {span.collector}" if span.collector else "outside any test")
+        intervals.setdefault((place, span.worker), []).append((span.start, span.seconds))
+    seconds: dict[str, float] = {}
+    for (place, _), found in intervals.items():
+        seconds[place] = seconds.get(place, 0.0) + covered_seconds(found)
+
+    tools = " and ".join(sorted({span.kernel for span in run.unrecorded}))
+    places = [f"{place} ({duration(seconds[place])})" for place in sorted(seconds, key=lambda place: -seconds[place])]
+    return (
+        f"{tools} ran for {duration(sum(seconds.values()))} outside any recorded compilation, so that time is not "
+        f"gated: {first_few(places)}. {_WRAP_IT}"
+    )
 
 
 def dry_run_sentence(run: Run) -> str:
@@ -196,7 +218,4 @@ def dry_run_sentence(run: Run) -> str:
 
 def blind_sentence(compilers: Sequence[str], start: str) -> str:
     """Say that some compilers are not recorded, and what to do. `start` says how we know of them."""
-    return (
-        f"{start} {' and '.join(compilers)}, whose compile time is not recorded and so is not gated. "
-        "To time a compiler by its entry point, use --compile-timing-wrap=compile=pkg.mod:function."
-    )
+    return f"{start} {' and '.join(compilers)}, whose compile time is not recorded and so is not gated. {_WRAP_IT}"

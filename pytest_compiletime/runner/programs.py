@@ -18,10 +18,11 @@ from typing import NamedTuple
 
 from pytest_compiletime.compilers import follow, program, settings
 from pytest_compiletime.compilers.wrapped import Wrap
+from pytest_compiletime.model import overlap
 from pytest_compiletime.model.errors import UserError
 from pytest_compiletime.model.runs import Code, Environment, Outcome, Run, RunInfo, RunStatus, Selection, TestResult
 from pytest_compiletime.model.spans import Span
-from pytest_compiletime.record import identity, meters, overlap, private, wire
+from pytest_compiletime.record import identity, meters, private, wire
 from pytest_compiletime.record.assemble import assemble_run, with_totals
 from pytest_compiletime.record.paths import Paths
 from pytest_compiletime.record.recorder import LINES_VARIABLE, recorder

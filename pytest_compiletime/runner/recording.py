@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pytest_compiletime.compilers import follow, registry
 from pytest_compiletime.model.spans import Span
-from pytest_compiletime.record import cold_cache, meters
+from pytest_compiletime.record import cold_cache, meters, tools
 from pytest_compiletime.record.children import Received, Spool, Usage
 from pytest_compiletime.record.recorder import recorder
 from pytest_compiletime.runner.scratch import Scratch
@@ -66,6 +66,7 @@ class Recording:
         recorder.listen(self._hear)
         recorder.problem_listeners.append(self._hear_problem)
         registry.install()
+        tools.watch()
         if self._wraps:
             from pytest_compiletime.compilers import wrapped
 

@@ -55,7 +55,7 @@ def add(db: sqlite3.Connection, run: Run) -> int:
 
     tests = (rows.result_to_row(position, result) for position, result in enumerate(run.tests))
     _insert(db, "tests", rows.TEST_COLUMNS, number, tests)
-    spans = sorted([*run.spans, *run.tunings], key=lambda span: span.id)
+    spans = sorted(run.all_spans, key=lambda span: span.id)
     pass_lists = {names: pass_list_id(db, names) for names in {span.pass_names for span in spans}}
     span_rows = (rows.span_to_row(span, pass_lists[span.pass_names]) for span in spans)
     _insert(db, "spans", rows.SPAN_COLUMNS, number, span_rows)

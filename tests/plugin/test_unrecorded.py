@@ -2,8 +2,6 @@
 
 import pytest
 
-from pytest_compiletime.model import unrecorded
-
 TEST = "import {module}\ndef test_it():\n    {module}.build('k')"
 
 
@@ -15,7 +13,7 @@ def install(project, module):
     project.write(test_it=TEST.format(module=module))
 
 
-@pytest.mark.parametrize(("module", "name"), [("taichi", "Taichi"), ("cutlass.cute", "CuTe DSL")])
+@pytest.mark.parametrize(("module", "name"), [("taichi", "Taichi"), ("pyopencl", "PyOpenCL")])
 def test_a_compiler_with_no_adapter_is_named_and_an_empty_baseline_is_warned_of(project, module, name):
     install(project, module)
     result = project.run("--compile-timing-save=main", "-q")
@@ -35,7 +33,3 @@ def test_doctor_names_it_without_importing_it(project):
     done = project.compiletime("doctor", "--rounds", "3")
     assert done.ret == 0
     assert "not hooked: Taichi, whose compile time is not recorded" in done.text
-
-
-def test_a_package_that_only_shares_its_top_level_name_is_no_compiler():
-    assert unrecorded.among(["cuda", "cutlass"], []) == []

@@ -3,7 +3,7 @@
 import pytest
 from generated import build, kernel
 
-from pytest_compiletime.record import overlap
+from pytest_compiletime.model import overlap
 
 
 def test_a_build_finds_a_compilation_that_began_long_before_it():

@@ -3,7 +3,6 @@
 import enum
 import functools
 import importlib
-import inspect
 import itertools
 import operator
 import sys
@@ -90,6 +89,8 @@ def wrap_function(target: str, wrap: Callable[[Function], Function], aliases: Al
 
     Raises NotWrappable for a target that is not a plain function, such as a class or a generator.
     """
+    import inspect  # a child process that compiles nothing loads this module too
+
     owner, name = _owner_and_name(target)
     getattr(owner, name)  # a lazy module fills the name in now, and a missing one raises the usual error
     original = inspect.getattr_static(owner, name)
@@ -121,6 +122,8 @@ def _owner_and_name(target: str) -> tuple[Any, str]:
 
 
 def _check_wrappable(function: Any) -> None:
+    import inspect
+
     kind = type(function).__name__
     if inspect.isclass(function):
         raise NotWrappable("it is a class; name its __init__")

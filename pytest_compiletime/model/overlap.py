@@ -6,7 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from pytest_compiletime.model.spans import Span
+from pytest_compiletime.model.spans import UNRECORDED_SIGNATURE, Span
 
 
 def covered_seconds(intervals: Iterable[tuple[float, float]]) -> float:
@@ -21,7 +21,11 @@ def covered_seconds(intervals: Iterable[tuple[float, float]]) -> float:
 
 
 def without_waiting(spans: Sequence[Span]) -> list[Span]:
-    """Return the spans, with each build's wait for a thread or a child to compile taken out of its self time."""
+    """Return the spans, with each build's wait for a thread or a child to compile taken out of its self time.
+
+    A tool that a thread or a child ran for a compilation or a build is recorded with that, so its own span is dropped.
+    """
+    spans = _without_recorded_tools(spans)
     compilations = sorted((span for span in spans if span.compiler), key=lambda span: span.start)
     # One test may hold thousands of builds and compilations, so a build looks only at those of its own time.
     starts = [span.start for span in compilations]
@@ -35,6 +39,18 @@ def without_waiting(spans: Sequence[Span]) -> list[Span]:
             span = _subtract_waiting(span, compilations[first:last])
         result.append(span)
     return result
+
+
+def _without_recorded_tools(spans: Sequence[Span]) -> list[Span]:
+    recorded = sorted((span for span in spans if span.signature != UNRECORDED_SIGNATURE), key=lambda span: span.start)
+    starts = [span.start for span in recorded]
+    latest_ends = [0.0, *accumulate((span.start + span.seconds for span in recorded), max)]
+
+    def is_recorded_tool(span: Span) -> bool:
+        ends_first = span.start + span.seconds <= latest_ends[bisect_right(starts, span.start)]
+        return span.signature == UNRECORDED_SIGNATURE and ends_first
+
+    return [span for span in spans if not is_recorded_tool(span)]
 
 
 def _subtract_waiting(build: Span, compilations: Sequence[Span]) -> Span:
