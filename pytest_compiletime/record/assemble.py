@@ -31,8 +31,8 @@ def run_of_spans(info: RunInfo, tests: Sequence[TestResult], spans: Sequence[Spa
     compilations = [span for span in spans if span.compiler is not None]
     others = [span for span in spans if span.compiler is None]
     builds = [span for span in others if span.signature not in (TUNING_SIGNATURE, UNRECORDED_SIGNATURE)]
-    tunings = [span for span in others if span.signature == TUNING_SIGNATURE]
-    unrecorded = [span for span in others if span.signature == UNRECORDED_SIGNATURE]
+    tunings = tuple(span for span in others if span.signature == TUNING_SIGNATURE)
+    unrecorded = tuple(span for span in others if span.signature == UNRECORDED_SIGNATURE)
     return Run(info, tests, compilations, builds, modules, tunings=tunings, unrecorded=unrecorded)
 
 

@@ -75,6 +75,16 @@ def test_eager_operations_on_new_shapes_are_weighed_together_against_their_compi
     assert compare(run(*base), run(*base, *many, limits={"t.py::a": Limits(ignore=["*"])})).findings == []
 
 
+def test_an_eager_operation_on_another_shape_is_judged_no_harder_than_an_added_one():
+    def suite_with(*operations):
+        return run(kernel("f", seconds=2.0, compiler="jax"), *operations)
+
+    base = suite_with(eager(0))
+    assert compare(base, suite_with(eager(7, work=3.0))).findings == []
+    assert compare(base, suite_with(eager(7, work=30.0))).failed
+    assert blamed(compare(base, suite_with(eager(0, work=3.0)))) == [("jax.numpy.add", "more-work")]
+
+
 def test_one_slow_eager_operation_is_no_suspect_but_many_are():
     def suite_with(slow):
         return run(*(eager(size, slow=3.0 if size < slow else 1.0) for size in range(40)))

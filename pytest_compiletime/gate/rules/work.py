@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from pytest_compiletime.gate.attribute.accounts import Account, Ledger
+from pytest_compiletime.gate.attribute.accounts import Account, Ledger, PairedAccount
 from pytest_compiletime.gate.rules.findings import basis_of, finding_for, moved_most
 from pytest_compiletime.gate.rules.limits import GateLimits
 from pytest_compiletime.gate.rules.tolerance import Tolerance, tolerated
@@ -17,8 +17,16 @@ def check(ledger: Ledger, limits: GateLimits) -> list[Finding]:
     return findings_of(moved, ledger, limits)
 
 
+def _is_reshaped(account: PairedAccount) -> bool:
+    """Say whether this is an eager operation on another shape. As for an added one, only the total of those counts."""
+    pair = account.pair
+    return account.entry.internal and pair.after.parent is None and pair.base_entry.id != pair.run_entry.id
+
+
 def moved_past_limit(account: Account, limits: GateLimits) -> bool:
     """Say whether an account grew or shrank by more than its limit."""
+    if isinstance(account, PairedAccount) and _is_reshaped(account):
+        return False
     return limits.policy.is_exceeded(abs(account.added_seconds), account.baseline_seconds, limits.threshold(account))
 
 
