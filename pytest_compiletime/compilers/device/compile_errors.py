@@ -14,7 +14,13 @@ from pytest_compiletime.model.spans import Span
 from pytest_compiletime.record.recorder import recorder
 
 _MARK = "_compiletime_real_failure"
-_TOO_LARGE = ("CUDA_ERROR_INVALID_VALUE", "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES", "invalid argument")
+_TOO_LARGE = (
+    "CUDA_ERROR_INVALID_VALUE",
+    "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES",
+    "cudaErrorInvalidValue",
+    "cudaErrorLaunchOutOfResources",
+    "invalid argument",
+)
 
 
 @dataclass

@@ -52,7 +52,10 @@ DOES_NOTHING(cuCtxSetCacheConfig)
 
 API cuDevicePrimaryCtxRetain(Handle *context, int ordinal) { *context = the_context; return check(ordinal); }
 API cuCtxGetCurrent(Handle *context) { *context = depth ? contexts[depth - 1] : NULL; return SUCCESS; }
+API cuCtxGetApiVersion(void *context, unsigned *version) { *version = 3020; return SUCCESS; }
 API cuCtxGetDevice(int *ordinal) { *ordinal = 0; return depth ? SUCCESS : INVALID_CONTEXT; }
+API cuCtxGetDevice_v2(int *found, Handle context) { *found = 0; return context || depth ? SUCCESS : INVALID_CONTEXT; }
+API cuCtxGetId(Handle context, unsigned long long *id) { *id = 1; return context || depth ? SUCCESS : INVALID_CONTEXT; }
 API cuCtxGetLimit(size_t *value) { *value = 1024; return SUCCESS; }
 API cuCtxGetStreamPriorityRange(int *least, int *greatest) { *least = *greatest = 0; return SUCCESS; }
 API cuCtxSynchronize(void) { return count_wait(); }

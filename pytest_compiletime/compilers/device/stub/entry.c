@@ -10,6 +10,8 @@
 #define GREEN_CONTEXTS_VERSION 12050
 /* From this one on, cuGetProcAddress has. */
 #define STATUS_VERSION 12000
+/* From this one on, cuCtxGetDevice takes a context. */
+#define GIVEN_CONTEXT_VERSION 13000
 #define SYMBOL_NOT_FOUND 1
 
 static int64_t own_tally[TALLY_BYTES / sizeof(int64_t)];
@@ -56,6 +58,7 @@ API cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t
     snprintf(second_version, sizeof(second_version), "%s_v2", name);
     int wants_first = strcmp(name, "cuStreamGetCtx") == 0 && version < GREEN_CONTEXTS_VERSION;
     wants_first |= strcmp(name, "cuGetProcAddress") == 0 && version < STATUS_VERSION;
+    wants_first |= strcmp(name, "cuCtxGetDevice") == 0 && version < GIVEN_CONTEXT_VERSION;
     *function = wants_first ? NULL : dlsym(library, second_version);
     if (*function == NULL) *function = dlsym(library, name);
     if (strncmp(name, "cu", 2) != 0) *function = NULL; /* dlsym finds the C library's functions too */

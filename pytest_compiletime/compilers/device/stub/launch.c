@@ -1,7 +1,7 @@
 /* Launches. Each is checked against the device's limits, as a driver would check it, and counted. Nothing runs. */
 #include "stub.h"
 
-enum { COOPERATIVE_ATTRIBUTE = 2 };
+enum { COOPERATIVE_ATTRIBUTE = 2, CLUSTER_ATTRIBUTE = 4 };
 /* A multiprocessor has four parts, which share its registers equally. A warp gets them in units of 256. */
 enum { PARTS = 4, REGISTER_UNIT = 256 };
 
@@ -9,6 +9,7 @@ typedef struct {
     int id;
     _Alignas(8) union {
         int cooperative;
+        unsigned cluster[3];
         char padding[64];
     } value;
 } LaunchAttribute;
@@ -111,6 +112,29 @@ API cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, Symbol *function, i
 
 API cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *blocks, Symbol *function, int threads, size_t shared) {
     return cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, shared);
+}
+
+API cuOccupancyAvailableDynamicSMemPerBlock(size_t *bytes, Symbol *function, int blocks, int threads) {
+    if (function == NULL) return INVALID_HANDLE;
+    if (blocks <= 0 || threads <= 0) return INVALID_VALUE;
+    *bytes = function->attributes[FUNCTION_MAX_DYNAMIC_SHARED];
+    while (*bytes > 0 && blocks_per_multiprocessor(function, threads, *bytes) < (size_t)blocks) --*bytes;
+    return SUCCESS;
+}
+
+/* Multiprocessors come in pairs. How many larger clusters fit depends on which pairs a chip has lost in the factory. */
+API cuOccupancyMaxActiveClusters(int *clusters, Symbol *function, const LaunchConfig *config) {
+    if (function == NULL) return INVALID_HANDLE;
+    size_t size = 0, threads = product(config->block);
+    for (unsigned at = 0; at < config->attribute_count; at++) {
+        if (config->attributes[at].id == CLUSTER_ATTRIBUTE) size = product(config->attributes[at].value.cluster);
+    }
+    if (size == 0 || threads == 0) return INVALID_VALUE;
+    size_t blocks = blocks_per_multiprocessor(function, threads, config->shared_bytes);
+    if (size > 2) return refuse("cuOccupancyMaxActiveClusters for clusters of over two blocks");
+    if (blocks > 1) return refuse("cuOccupancyMaxActiveClusters for blocks that share a multiprocessor");
+    *clusters = blocks * device.attributes[MULTIPROCESSOR_COUNT] / size;
+    return SUCCESS;
 }
 
 /* Find the largest block among those that keep most threads resident. */

@@ -44,6 +44,7 @@ static void add_from_cubin(const CubinSymbol *found, void *module) {
     int shared = found->shared_bytes > reserved ? found->shared_bytes - reserved : 0;
     unsigned threads = threads_by_registers(found->registers);
     if (found->most_threads > 0 && found->most_threads < threads) threads = found->most_threads;
+    symbol->is_kernel = 1;
     symbol->launch_bound = found->most_threads;
     symbol->attributes[FUNCTION_MAX_THREADS] = threads;
     symbol->attributes[FUNCTION_REGISTERS] = found->registers;
@@ -131,6 +132,16 @@ API cuKernelGetName(const char **name, Symbol *kernel) { *name = kernel->name; r
 
 API cuLibraryGetKernel(Symbol **kernel, Module *library, const char *name) {
     return cuModuleGetFunction(kernel, library, name);
+}
+
+API cuLibraryEnumerateKernels(Symbol **kernels, unsigned most, Module *library) {
+    if (library == NULL) return INVALID_HANDLE;
+    if (!library->is_cubin) return refuse("cuLibraryEnumerateKernels for other code than a cubin");
+    unsigned found = 0;
+    for (Symbol *symbol = library->symbols; symbol != NULL && found < most; symbol = symbol->next) {
+        if (symbol->is_kernel) kernels[found++] = symbol;
+    }
+    return SUCCESS;
 }
 
 API cuLibraryGetGlobal(CUdeviceptr *address, size_t *size, Module *library, const char *name) {

@@ -93,6 +93,7 @@ typedef struct Symbol {
     char *name;
     size_t size;
     CUdeviceptr address;
+    int is_kernel;
     unsigned launch_bound; /* the most threads that its source allows, or 0 */
     int attributes[FUNCTION_ATTRIBUTES];
 } Symbol;
