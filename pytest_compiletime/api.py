@@ -244,8 +244,11 @@ class Hooks(Protocol):
 
     # Compilations that hold several functions
 
-    def set_functions(self, functions: Sequence[Callable[..., Any]]) -> None:
-        """Name the Python functions of the open compilation, so that a failure can tell which lines are new."""
+    def set_functions(self, functions: Sequence[Callable[..., Any]], *, as_source: bool = False) -> None:
+        """Name the Python functions of the open compilation, so that a failure can tell which lines are new.
+
+        With `as_source`, an edit to one is an edit to the kernel. Use it where only tracing shows which they are.
+        """
 
     def split_compilation(self, parts: Sequence[Part]) -> Callable[[Part], None]:
         """Gate these parts of the open compilation in place of the whole, from the last `after` callback.

@@ -6,10 +6,9 @@ Where there is a driver, both look into that cache first, and do not say whether
 from __future__ import annotations
 
 import contextlib
-import ctypes
-import functools
 import os
 
+from pytest_compiletime.compilers import driver_cache
 from pytest_compiletime.record import cold_cache, identity, native
 from pytest_compiletime.record.meters import Real
 from pytest_compiletime.record.stack import OpenSpan
@@ -23,21 +22,10 @@ def count_unless_cached(span: OpenSpan | None, library: str, phase: str, *inputs
     """Count a library in a phase of a compilation, if it is sure to do the work. `inputs` tell its jobs apart."""
     if span is None or not native.HAVE_COUNTER:
         return
-    has_cache = _has_driver() and os.environ.get("CUDA_CACHE_DISABLE") != "1"
-    if has_cache and not _is_new_to_cache(identity.digest(library, *inputs)):
+    if driver_cache.is_on() and not _is_new_to_cache(identity.digest(library, *inputs)):
         native.leave_out(span, phase)
     else:
         native.count_in(span, library, phase)
-
-
-@functools.cache
-def _has_driver() -> bool:
-    # Loading the library does not start the driver, so a later fork still works.
-    try:
-        library = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return False
-    return not hasattr(library, "PyInit__stub")  # the stand-in of a dry run has no cache
 
 
 def _is_new_to_cache(job: str) -> bool:

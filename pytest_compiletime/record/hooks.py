@@ -364,11 +364,14 @@ class CompilerHooks:
         """Return a text without its private values."""
         return private.hidden(text)
 
-    def set_functions(self, functions: Sequence[Callable[..., Any]]) -> None:
-        """Give the open compilation the outline of these functions."""
+    def set_functions(self, functions: Sequence[Callable[..., Any]], *, as_source: bool = False) -> None:
+        """Give the open compilation the outline of these functions, and if asked their digests."""
         span = self.open_span
-        if span is not None:
-            span.outline = wrappers.unmeasured(outlines.of_functions)(functions)
+        if span is None:
+            return
+        span.outline = wrappers.unmeasured(outlines.of_functions)(functions)
+        if as_source:
+            wrappers.unmeasured(_add_to_source)(span, functions)
 
     def split_compilation(self, parts: Sequence[Part]) -> Callable[[Part], None]:
         """Gate these parts of the open compilation in place of the whole."""
@@ -541,6 +544,12 @@ class CompilerHooks:
 def begin_device_setup(*args: Any, **kwargs: Any) -> None:
     """Begin the pass that takes the cost of a GPU's driver. As a `before` callback, this ignores its arguments."""
     recorder.enter("startup", DEVICE_PASS, counted=False, timed=False)
+
+
+def _add_to_source(span: OpenSpan, functions: Sequence[Callable[..., Any]]) -> None:
+    before = span.identify()
+    who = before._replace(source=identity.digest(before.source, *map(identity.source_digest, functions)))
+    span.identify = lambda: who
 
 
 @wrappers.unmeasured

@@ -104,9 +104,9 @@ def test_double():
 # The driver is there, so NVRTC may answer from its cache.
 REPEATED = """
 from cupy.cuda import compiler
-from pytest_compiletime.compilers import nvidia
+from pytest_compiletime.compilers import driver_cache
 
-nvidia._has_driver = lambda: True
+driver_cache._has_driver = lambda: True
 
 def test_repeated():
     for name in ("once", "twice", "twice"):

@@ -20,11 +20,13 @@ _BINDING = (
     "instancemethod",
     "nb_method",
     "method_descriptor",
+    "wrapper_descriptor",
     "cython_function_or_method",
     "uncounted",
     "_lru_cache_wrapper",
 )
 _NOT_BINDING = ("builtin_function_or_method", "nb_func", "method")
+_IMMUTABLE = 1 << 8  # among the flags of a class
 
 
 class NotWrappable(TypeError):
@@ -87,10 +89,13 @@ def replace_value(target: str, make_replacement: Callable[[Any], Any]) -> None:
 def wrap_function(target: str, wrap: Callable[[Function], Function], aliases: Aliases = Aliases.OWN_PACKAGE) -> None:
     """Replace a function or method with `wrap(original)`, so that callers notice nothing else.
 
-    Raises NotWrappable for a target that is not a plain function, such as a class or a generator.
+    Raises NotWrappable for a target that is not a plain function, such as a class or a generator. Wrapping
+    `__init__` of an immutable class replaces that class with a subclass, whose other methods can then be wrapped too.
     """
     import inspect  # a child process that compiles nothing loads this module too
 
+    if target.endswith(".__init__"):
+        _make_mutable(target.removesuffix(".__init__"))
     owner, name = _owner_and_name(target)
     getattr(owner, name)  # a lazy module fills the name in now, and a missing one raises the usual error
     original = inspect.getattr_static(owner, name)
@@ -113,6 +118,16 @@ def wrap_function(target: str, wrap: Callable[[Function], Function], aliases: Al
         _replace_aliases(function, wrapper, package=None)
     elif aliases is Aliases.OWN_PACKAGE and inspect.ismodule(owner):
         _replace_aliases(function, wrapper, package=owner.__name__.partition(".")[0])
+
+
+def _make_mutable(target: str) -> None:
+    """Put a subclass in place of a class that cannot be changed, such as Cython's, in all of its package's modules."""
+    original = find(target)
+    if not isinstance(original, type) or not original.__flags__ & _IMMUTABLE:
+        return
+    members = {"__module__": original.__module__, "__doc__": original.__doc__, "__slots__": ()}
+    subclass = type(original.__name__, (original,), members)
+    _replace_aliases(original, subclass, package=module_of(target).partition(".")[0])
 
 
 def _owner_and_name(target: str) -> tuple[Any, str]:
