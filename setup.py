@@ -54,6 +54,12 @@ DRY_RUN = [
     Extension(
         "pytest_compiletime.compilers.cupy._relay", ["pytest_compiletime/compilers/cupy/_relay.c"], optional=OPTIONAL
     ),
+    Extension(
+        "pytest_compiletime.compilers.cute._runtime",
+        ["pytest_compiletime/compilers/cute/_runtime.c"],
+        libraries=SYSTEM_LIBRARIES,
+        optional=OPTIONAL,
+    ),
 ]
 
 setup(

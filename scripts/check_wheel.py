@@ -15,7 +15,7 @@ from pathlib import Path
 
 EXTENSIONS = ["record._counter", "record._native", "record._cubin"]
 if sys.platform == "linux":
-    EXTENSIONS += ["compilers.device._stub", "compilers.cupy._relay"]
+    EXTENSIONS += ["compilers.device._stub", "compilers.cupy._relay", "compilers.cute._runtime"]
 INI = """
 [pytest]
 compile_timing_wrap = compile=toy:compile
