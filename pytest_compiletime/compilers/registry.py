@@ -8,15 +8,20 @@ import os
 
 from pytest_compiletime.api import Adapter, Function
 from pytest_compiletime.compilers import (
+    cuda_core,
     cupy,
+    cute,
+    cutile,
     dace,
     gt4py,
+    helion,
     jax,
     loopy,
     numba,
     numba_cuda,
     numba_cuda_mlir,
     quadrants,
+    tilelang,
     torch,
     triton,
     warp,
@@ -31,7 +36,10 @@ from pytest_compiletime.record.recorder import recorder
 ENTRY_POINT_GROUP = "pytest_compiletime.adapters"
 BUNDLED = tuple(
     folder.ADAPTER
-    for folder in (numba, numba_cuda, numba_cuda_mlir, cupy, triton, jax, torch, quadrants, warp, loopy, dace, gt4py)
+    for folder in (
+        *(numba, numba_cuda, numba_cuda_mlir, cupy, triton, jax, torch, quadrants, warp, loopy, dace, gt4py),
+        *(cute, tilelang, cuda_core, helion, cutile),
+    )
 )
 
 # The hooks of each compiler that has been imported so far.

@@ -5,21 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 
 # Each one's name, by the module that gives it away.
-COMPILERS = {
-    "taichi": "Taichi",
-    "tilelang": "TileLang",
-    "cutlass.cute": "CuTe DSL",
-    "cuda.tile": "cuTile",
-    "pyopencl": "PyOpenCL",
-    "tensorflow": "TensorFlow",
-}
+COMPILERS = {"taichi": "Taichi", "pyopencl": "PyOpenCL", "tensorflow": "TensorFlow"}
 
 
 def among(modules: Collection[str], recorded: Collection[str | None]) -> list[str]:
     """Return the names of those that are among these modules, unless a wrap or an adapter has `recorded` them."""
-    names = []
-    for module, name in COMPILERS.items():
-        spellings = {module, module.partition(".")[0], name.lower()}
-        if module in modules and spellings.isdisjoint(recorded):
-            names.append(name)
-    return names
+    return [name for module, name in COMPILERS.items() if module in modules and module not in recorded]

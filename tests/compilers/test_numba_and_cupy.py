@@ -322,7 +322,7 @@ def suite(tmp_path_factory, start):
 
 def test_every_private_name_that_we_hook_is_still_there(suite):
     hooks = json.loads((suite.path / "hooks.json").read_text())
-    assert set(hooks) == ({"numba", "numba-cuda", "cupy"} if HAVE_CUDA else {"numba"})
+    assert set(hooks) == ({"numba", "numba-cuda", "cuda-core", "cupy"} if HAVE_CUDA else {"numba"})
     for compiler, (installed, missing) in hooks.items():
         assert not missing, f"{compiler} has moved {missing}: point its adapter in compilers/ at the new names"
         assert installed, f"the {compiler} adapter took this version for one that compiles nothing"

@@ -193,6 +193,7 @@ def test_doctor_checks_an_untested_compiler_and_mentions_missing_details(project
     [
         "numba",
         pytest.param("numba-cuda", marks=needs_cuda),
+        pytest.param("cuda-core", marks=needs_cuda),
         *(pytest.param(name, marks=needs(name)) for name in ("cupy", "triton", "jax")),
     ],
 )

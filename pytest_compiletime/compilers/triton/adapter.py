@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_compiletime.api import Function, Hooks, Kernel
 from pytest_compiletime.compilers.texts import cuda_target
-from pytest_compiletime.compilers.triton import autotuning
+from pytest_compiletime.compilers.triton import autotuning, origins
 from pytest_compiletime.compilers.triton.options import note as note_options
 
 _COMPILER = "triton.compiler.compiler"
@@ -101,7 +101,11 @@ def _describe(
     if src.fn.fn.__module__.startswith(_INDUCTOR):
         # Its module is named by a hash, and its number follows the order of the graph's kernels.
         name = re.sub(r"_\d+$", "", src.fn.fn.__name__)
-        return Kernel(f"inductor.{name}", signature, variant=str(target), internal=True)
+        generated = Kernel(f"inductor.{name}", signature, variant=str(target), internal=True)
+        origin = origins.by_file.get(src.fn.fn.__code__.co_filename)
+        if origin is None:
+            return generated
+        return Kernel(origin.function, signature, source=origin.code, variant=str(target), formerly=generated)
     return Kernel(src.fn.fn, signature, variant=str(target))
 
 

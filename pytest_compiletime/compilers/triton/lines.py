@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 
 from pytest_compiletime.api import Hooks
+from pytest_compiletime.compilers.triton import origins
 
 _NODE = re.compile(r"^!(\d+) = (?:distinct )?!DI\w+\((.*)\)$", re.MULTILINE)
 _FIELD = re.compile(r'(\w+): (?:"([^"]*)"|!?(\d+))')
@@ -29,7 +30,15 @@ def weigh(hooks: Hooks, llvm_ir: str) -> None:
         while location is not None and _file(location, nodes).startswith(own_folder):
             location = nodes.get(location.get("inlinedAt", ""))
         if location is not None and int(location.get("line", 0)):
-            hooks.weigh_line(_file(location, nodes), int(location["line"]), instructions)
+            hooks.weigh_line(*_users_line(_file(location, nodes), int(location["line"])), instructions)
+
+
+def _users_line(file: str, line: int) -> tuple[str, int]:
+    origin = origins.by_file.get(file)
+    if origin is None:
+        return file, line
+    code = origin.function.__code__
+    return code.co_filename, origin.lines.get(line, code.co_firstlineno)
 
 
 def _file(location: dict[str, str], nodes: Nodes) -> str:
