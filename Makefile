@@ -32,9 +32,9 @@ docs: .venv-docs/.ready
 matrix:
 	$(PYTHON) scripts/matrix.py $(MATRIX)
 
-# The adapters of numba-cuda-mlir, Quadrants, DaCe, GT4Py, PyTorch and Warp, each in an environment of its own.
+# The adapters of the largest compilers, each in an environment of its own.
 heavy:
-	$(PYTHON) scripts/matrix.py mlir quadrants dace gt4py torch warp
+	$(PYTHON) scripts/matrix.py mlir quadrants dace gt4py torch warp cute tilelang helion cutile
 
 # A manylinux wheel for $(PYTHON) and this machine's kind of CPU, in dist/.
 wheel:

@@ -52,18 +52,25 @@ CORNERS = {
     ),
 }
 # Too large or too slow for every run of the tests, and their requirements conflict.
-PACKAGES = {"mlir": "numba-cuda-mlir[cu13]", "quadrants": "quadrants", "dace": "dace", "gt4py": "gt4py"}
+PACKAGES = {
+    "mlir": ["numba-cuda-mlir[cu13]"],
+    "quadrants": ["quadrants"],
+    "dace": ["dace"],
+    "gt4py": ["gt4py"],
+    "warp": ["warp-lang", "nvidia-cuda-cuobjdump"],
+    "cute": ["nvidia-cutlass-dsl", "apache-tvm-ffi", "numpy", "nvidia-cuda-cuobjdump"],
+    "tilelang": ["tilelang[nvcc]", "torch==2.13.0"],
+    "helion": ["helion", "torch==2.13.0", "triton", "numpy"],
+    "cutile": ["cuda-tile[tileiras]", "cupy-cuda13x", "nvidia-cuda-nvrtc"],
+}
 HEAVY = {
-    name: Corner("3.11", (".", "pytest-xdist", package), only=(f"tests/heavy/test_{name}.py",))
-    for name, package in PACKAGES.items()
+    name: Corner("3.11", (".", "pytest-xdist", *packages), only=(f"tests/heavy/test_{name}.py",))
+    for name, packages in PACKAGES.items()
 }
 HEAVY["torch"] = Corner(
     "3.11",
     (".", "pytest-xdist", "torch==2.13.0", "triton", "numpy"),
     only=("tests/heavy/test_torch.py", "tests/heavy/test_torch_dry_run.py"),
-)
-HEAVY["warp"] = Corner(
-    "3.11", (".", "pytest-xdist", "warp-lang", "nvidia-cuda-cuobjdump"), only=("tests/heavy/test_warp.py",)
 )
 ALL = CORNERS | HEAVY
 
