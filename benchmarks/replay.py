@@ -1,6 +1,5 @@
 """A pytest plugin that stands where pytest-xdist would, and hands the controller parcels from the file $PARCELS."""
 
-import json
 import os
 from types import SimpleNamespace
 
@@ -20,7 +19,7 @@ def pytest_collection():
 def pytest_runtestloop(session):
     config = session.config
     with open(os.environ["PARCELS"], encoding="utf-8") as file:
-        node = SimpleNamespace(workeroutput={XDIST_KEY: json.dumps([[], [], json.loads(next(file))])})
+        node = SimpleNamespace(workeroutput={XDIST_KEY: next(file)})
         for line in file:
             test, _, parcel = line.rstrip().partition("\t")
             report = pytest.TestReport(test, (test, 0, test), {}, "passed", None, "call", **{XDIST_KEY: parcel})

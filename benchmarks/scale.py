@@ -5,7 +5,6 @@ real pytest controller as xdist's workers would send them. Every time is CPU tim
 """
 
 import argparse
-import json
 import os
 import random
 import statistics
@@ -149,10 +148,10 @@ def copy_of(real, number, test, random):
 
 def write_parcels(path, real, tests, compilations, seed):
     """Streamed, since a child's peak memory starts from this process's."""
-    facts = {"environment": real.info.environment._asdict(), "modules": real.modules}
+    facts = wire.ProcessFacts(real.info.environment, real.modules, problems=[], deselected=0, bad_marker=None)
     noise = random.Random(seed)
     with open(path, "w", encoding="utf-8") as file:
-        print(json.dumps(facts | {"problems": [], "deselected": 0, "bad_marker": None}), file=file)
+        print(wire.parcel_to_text(wire.Parcel([], [], facts)), file=file)
         for at in range(tests):
             test, worker = name_of_test(at), f"gw{at % 8}"
             numbers = range(at * compilations // tests, (at + 1) * compilations // tests)
