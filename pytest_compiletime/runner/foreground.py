@@ -51,18 +51,18 @@ def _signals_passed_to(program: subprocess.Popen[bytes]) -> Iterator[None]:
             yield
         return
 
-    witnesses = [_witness_for(program)]
+    witnesses: list[subprocess.Popen[bytes]] = []
 
     def pass_on(number: int, frame: object) -> None:
-        try:
-            witnesses[-1].wait(_WITNESS_SECONDS)
-        except subprocess.TimeoutExpired:
-            program.send_signal(number)
-        else:
+        if witnesses and _dies(witnesses[-1]):
             witnesses.append(_witness_for(program))
+        else:
+            program.send_signal(number)
 
     try:
         with _handled([signal.Signals[name] for name in _PASSED_ON], pass_on):
+            # Only now, or it would inherit a signal that we were told to ignore, as by `nohup` or a shell's `&`.
+            witnesses.append(_witness_for(program))
             yield
     finally:
         for witness in witnesses:
@@ -72,6 +72,12 @@ def _signals_passed_to(program: subprocess.Popen[bytes]) -> Iterator[None]:
 def _witness_for(program: subprocess.Popen[bytes]) -> subprocess.Popen[bytes]:
     shell = ["/bin/sh", "-c", _WITNESS, str(program.pid)]
     return subprocess.Popen(shell, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def _dies(witness: subprocess.Popen[bytes]) -> bool:
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        witness.wait(_WITNESS_SECONDS)
+    return witness.returncode is not None
 
 
 @contextlib.contextmanager

@@ -163,8 +163,9 @@ print(len(heard))
 """
 
 
-def started(*args):
-    process = subprocess.Popen([*RUN, *args], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+def started(*args, first=":"):
+    command = ["sh", "-c", f'{first}; exec "$@"', "sh", *RUN, *args]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
     pid = int(process.stdout.readline())
     time.sleep(0.2)  # for the command to set its handlers, which it does just after starting the program
     return process, pid
@@ -173,8 +174,9 @@ def started(*args):
 @posix
 @pytest.mark.parametrize("to_group", [False, True], ids=["to the command", "to the group, as Ctrl-C"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_reaches_the_program_once(project, number, to_group):
-    process, _ = started("-c", COUNTS_SIGNALS, str(int(number)))
+@pytest.mark.parametrize("first", [":", "trap '' INT TERM"], ids=["as usual", "ignored by the shell"])
+def test_a_signal_reaches_the_program_once(project, number, to_group, first):
+    process, _ = started("-c", COUNTS_SIGNALS, str(int(number)), first=first)
     os.kill(-process.pid if to_group else process.pid, number)
     assert process.stdout.readline() == b"heard\n"
     time.sleep(0.4)  # in which a second one would come
