@@ -21,7 +21,7 @@ import threading
 LIBRARIES = (
     *("pytest", "unittest", "pdb", "_pytest.junitxml", "coverage", "sqlite_utils", "jinja2"),
     *("numpy", "numpy.random", "scipy.linalg", "ml_dtypes", "yaml", "llvmlite.binding", "llvmlite.ir"),
-    *("cuda.core", "jaxlib.xla_client", "opt_einsum", "scipy.special", "islpy", "pymbolic"),
+    *("jaxlib.xla_client", "opt_einsum", "scipy.special", "islpy", "pymbolic"),
     *(f"pytest_compiletime.{name}" for name in ("gate.pipeline", "store.runs", "store.baseline_files")),
     *(f"pytest_compiletime.report.{name}" for name in ("terminal", "summary", "formats", "github")),
 )

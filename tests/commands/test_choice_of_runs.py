@@ -176,6 +176,8 @@ def test_the_view_tells_setups_apart_exactly_as_the_gate_does():
         ],
         "disabled": [{"numba": "NUMBA_DISABLE_JIT"}],
         "dry_run": [True],
+        "program": ["train.py", "-m train"],
+        "arguments": ["0a1b2c3d"],
     }
     assert set(changes) == set(ENVIRONMENT._fields)
     store(*(at(0, kernel("a"), environment={name: value}) for name in changes for value in changes[name]))

@@ -66,6 +66,7 @@ def from_document(parsed: object) -> Snapshot:
         accepted=_reasons(document.accepted, entries),
         not_passed=dict.fromkeys(document.skipped, Outcome.SKIPPED),
         drawing=document.drawing,
+        tunings=[],
     )
 
 
