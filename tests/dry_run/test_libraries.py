@@ -274,6 +274,11 @@ def test_the_device_as_cupy_sees_it(project, early):
         from cuda.bindings import runtime
         assert runtime.cudaMalloc(8)[0] == runtime.cudaError_t.cudaSuccess
 
+    def test_error_check_after_a_launch():
+        from cuda.bindings import runtime
+        cupy.ones(1) + 1
+        assert runtime.cudaPeekAtLastError() == runtime.cudaGetLastError() == (runtime.cudaError_t.cudaSuccess,)
+
     def test_graph(): cupy.cuda.Stream().begin_capture()
     def test_bad_source(): cupy.ones(1); cupy.RawKernel("not C++", "f")((1,), (1,), ())
     def test_bad_name(): cupy.RawKernel(first.code, "other")((1,), (1,), ())

@@ -18,6 +18,7 @@ from pytest_compiletime.record.patching.imports import when_imported
 _DRIVER_FILE = re.compile(r"libcuda\.so[.\d]*")
 _RUNTIME = "cuda.bindings.runtime"
 _NOT_SUPPORTED = 801
+_ERROR_CHECKS = ("cudaGetLastError", "cudaPeekAtLastError")
 
 
 def load(arch: Arch, tally_path: str) -> None:
@@ -32,6 +33,7 @@ def load(arch: Arch, tally_path: str) -> None:
     tally.share(tally_path)
     _take_other_names()
     when_imported(_RUNTIME, _name_runtimes_refusals)
+    when_imported(_RUNTIME, _answer_error_checks)
 
 
 def call(name: str, *arguments: int) -> int:
@@ -95,6 +97,13 @@ def _name_runtimes_refusals() -> None:
     for name, value in list(targets.find(f"{_RUNTIME}:__dict__").items()):
         if name.startswith("cuda") and callable(value) and not isinstance(value, type):
             targets.replace_value(f"{_RUNTIME}:{name}", functools.partial(counting, name))
+
+
+def _answer_error_checks() -> None:
+    """Let code go on that asks the runtime for errors after a launch. The stand-in reports them in the launch."""
+    success = targets.find(f"{_RUNTIME}:cudaError_t.cudaSuccess")
+    for name in _ERROR_CHECKS:
+        targets.replace_value(f"{_RUNTIME}:{name}", lambda original: lambda: (success,))
 
 
 @functools.cache
