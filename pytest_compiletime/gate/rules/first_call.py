@@ -37,7 +37,9 @@ def check(findings: Sequence[Finding], counted: Sequence[Finding], ledger: Ledge
 
     result = list(findings)
     for account, whole in _changed_calls(needs, ledger, limits, left_out):
-        if account.entry.id in failing and whole.added > 0:
+        if account.entry.id in failing:
+            if whole.added <= 0:  # no gain: as after a new graph break, the rest of its work has moved to other kernels
+                continue
             result = [_with_first_call(each, account, whole) for each in result]
         change = _change(needs, account, failing if whole.added > 0 else improved)
         is_long = is_long_wait(change.added, change.before)
