@@ -12,7 +12,7 @@ from pytest_compiletime.model.precompiled import NOT_REACHED, is_miss
 from pytest_compiletime.model.runs import Run
 from pytest_compiletime.model.spans import Span
 
-_VERSIONS_KEPT = 4  # of one kernel
+_OLDER_KEPT = 3  # versions of one kernel, beside those of the last run that compiled it
 
 
 class Known(msgspec.Struct, array_like=True):
@@ -30,6 +30,7 @@ def explained(
     """Return the run with notes on its hits and misses, and what is now known of its kernels."""
     seconds = _seconds_by_root(run.compilations)
     learnt: dict[str, list[Known]] = {}
+    compiled: dict[str, list[Known]] = defaultdict(list)  # one run may have many versions, as of an autotuned kernel
     spans = []
     for span in run.compilations:
         before = known.get(span.kernel_id, ())
@@ -40,10 +41,12 @@ def explained(
             same = next((each for each in before if each.source == span.source), before[0])
             added.append(notes.Saved(same.seconds - now.seconds))
         elif is_miss(span):
-            others = [each for each in learnt.get(span.kernel_id, before) if _differs(each, now)]
-            learnt[span.kernel_id] = [now, *others][:_VERSIONS_KEPT]
+            compiled[span.kernel_id] = [now, *(each for each in compiled[span.kernel_id] if _differs(each, now))]
             added.append(notes.Missed(_reason(span, now, before)))  # an adapter's own reason comes first, and wins
         spans.append(span._replace(notes=notes.to_text([*notes.from_text(span.notes), *added])) if added else span)
+    for kernel_id, versions in compiled.items():
+        older = [old for old in known.get(kernel_id, ()) if all(_differs(old, new) for new in versions)]
+        learnt[kernel_id] = [*versions, *older[:_OLDER_KEPT]]
     return run._replace(compilations=spans), learnt
 
 
