@@ -167,10 +167,17 @@ def replayed(folder, real, tests, compilations, verb, reference):
     parcels = folder / f"{verb}.parcels"
     if not parcels.exists():
         write_parcels(parcels, real, tests, compilations, verb)
-    says = f"{compilations:,} of {compilations:,}" if verb == "baseline" else f"the baseline {reference}"
-    return pytest(
+    says = "PASSED" if verb == "baseline" else f"the baseline {reference}"
+    usage = pytest(
         folder, "-p", "replay", f"--compile-timing-{verb}={reference}", NO_RERUN, says=says, PARCELS=str(parcels)
     )
+    if verb == "baseline":
+        shown = subprocess.check_output(
+            [sys.executable, "-m", "pytest_compiletime", "show", "-v"], cwd=folder, text=True
+        )
+        if f"{compilations:,} of {compilations:,}" not in shown:
+            sys.exit(f"not every kernel was compared:\n{shown[:3000]}")
+    return usage
 
 
 def growth(folder, real, options):
