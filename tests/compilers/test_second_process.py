@@ -2,7 +2,7 @@
 
 import importlib.metadata
 
-from installed import needs
+from installed import needs, needs_cuda
 
 GATE = "--compile-timing-baseline=b.json", "--compile-timing-net-threshold=500%"
 SAVE = "--compile-timing-save=b.json"
@@ -145,6 +145,7 @@ CUDA = """
 """
 
 
+@needs_cuda
 def test_numba_cuda_loses_a_cache_to_a_dropped_option(project):
     body = "; ".join(f"x[{n}] = math.sin(x[{n + 1}]) ** x[0]" for n in range(60))
     project.write(test_it=CUDA.format(cache=True, body=body))
