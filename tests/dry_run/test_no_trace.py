@@ -121,8 +121,6 @@ def test_a_file_that_was_opened_before_the_launch_is_put_back(suite, project):
     before = tree(project)
     suite(
         """
-        import time
-
         @pytest.fixture(scope="session")
         def log():
             with open("shared.txt", "a") as file:
@@ -138,14 +136,23 @@ def test_a_file_that_was_opened_before_the_launch_is_put_back(suite, project):
                 file.write(str(1 / lib.compute()))
 
         def test_shared(log): print(lib.compute(), file=log)
-
-        def test_input():
-            pathlib.Path("input.txt").write_text("real")
-            time.sleep(0.05)  # longer than a tick of the files' clock
-            lib.compute()
         """
     )
-    assert tree(project) == before | {"input.txt": b"real"}
+    assert tree(project) == before
+
+
+def test_a_file_that_was_finished_just_before_the_launch_is_kept(suite, project):
+    """Many tries, since most but not all fall into the launch's tick of the files' clock."""
+    suite(
+        """
+        @pytest.mark.parametrize("number", range(30))
+        def test_input(number):
+            with open(f"result{number}.txt", "w", buffering=1) as result:
+                pathlib.Path(f"input{number}.txt").write_text("real")
+                print(lib.compute(), file=result)
+        """
+    )
+    assert {path.name for path in project.path.glob("*.txt")} == {f"input{number}.txt" for number in range(30)}
 
 
 def test_a_test_can_clean_up_and_what_it_could_not_is_undone(suite, project):
@@ -155,13 +162,10 @@ def test_a_test_can_clean_up_and_what_it_could_not_is_undone(suite, project):
     before = tree(project)
     result = suite(
         """
-        import time
-
         def disturb():
             os.rename("data", "moved")
             os.mkdir("out")
             pathlib.Path("settings.txt").write_text("the test's")
-            time.sleep(0.05)
 
         def clean_up():
             pathlib.Path("out/result.txt").write_text("0")

@@ -28,6 +28,7 @@ class Counter(enum.IntEnum):
     COMPUTED = 6  # those of the launches whose results were worked out on the host
     MADE_UP_READS = 7  # calls of `note_read` after any other launch, except those of assertions
     TOO_LARGE = 8  # kernels that needed more shared memory, registers or threads than the device allows them
+    NOTED_FILES = 9  # changes to the user's files that a journal has noted, also in earlier tests
 
 
 class CutOff(RuntimeError):
@@ -54,9 +55,10 @@ def write(counter: Counter, value: int) -> None:
 
 
 def clear() -> None:
-    """Set all counts to zero."""
+    """Set the running test's counts to zero."""
     for counter in Counter:
-        write(counter, 0)
+        if counter is not Counter.NOTED_FILES:
+            write(counter, 0)
 
 
 def add_one(counter: Counter) -> None:

@@ -190,6 +190,7 @@ def _changing(path: Any, folder: int | None = None, may_only_read: bool = False)
     if is_made_up and not can_be_undone:
         raise WriteRefused(errno.EACCES, "a dry run keeps no result outside temporary folders", os.fsdecode(path))
     if journal is not None:
+        tally.add_one(tally.Counter.NOTED_FILES)
         with unheard():
             journal.note_file(real, _State.phase is not Phase.CALL, _State.folder)
 

@@ -18,13 +18,28 @@ static int64_t own_tally[TALLY_BYTES / sizeof(int64_t)];
 int64_t *tally = own_tally;
 int64_t limits[COUNTERS];
 
+static int64_t nanoseconds(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/* Return a time that is later than that of each noted file, and no later than that of any write from now on.
+ * Files' times come from the coarse clock, which lags by some milliseconds, so it may have to catch up first. */
+static int64_t time_between_writes(void) {
+    const struct timespec pause = {.tv_nsec = 200000};
+    int64_t now = nanoseconds(CLOCK_REALTIME);
+    while (tally[NOTED_FILES] > 0 && nanoseconds(CLOCK_REALTIME_COARSE) <= now) {
+        nanosleep(&pause, NULL);
+    }
+    return nanoseconds(CLOCK_REALTIME_COARSE);
+}
+
 /* Add one to a counter, and fail if that takes it past its limit. */
 CUresult count(int counter) {
     int64_t total = __atomic_add_fetch(&tally[counter], 1, __ATOMIC_RELAXED);
     if (counter == LAUNCHES && total == 1) {
-        struct timespec now;
-        clock_gettime(CLOCK_REALTIME_COARSE, &now); /* the clock that files' times are taken from */
-        tally[FIRST_LAUNCH] = now.tv_sec * 1000000000LL + now.tv_nsec;
+        tally[FIRST_LAUNCH] = time_between_writes();
     }
     return limits[counter] > 0 && total > limits[counter] ? LAUNCH_TIMEOUT : SUCCESS;
 }

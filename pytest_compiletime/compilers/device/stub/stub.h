@@ -63,7 +63,8 @@ extern const Handle the_context;
 
 /* What the running test has done, in memory that its child processes share. `tally.py` has the same order. */
 enum {
-    LAUNCHES, WAITS, REFUSALS, FAILED_COMPILES, UNLINKED, FIRST_LAUNCH, COMPUTED, MADE_UP_READS, TOO_LARGE, COUNTERS
+    LAUNCHES, WAITS, REFUSALS, FAILED_COMPILES, UNLINKED, FIRST_LAUNCH, COMPUTED, MADE_UP_READS, TOO_LARGE,
+    NOTED_FILES, COUNTERS
 };
 /* The counters are followed by the name of the first thing that was refused. */
 #define REFUSED_BYTES 128
