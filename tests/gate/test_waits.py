@@ -11,7 +11,7 @@ from pytest_compiletime.gate import first_calls, pipeline, take_snapshot
 from pytest_compiletime.model.runs import Limits
 from pytest_compiletime.model.snapshots import Acceptance
 from pytest_compiletime.model.verdicts import Policy
-from pytest_compiletime.report import causes, wording
+from pytest_compiletime.report import causes, remedies, wording
 
 NET = {"net_threshold": 0.03}
 FIRST_CALL = [("lib.total", "first-call")]
@@ -243,3 +243,23 @@ def test_no_order_changes_a_first_call_or_makes_a_finding(seed):
     assert not compare(base, new).findings
     figures = [{call.entry.name: call.seconds for call in first_calls(take_snapshot(side))} for side in (base, new)]
     assert figures[0] == pytest.approx(figures[1])
+
+
+@pytest.mark.parametrize("origin", [None, "lib"])
+@pytest.mark.parametrize("edited", [None, "lib.top", "lib._callee"])
+def test_a_wait_is_blamed_on_an_upgrade_unless_a_function_of_it_was_edited(origin, edited):
+    def spans(work, edited=None):
+        helper = needing("numba.sort", seconds=work, internal=True)
+        fields = {edited: {"source": "edited"}}
+        callee = needing("lib._callee", *([helper] if work > 1 else []), **fields.get("lib._callee", {}))
+        top = needing("lib.top", callee, origin=origin, **fields.get("lib.top", {}))
+        callee = callee._replace(parent_id=top.id, origin=origin)
+        rare = needing("lib.rare", helper, test="t.py::b")
+        return [top, callee, rare, helper._replace(parent_id=rare.id, test="t.py::b")]
+
+    upgraded = run(*spans(2, edited), environment={"versions": {"numba": "0.69.0"}})
+    comparison = compare(run(*spans(1)), upgraded)
+    [wait] = [each for each in comparison.findings if each.cause == ("import" if origin else "first-call")]
+    assert wait.name == (origin or "lib.top")
+    is_blamed = remedies.for_finding(wait).startswith("the new version is the likely cause")
+    assert is_blamed is (edited is None)

@@ -13,6 +13,7 @@ from pytest_compiletime.gate.alone import Graph, needed_part, reach, seconds_by_
 from pytest_compiletime.gate.attribute.charges import added_by_work, median_pace
 from pytest_compiletime.gate.match.result import Matching, Pair
 from pytest_compiletime.gate.pricing import seconds_at_pace
+from pytest_compiletime.model import facts
 from pytest_compiletime.model.snapshots import Entry, Member, Scope
 
 
@@ -102,6 +103,13 @@ class Needs:
         parts = [(root, root.before is not None, root.after is not None, False) for root in roots]
         parts += [(needs[key], key in in_base, key in in_run, True) for key in sorted(in_base | in_run)]
         return self._sum(parts)
+
+    def upgrades_behind(self, change: Change) -> list[facts.Detail]:
+        """Return the versions that have changed, unless the user's own functions can explain a change."""
+        upgrades = self._matching.comparable.upgrades
+        edited = [key for key in change.edited if key in self._pair_of and self._pair_of[key].edited]
+        is_users = any(not self.entry(key).internal for key in (*edited, *change.gained, *change.lost))
+        return [facts.VersionsCompared(upgrades)] if upgrades and not is_users else []
 
     def _sum(self, parts: Iterable[tuple[Root, bool, bool, bool]]) -> Change:
         """Add up kernels, each with whether the baseline needs it, whether the run does, and whether as a callee."""

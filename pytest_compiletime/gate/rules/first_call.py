@@ -141,3 +141,4 @@ def _what_it_needs(account: PairedAccount, change: Change, needs: Needs) -> Iter
     callees = [entry for entry in callees if not entry.internal and entry.name != account.entry.name]
     if callees:
         yield facts.Message(f"it needs {callees_in_words(callees)}, which changed")
+    yield from needs.upgrades_behind(change)

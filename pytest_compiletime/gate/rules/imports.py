@@ -135,6 +135,6 @@ def _finding(module: str, roots: Sequence[Root], change: Change, needs: Needs, l
         file=first.file if first else None,
         line=first.line if first else None,
         test=next((root.after.test for root in roots if root.after is not None), None),
-        details=details,
+        details=[*details, *needs.upgrades_behind(change)],
         entries=needs.ids([*change.gained, *change.lost, *change.edited]),
     )
